@@ -7,8 +7,8 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 # The stable API. Whatever is here must keep working, and may include nothing of ours that is not.
 set(HILO_STABLE_HEADERS
   # Modules, and how to build, read, write, verify and interpret them.
-  ir/attributes.def ir/attributes.h ir/builder.h ir/collective_groups.h ir/computation.h
-  ir/element_type.h ir/instruction.h ir/literal.h ir/metadata.h ir/module.h ir/opcode.h
+  ir/attributes.def ir/attributes.h ir/builder.h ir/computation.h ir/element_type.h
+  ir/instruction.h ir/literal.h ir/mesh.h ir/metadata.h ir/module.h ir/opcode.h
   ir/opcodes.def ir/shape.h ir/status.h ir/str_cat.h ir/verifier.h
   ir/formats/module_file.h ir/formats/module_proto.h ir/formats/npz.h ir/formats/parser.h
   ir/formats/printer.h ir/interpreter/interpreter.h
@@ -17,18 +17,16 @@ set(HILO_STABLE_HEADERS
   passes/registry.h passes/rewrite.h
   # Compiling and running.
   codegen/compile.h runtime/buffer_use.h runtime/client.h runtime/client_options.h
-  runtime/command.h runtime/compile_options.h runtime/custom_call.h runtime/executable.h
-  runtime/platform.h runtime/profile.h runtime/simulator_counters.h)
-# An Executable holds a Program, so these two are installed as well, with no promise.
-set(headers ${HILO_STABLE_HEADERS} runtime/check_site.h runtime/program.h)
+  runtime/compile_options.h runtime/custom_call.h runtime/executable.h runtime/platform.h
+  runtime/profile.h runtime/simulator_counters.h)
 
 set(exported ${PROJECT_BINARY_DIR}/include/hilo)
-list(TRANSFORM headers PREPEND ${exported}/ OUTPUT_VARIABLE copies)
+list(TRANSFORM HILO_STABLE_HEADERS PREPEND ${exported}/ OUTPUT_VARIABLE copies)
 add_custom_command(
   OUTPUT ${copies}
   COMMAND ${CMAKE_COMMAND} -DFROM=${PROJECT_SOURCE_DIR} -DTO=${exported}
-          "-DHEADERS=${headers}" -P ${CMAKE_CURRENT_LIST_DIR}/export_headers.cmake
-  DEPENDS ${headers} cmake/export_headers.cmake
+          "-DHEADERS=${HILO_STABLE_HEADERS}" -P ${CMAKE_CURRENT_LIST_DIR}/export_headers.cmake
+  DEPENDS ${HILO_STABLE_HEADERS} cmake/export_headers.cmake
   COMMENT "Exporting the stable headers"
   VERBATIM)
 add_custom_target(hilo_headers ALL DEPENDS ${copies})

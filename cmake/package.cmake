@@ -17,12 +17,13 @@ set(CPACK_DEBIAN_TOOLS_PACKAGE_DEPENDS "libllvm${llvm}, liblapack3 | liblapack.s
 set(CPACK_DEBIAN_TOOLS_PACKAGE_RECOMMENDS "bash-completion, graphviz")
 set(CPACK_DEBIAN_TOOLS_PACKAGE_SUGGESTS "openmpi-bin")
 
-# What HiloConfig.cmake looks for.
+# What HiloConfig.cmake looks for. LLVM's own configuration needs a C compiler.
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libhilo-dev)
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The headers, the static libraries and find_package(Hilo).")
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 string(JOIN ", " CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "hilo (= ${PROJECT_VERSION})"
-  libabsl-dev libprotobuf-dev libre2-dev libzip-dev libzstd-dev pkgconf zlib1g-dev
-  liblld-${llvm}-dev libmlir-${llvm}-dev lld-${llvm} llvm-${llvm}-dev mlir-${llvm}-tools)
+  "gcc | c-compiler" "g++ | c++-compiler" libabsl-dev libprotobuf-dev libre2-dev libzip-dev libzstd-dev
+  pkgconf zlib1g-dev liblld-${llvm}-dev libmlir-${llvm}-dev lld-${llvm}
+  llvm-${llvm}-dev mlir-${llvm}-tools)
 
 include(CPack)

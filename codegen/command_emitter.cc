@@ -265,24 +265,32 @@ class CommandEmitter {
   int32_t async_count_ = 0;
 };
 
-Allocation RuntimeAllocation(const BufferAssignment::Allocation& from) {
+std::vector<Allocation> RuntimeAllocations(const BufferAssignment& assignment) {
   using Kind = BufferAssignment::Allocation::Kind;
-  Allocation allocation = {.size = from.size,
-                           .name = from.instruction ? from.instruction->name() : "temporaries"};
-  switch (from.kind) {
-    case Kind::kParameter:
-      allocation.kind = Allocation::Kind::kParameter;
-      allocation.parameter_leaf = static_cast<int32_t>(from.leaf);
-      allocation.donated = from.is_donated;
-      break;
-    case Kind::kConstant:
-      allocation.kind = Allocation::Kind::kConstant;
-      allocation.constant = from.instruction->literal().Leaves()[from.leaf];
-      break;
-    case Kind::kResult: allocation.kind = Allocation::Kind::kResult; break;
-    case Kind::kArena: allocation.kind = Allocation::Kind::kTemporary; break;
+  // Taken once for each constant, as a tuple may have thousands.
+  absl::flat_hash_map<const Instruction*, std::vector<Literal>> leaves_of;
+  std::vector<Allocation> allocations;
+  for (const BufferAssignment::Allocation& from : assignment.allocations) {
+    Allocation& allocation = allocations.emplace_back(Allocation{
+        .size = from.size, .name = from.instruction ? from.instruction->name() : "temporaries"});
+    switch (from.kind) {
+      case Kind::kParameter:
+        allocation.kind = Allocation::Kind::kParameter;
+        allocation.parameter_leaf = static_cast<int32_t>(from.leaf);
+        allocation.donated = from.is_donated;
+        break;
+      case Kind::kConstant: {
+        std::vector<Literal>& leaves = leaves_of[from.instruction];
+        if (leaves.empty()) leaves = from.instruction->literal().Leaves();
+        allocation.kind = Allocation::Kind::kConstant;
+        allocation.constant = leaves[from.leaf];
+        break;
+      }
+      case Kind::kResult: allocation.kind = Allocation::Kind::kResult; break;
+      case Kind::kArena: allocation.kind = Allocation::Kind::kTemporary; break;
+    }
   }
-  return allocation;
+  return allocations;
 }
 
 std::vector<LiveArray> LargestAtPeak(const Module& module, const BufferAssignment& assignment) {
@@ -327,9 +335,7 @@ absl::StatusOr<Program> EmitProgram(const Module& optimized, const CompileOption
   Program program = {.options = options,
                      .results = assignment.results,
                      .peak = LargestAtPeak(optimized, assignment)};
-  for (const BufferAssignment::Allocation& allocation : assignment.allocations) {
-    program.allocations.push_back(RuntimeAllocation(allocation));
-  }
+  program.allocations = RuntimeAllocations(assignment);
   HILO_ASSIGN_OR_RETURN(program.root, CommandEmitter(optimized, options, code).Emit(assignment));
   return program;
 }

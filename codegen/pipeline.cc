@@ -17,7 +17,6 @@
 #include "passes/fusion/pad_convolutions.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
-#include "passes/memory/prepare.h"
 #include "passes/memory/scheduler.h"
 #include "passes/simplify/dce.h"
 #include "passes/simplify/inliner.h"
@@ -99,7 +98,6 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
       return IsCollective(instruction.opcode()) || (is_gpu && IsTiledMatmul(instruction));
     });
   });
-  passes.Add("prepare-for-buffers", PrepareForBuffers);
   passes.Add("latency-hiding-scheduler", With(Schedule));
   return absl::OkStatus();
 }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ir/schema.h"
+
 namespace hilo {
 namespace {
 

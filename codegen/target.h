@@ -29,6 +29,10 @@ struct Target {
   int vector_registers = 16;
   bool has_fma = true;
   bool has_fast_gathers = false;  // Faster than a load for each lane.
+  bool has_lane_masks = false;  // In registers of their own, so that masking costs next to nothing.
+  bool has_ldexp = false;       // As one instruction.
+  // The intrinsic that multiplies two registers of s16 and adds neighbours into s32, if any.
+  std::string pair_dot_intrinsic;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
 
@@ -38,6 +42,8 @@ struct Target {
   int64_t shared_memory_bytes = 0;  // Static, for one block.
   int64_t max_blocks = 0;           // Of one launch.
   int64_t max_threads = 0;          // Of one launch, over all its blocks.
+  std::string
+      device_scope;  // LLVM's name for the scope of atomics and fences that all threads see.
 
   bool is_gpu() const { return IsGpu(platform); }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/hash/hash.h"
+#include "ir/schema.h"
 #include "ir/status.h"
 
 namespace hilo {

@@ -84,44 +84,12 @@ using Shapes = std::vector<Shape>;
 using Aliases = std::vector<Alias>;
 using StringPairs = std::vector<std::pair<std::string, std::string>>;
 
-// How a value is spelled. Four codecs hold a std::string: kKeyword is a bare word, kString is
-// quoted in text and held unquoted, kOpaque is held as written (braces included), and
-// kBackendConfig is held as its bytes, whether it was quoted or a bare dictionary.
-enum class AttributeCodec : uint8_t {
-  kBoolean,
-  kInteger,
-  kFloat,
-  kIntegers,
-  kIntegerLists,
-  kKeyword,
-  kString,
-  kOpaque,
-  kBackendConfig,
-  kStringPairs,
-  kDirection,
-  kSlice,
-  kPadding,
-  kWindow,
-  kDimLabels,
-  kReplicaGroups,
-  kAliases,
-  kLiteral,
-  kShape,
-  kShapes,
-};
-
 enum class AttributeId : uint8_t {
 #define HILO_ATTRIBUTE(key, name, type, codec) k##key,
 #include "ir/attributes.def"
 };
-inline constexpr int kAttributeCount = static_cast<int>(AttributeId::kBackendConfig) + 1;
 
 std::string_view Name(AttributeId id);
-AttributeCodec CodecOf(AttributeId id);
-// Whether any instruction may have it.
-constexpr bool IsCommonAttribute(AttributeId id) {
-  return id >= AttributeId::kParameterReplication;
-}
 
 template <typename T>
 struct AttributeKey {

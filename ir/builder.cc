@@ -62,6 +62,17 @@ Instruction* Builder::Make(Opcode opcode, Shape shape, InstructionSpan operands,
   return made;
 }
 
+Instruction* Builder::Label(Instruction* made, std::string name, Metadata metadata) const {
+  made->set_name(std::move(name));
+  if (metadata != Metadata()) made->set_metadata(std::make_shared<Metadata>(std::move(metadata)));
+  if (origins_.empty()) {
+    const auto itself = std::make_shared<const Origin>(
+        Origin{made->name(), computation_->name(), made->metadata()});
+    made->SetProvenance({itself}, itself);
+  }
+  return made;
+}
+
 Instruction* Builder::Parameter(Shape shape) {
   const int64_t number = static_cast<int64_t>(computation_->parameters().size());
   return Make(Opcode::kParameter, std::move(shape), {}, {{attr::kParameterNumber, number}});

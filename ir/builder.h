@@ -39,6 +39,9 @@ class Builder {
   Instruction* Make(Opcode opcode, Shape shape, InstructionSpan operands,
                     Attributes attributes = {}, absl::Span<Computation* const> called = {});
 
+  // Gives `made` an unused name and a source line. With ForInput, findings then speak of those.
+  Instruction* Label(Instruction* made, std::string name, Metadata metadata = {}) const;
+
   Instruction* Parameter(Shape shape);  // Takes the next number.
   Instruction* Constant(Literal literal);
   Instruction* Scalar(ElementType type, double value);

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/schema.h"
 #include "ir/status.h"
 
 namespace hilo {

@@ -3,25 +3,11 @@
 #ifndef HILO_IR_COLLECTIVE_GROUPS_H_
 #define HILO_IR_COLLECTIVE_GROUPS_H_
 
-#include <cstdint>
-
 #include "absl/status/statusor.h"
 #include "ir/instruction.h"
+#include "ir/mesh.h"
 
 namespace hilo {
-
-// The devices that run a module.
-struct Mesh {
-  int64_t replicas = 1;
-  int64_t partitions = 1;
-
-  int64_t size() const { return replicas * partitions; }
-  int64_t Rank(int64_t replica, int64_t partition) const {
-    return replica * partitions + partition;
-  }
-  int64_t ReplicaOf(int64_t rank) const { return rank / partitions; }
-  int64_t PartitionOf(int64_t rank) const { return rank % partitions; }
-};
 
 // The groups of a collective other than collective-permute, each in the order in which its members
 // contribute. Fails on an id that the mesh lacks or that comes twice, and on a rank that is in no

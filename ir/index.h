@@ -65,8 +65,8 @@ struct IndexAtom {
 class IndexContext {
  public:
   Index Constant(int64_t value);
-  Index Variable(
-      int64_t extent);  // A new one, in [0, extent). An extent of 1 gives the constant 0.
+  // A new one, in [0, extent). An extent of 1 gives the constant 0.
+  Index Variable(int64_t extent);
   Index Guard(Index x, int64_t extent);
   Index Runtime(const Instruction* source, Index at, int64_t min, int64_t max);
 

@@ -356,10 +356,9 @@ Index PiecePosition(IndexContext& context, const Instruction& concatenate, int64
                     Index at) {
   const int64_t dimension = concatenate.dimensions()[0];
   Indices coordinates = context.Delinearize(at, SizesOf(concatenate, operand));
-  for (int64_t i = 0; i < operand; ++i) {
-    coordinates[dimension] =
-        context.Add(coordinates[dimension], SizesOf(concatenate, i)[dimension]);
-  }
+  int64_t offset = 0;
+  for (int64_t i = 0; i < operand; ++i) offset += SizesOf(concatenate, i)[dimension];
+  coordinates[dimension] = context.Add(coordinates[dimension], offset);
   return context.Linearize(coordinates, concatenate.shape().dimensions());
 }
 

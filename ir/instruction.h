@@ -49,7 +49,7 @@ class Instruction {
   const Shape& shape() const { return shape_; }
   void set_shape(Shape shape) { shape_ = std::move(shape); }
   const std::string& name() const { return name_; }
-  void set_name(std::string name);
+  void set_name(std::string name);  // Its origins keep the name that the input had.
 
   Computation& parent() const { return *parent_; }
   Module& module() const;

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "absl/container/flat_hash_map.h"
+#include "ir/schema.h"
 #include "ir/str_cat.h"
 
 namespace hilo {
@@ -14,15 +15,21 @@ using enum AttributeId;
 constexpr int kVariadic = -1;
 
 enum Trait : uint16_t {
-  kElementwise = 1 << 0,
-  kCommutative = 1 << 1,
-  kExpensive = 1 << 2,
-  kControlFlow = 1 << 3,
-  kCallsKernel = 1 << 4,
-  kCollective = 1 << 5,
-  kStart = 1 << 6,
-  kDone = 1 << 7,
-  kSideEffect = 1 << 8,
+  kCommutative = 1 << 0,
+  kExpensive = 1 << 1,
+  kControlFlow = 1 << 2,
+  kCallsKernel = 1 << 3,
+  kCollective = 1 << 4,
+  kStart = 1 << 5,
+  kDone = 1 << 6,
+  kSideEffect = 1 << 7,
+  // Elementwise, on these types.
+  kOnPred = 1 << 8,
+  kOnIntegers = 1 << 9,
+  kOnFloats = 1 << 10,
+  kOnComplex = 1 << 11,
+  kOnNumbers = kOnIntegers | kOnFloats | kOnComplex,
+  kOnAnyType = kOnPred | kOnNumbers,
 };
 
 struct AttributeList {
@@ -86,7 +93,13 @@ std::span<const AttributeId> OptionalAttributes(Opcode opcode) {
   return {RowOf(opcode).optional.ids.data(), RowOf(opcode).optional.size};
 }
 
-bool IsElementwise(Opcode opcode) { return Has(opcode, kElementwise); }
+bool TakesType(Opcode opcode, ElementType type) {
+  if (type == ElementType::kPred) return Has(opcode, kOnPred);
+  if (IsInteger(type)) return Has(opcode, kOnIntegers);
+  return Has(opcode, IsFloat(type) ? kOnFloats : kOnComplex);
+}
+
+bool IsElementwise(Opcode opcode) { return Has(opcode, kOnAnyType); }
 bool IsCommutative(Opcode opcode) { return Has(opcode, kCommutative); }
 bool IsExpensive(Opcode opcode) { return Has(opcode, kExpensive); }
 bool IsControlFlow(Opcode opcode) { return Has(opcode, kControlFlow); }

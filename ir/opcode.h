@@ -7,8 +7,6 @@
 #include <span>
 #include <string_view>
 
-#include "ir/attributes.h"
-
 namespace hilo {
 
 enum class Opcode : uint8_t {
@@ -21,8 +19,6 @@ std::string_view Name(Opcode opcode);  // "get-tuple-element"
 std::optional<Opcode> ParseOpcode(std::string_view name);
 
 std::optional<int> Arity(Opcode opcode);  // Nothing if it varies.
-std::span<const AttributeId> RequiredAttributes(Opcode opcode);
-std::span<const AttributeId> OptionalAttributes(Opcode opcode);  // Beside the common ones.
 
 // Each element of the result depends on that same element of each operand.
 bool IsElementwise(Opcode opcode);

@@ -4,6 +4,7 @@
 
 #include "ir/inference/checks.h"
 #include "ir/inference/rules.h"
+#include "ir/schema.h"
 
 namespace hilo {
 namespace inference {

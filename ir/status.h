@@ -1,5 +1,5 @@
 // Errors. Whatever a file, a flag or a device can cause is an absl::Status. HILO_CHECK is for
-// Hilo's own broken invariants.
+// Hilo's own broken invariants, and it and HILO_UNREACHABLE are not part of the stable API.
 #ifndef HILO_IR_STATUS_H_
 #define HILO_IR_STATUS_H_
 
@@ -60,14 +60,14 @@ namespace internal {
   } while (false)
 
 #define HILO_ASSIGN_OR_RETURN(target, ...) \
-  HILO_ASSIGN_OR_RETURN_IMPL(HILO_PASTE(hilo_result_, __LINE__), target, __VA_ARGS__)
+  HILO_INTERNAL_ASSIGN_OR_RETURN(HILO_INTERNAL_PASTE(hilo_result_, __LINE__), target, __VA_ARGS__)
 
-#define HILO_ASSIGN_OR_RETURN_IMPL(result, target, ...) \
-  auto result = (__VA_ARGS__);                          \
-  if (!result.ok()) return std::move(result).status();  \
+#define HILO_INTERNAL_ASSIGN_OR_RETURN(result, target, ...) \
+  auto result = (__VA_ARGS__);                              \
+  if (!result.ok()) return std::move(result).status();      \
   target = *std::move(result)
 
-#define HILO_PASTE(a, b) HILO_PASTE_IMPL(a, b)
-#define HILO_PASTE_IMPL(a, b) a##b
+#define HILO_INTERNAL_PASTE(a, b) HILO_INTERNAL_PASTE_EXPANDED(a, b)
+#define HILO_INTERNAL_PASTE_EXPANDED(a, b) a##b
 
 #endif  // HILO_IR_STATUS_H_

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "ir/inference/checks.h"
 #include "ir/inference/rules.h"
+#include "ir/schema.h"
 #include "ir/shape_inference.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
@@ -64,10 +65,14 @@ absl::Status CheckAttributes(const Instruction& instruction) {
   return absl::OkStatus();
 }
 
-// Whether the operation only hands values on, and so cannot change their precision.
-bool ForwardsValues(Opcode opcode) {
+// Whether the operation hands values on as they are, and so cannot change their precision.
+bool ForwardsValues(const Instruction& instruction) {
   using enum Opcode;
+  const Opcode opcode = instruction.opcode();
   switch (opcode) {
+    case kBitcast:
+    case kCopy:
+    case kRngBitGenerator: return instruction.shape().is_tuple();
     case kAddDependency:
     case kAsyncUpdate:
     case kConstant:
@@ -89,11 +94,11 @@ absl::Status CheckResult(const Instruction& instruction, Rigor rigor) {
   const Operation operation = {instruction.opcode(), instruction.operands(),
                                instruction.attributes(), instruction.called_computations(),
                                &declared};
-  if (rigor == Rigor::kFormOnly && !ForwardsValues(instruction.opcode()))
+  if (rigor == Rigor::kFormOnly && !ForwardsValues(instruction))
     return inference::CheckForm(operation);
   HILO_ASSIGN_OR_RETURN(const Shape inferred, InferShape(operation));
   if (inferred == declared ||
-      (!ForwardsValues(instruction.opcode()) && inference::SameUpToPrecision(inferred, declared))) {
+      (!ForwardsValues(instruction) && inference::SameUpToPrecision(inferred, declared))) {
     return absl::OkStatus();
   }
   return InvalidArgument("is declared as ", declared, ", but this ", instruction.opcode(),
@@ -311,7 +316,7 @@ absl::Status Verify(const Module& module) {
   return fault ? InvalidArgument(fault->message) : absl::OkStatus();
 }
 
-bool HasFaultInUnreachableCode(const Module& module) {
+bool internal::HasFaultInUnreachableCode(const Module& module) {
   const UniqueWorklist<Computation*> reached = Reach(module);
   const std::vector<Computation*> computations = module.PostOrder();
   const ComputationSet all(computations.begin(), computations.end());

@@ -22,9 +22,13 @@ std::optional<Diagnostic> FindFault(const Module& module);
 // Likewise, for callers that have no text to point into.
 absl::Status Verify(const Module& module);
 
+namespace internal {
+
 // XLA accepts wrong shapes on arithmetic in a computation that the entry never reaches, so the
 // functions above do too. This finds them, for a caller that is about to work on every computation.
 bool HasFaultInUnreachableCode(const Module& module);
+
+}  // namespace internal
 
 }  // namespace hilo
 

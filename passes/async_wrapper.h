@@ -4,8 +4,6 @@
 #define HILO_PASSES_ASYNC_WRAPPER_H_
 
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "ir/module.h"
@@ -24,18 +22,6 @@ using InstructionPredicate = std::function<bool(const Instruction&)>;
 // `should_wrap` is asked once about each instruction, before anything changes. It is not asked
 // about parameters, constants, or the parts of a pair (async-start, copy-start, send and the like).
 absl::StatusOr<bool> WrapAsync(Module& module, const InstructionPredicate& should_wrap);
-
-// A dot, a fusion that holds one, or a custom call to a vendor's matmul.
-bool IsMatmul(const Instruction& instruction);
-
-struct AsyncSelection {
-  std::vector<Opcode> opcodes;
-  // A regular expression. If given, it selects the custom calls whose whole target it matches.
-  std::string targets;
-};
-
-// The predicate for `selection`. One that is empty takes collectives and matmuls.
-absl::StatusOr<InstructionPredicate> SelectForAsync(const AsyncSelection& selection);
 
 }  // namespace hilo
 

@@ -1,9 +1,10 @@
-// The one table of Hilo's passes. docs/passes.md lists them, and a test holds the two together.
+// The table of the passes under passes/. docs/passes.md lists them, and a test holds the two
+// together.
 #include <utility>
 
-#include "ir/formats/near_name.h"
+#include "ir/formats/text/other_releases.h"
 #include "ir/status.h"
-#include "passes/async_wrapper.h"
+#include "passes/async_selection.h"
 #include "passes/expand/all_reduce_combiner.h"
 #include "passes/expand/batch_norm.h"
 #include "passes/expand/collectives.h"
@@ -26,7 +27,6 @@
 #include "passes/fusion/pad_convolutions.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
-#include "passes/memory/prepare.h"
 #include "passes/memory/scheduler.h"
 #include "passes/registry.h"
 #include "passes/simplify/algebraic_simplifier.h"
@@ -79,11 +79,7 @@ absl::StatusOr<Pass> ConfigureAsyncWrapper(const PassOptions& options) {
   AsyncSelection selection = {.targets = options.Get<std::string>("targets")};
   for (const std::string& name : options.Get<Strings>("opcodes")) {
     const std::optional<Opcode> opcode = ParseOpcode(name);
-    if (!opcode) {
-      std::vector<std::string_view> names;
-      for (Opcode known : AllOpcodes()) names.push_back(Name(known));
-      return InvalidArgument("unknown opcode ", Quoted(name), DidYouMean(name, names));
-    }
+    if (!opcode) return InvalidArgument(UnknownOpcodeMessage(name));
     selection.opcodes.push_back(*opcode);
   }
   HILO_ASSIGN_OR_RETURN(InstructionPredicate should_wrap, SelectForAsync(selection));
@@ -93,6 +89,11 @@ absl::StatusOr<Pass> ConfigureAsyncWrapper(const PassOptions& options) {
 absl::StatusOr<Pass> ConfigureCollectiveExpander(const PassOptions& options) {
   const int64_t replicas = options.Get<int64_t>("num-replicas");
   return Pass([replicas](Module& module) { return ExpandCollectives(module, replicas); });
+}
+
+absl::Status FillSimplify(const PassOptions&, PassManager& passes) {
+  AddSimplificationPasses(passes);
+  return absl::OkStatus();
 }
 
 std::vector<PassDefinition> Table() {
@@ -106,7 +107,7 @@ std::vector<PassDefinition> Table() {
 
     // passes/simplify
     {.name = "simplify", .summary = "Runs the simplifying passes to a fixed point",
-     .fill = [](PassManager& passes) { AddSimplificationPasses(passes); }},
+     .fill = FillSimplify},
     {"algsimp", "Applies algebraic identities that change no value", SimplifyAlgebra},
     WithOptions("call-inliner", "Replaces calls by what they call", InlineCalls,
       {{"fusions", &InlineOptions::fusions, "Dissolves fusions too"},
@@ -117,7 +118,7 @@ std::vector<PassDefinition> Table() {
     {"dce", "Removes dead instructions and computations", EliminateDeadCode},
     {"simplify-conditional", "Inlines known branches, and turns cheap conditionals into selects", SimplifyConditionals},
     WithOptions("simplify-while-loops", "Flattens carries, and drops dead, unchanged and repeated ones", SimplifyLoops,
-      {{"remove-trivial", &LoopOptions::remove_trivial, "Dissolves the loops that run never or once"}}),
+      {{"remove-trivial", &SimplifyLoopsOptions::remove_trivial, "Dissolves the loops that run never or once"}}),
     {"transpose-folding", "Folds transposes into dots and convolutions", FoldTransposes},
     {"tuple-simplifier", "Removes tuples that are packed only to be unpacked", SimplifyTuples},
     {"while-loop-constant-sinking", "Copies constant carries into the loop", SinkConstantsIntoLoops},
@@ -180,7 +181,6 @@ std::vector<PassDefinition> Table() {
       {{"extra-bytes", &ScheduleOptions::extra_bytes, "What overlap may add to the peak"},
        {"extra-percent", &ScheduleOptions::extra_percent, "The same as a share of the peak; the larger counts"},
        {"max-in-flight", &ScheduleOptions::max_in_flight, "No start moves early while this many are open"}}),
-    {"prepare-for-buffers", "Drops async-update, and turns copy-start into an async pair", PrepareForBuffers},
   };
   // clang-format on
 }

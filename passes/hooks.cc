@@ -67,13 +67,14 @@ PassHook VerifyAfterEachPass() {
 }
 
 PassHook PrintAfter(std::vector<std::string> names, TextSink out) {
-  return {.after = [names = std::move(names), out = std::move(out)](
-                       const PassRun& pass, const Module& module, bool changed) {
-    if (names.empty() || Has(names, pass.name)) {
+  const auto print = [names = std::move(names), out = std::move(out)](
+                         const PassRun& pass, const Module& module, bool changed) {
+    if (names.empty() ? !pass.is_pipeline : Has(names, pass.name)) {
       out(StrCat("// After ", pass.name, changed ? "" : " (no change)", '\n', Print(module)));
     }
     return absl::OkStatus();
-  }};
+  };
+  return {.after = print, .after_pipeline = print};
 }
 
 PassHook PrintChanges(TextSink out) {
@@ -98,11 +99,11 @@ PassHook DisablePasses(std::vector<std::string> names) {
   }};
 }
 
-PassHook LimitPasses(int64_t limit, bool only_optional, TextSink out) {
+PassHook LimitPasses(const PassLimit& limit, TextSink out) {
   const auto count = std::make_shared<int64_t>(0);
   return {.should_run = [=](const PassRun& pass) {
-    if (pass.is_pipeline || (only_optional && !pass.is_optional)) return true;
-    const bool runs = ++*count <= limit;
+    if (pass.is_pipeline || (limit.only_optional && !pass.is_optional)) return true;
+    const bool runs = ++*count <= limit.count;
     out(StrCat("pass ", *count, runs ? " runs: " : " is skipped: ", pass.name, '\n'));
     return runs;
   }};

@@ -18,7 +18,7 @@ using TextSink = std::function<void(std::string_view)>;
 // Fails, naming the pass, when one leaves a module that does not verify.
 PassHook VerifyAfterEachPass();
 
-// Prints the module after each pass in `names`, or after every pass if there are none.
+// Prints the module after each pass or pipeline in `names`, or after every pass if there are none.
 PassHook PrintAfter(std::vector<std::string> names, TextSink out);
 
 // Prints the lines that each pass removed and added. It compares text, so it also shows the work of
@@ -28,9 +28,13 @@ PassHook PrintChanges(TextSink out);
 // Skips the passes and pipelines in `names`.
 PassHook DisablePasses(std::vector<std::string> names);
 
-// Runs the first `limit` passes and skips the rest, saying which is which, for bisection. With
-// `only_optional`, the passes that later stages rely on always run and are not counted.
-PassHook LimitPasses(int64_t limit, bool only_optional, TextSink out);
+struct PassLimit {
+  int64_t count = 0;
+  bool only_optional = false;  // The passes that later stages rely on always run, uncounted.
+};
+
+// Runs the first passes and skips the rest, saying which is which, for bisection.
+PassHook LimitPasses(const PassLimit& limit, TextSink out);
 
 // Wall time by pass.
 class PassTimer {

@@ -71,7 +71,8 @@ std::vector<PassRun> PassManager::Contents() const {
 absl::StatusOr<bool> PassManager::Run(Module& module) const {
   if (steps_.empty()) return false;
   // As in XLA, a computation that is never called need not verify. No pass should meet one.
-  const bool pruned = HasFaultInUnreachableCode(module) && module.RemoveUnreachableComputations();
+  const bool pruned =
+      internal::HasFaultInUnreachableCode(module) && module.RemoveUnreachableComputations();
   HILO_ASSIGN_OR_RETURN(const bool changed, Run(module, {}, /*is_optional=*/false));
   if (changed) GiveEachOwnerItsComputation(module);
   return pruned || changed;
@@ -96,7 +97,13 @@ absl::StatusOr<bool> PassManager::RunStep(const Step& step, Module& module, cons
   for (const PassHook* hook : hooks) {
     if (hook->should_run && !hook->should_run(run)) return false;
   }
-  if (step.pipeline) return step.pipeline->Run(module, hooks, run.is_optional);
+  if (step.pipeline) {
+    HILO_ASSIGN_OR_RETURN(const bool changed, step.pipeline->Run(module, hooks, run.is_optional));
+    for (const PassHook* hook : hooks) {
+      if (hook->after_pipeline) HILO_RETURN_IF_ERROR(hook->after_pipeline(run, module, changed));
+    }
+    return changed;
+  }
 
   for (auto hook = hooks.rbegin(); hook != hooks.rend(); ++hook) {
     if ((*hook)->before) HILO_RETURN_IF_ERROR((*hook)->before(run, module));

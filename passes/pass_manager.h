@@ -37,6 +37,8 @@ struct PassHook {
   // Around each pass. An error ends the run.
   std::function<absl::Status(const PassRun&, const Module&)> before;
   std::function<absl::Status(const PassRun&, const Module&, bool changed)> after;
+  // Once a nested pipeline has ended.
+  std::function<absl::Status(const PassRun&, const Module&, bool changed)> after_pipeline;
 };
 
 class PassManager {

@@ -22,9 +22,10 @@ absl::Status LoadPassPlugin(const std::string& path, PassRegistry& registry) {
   dlclose(library);
   library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) return InvalidArgument("cannot load the plugin ", dlerror());
+  const auto register_passes =
+      reinterpret_cast<void (*)(PassRegistry*, absl::Status*)>(dlsym(library, "HiloPluginMain"));
   absl::Status status;
-  reinterpret_cast<void (*)(PassRegistry*, absl::Status*)>(dlsym(library, "HiloPluginMain"))(
-      &registry, &status);
+  register_passes(&registry, &status);
   return WithContext(status, path);
 }
 

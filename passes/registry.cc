@@ -117,10 +117,7 @@ class PipelineParser {
       return InvalidArgument("unknown pass ", Quoted(name), DidYouMean(name, names));
     }
     HILO_ASSIGN_OR_RETURN(const PassOptions options, Resolve(name, definition->options, settings));
-    if (definition->fill) {
-      definition->fill(passes);
-      return absl::OkStatus();
-    }
+    if (definition->fill) return WithContext(definition->fill(options, passes), name);
     absl::StatusOr<Pass> pass = definition->run ? definition->run : definition->configure(options);
     if (!pass.ok()) return WithContext(pass.status(), name);
     passes.Add(definition->name, *std::move(pass));

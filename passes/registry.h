@@ -50,8 +50,8 @@ struct PassDefinition {
   std::vector<PassOption> options;
   // Makes the pass for these options, or says what is wrong with them.
   std::function<absl::StatusOr<Pass>(const PassOptions&)> configure;
-  // Adds the passes of a ready-made pipeline.
-  std::function<void(PassManager&)> fill;
+  // Likewise, but adds the passes of a ready-made pipeline.
+  std::function<absl::Status(const PassOptions&, PassManager&)> fill;
 };
 
 class PassRegistry {

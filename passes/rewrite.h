@@ -11,7 +11,6 @@
 #define HILO_PASSES_REWRITE_H_
 
 #include <optional>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "ir/builder.h"
@@ -36,21 +35,13 @@ class Rewriter {
 // make progress: what a rule builds is rewritten in its turn.
 using RewriteRule = absl::FunctionRef<Instruction*(Rewriter&, const Instruction&)>;
 
-// Applies `rule` to each live instruction of the RewritableComputations, operands first, and
-// removes what that leaves dead. A replacement gets the layout of what it replaces, where that
-// matters. Returns whether anything changed.
+// Applies `rule` to each live instruction that the entry reaches, operands first, and removes what
+// that leaves dead. A replacement gets the layout of what it replaces, where that matters. Returns
+// whether anything changed.
+//
+// It stays out of fusions, async bodies and the computations of custom calls, and skips an
+// instruction that has control edges, a sharding or a dynamic size.
 bool Rewrite(Module& module, RewriteRule rule);
-
-// Those that the entry reaches, callees first, except those whose form someone else relies on: the
-// computations of fusions and custom calls, and the one instruction of an async body.
-std::vector<Computation*> RewritableComputations(const Module& module);
-
-// `value`, or a copy of it if its layout is not that of `shape`.
-Instruction* InLayoutOf(Instruction* value, const Shape& shape);
-
-// Whether `instruction` is more than its value, and so is not for a rewrite to replace: it has
-// control edges, a sharding, or a dynamic size in its shape or an operand's.
-bool IsPinned(const Instruction& instruction);
 
 }  // namespace hilo
 

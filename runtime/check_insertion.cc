@@ -117,7 +117,12 @@ class Inserter {
         options_(options),
         accepts_(std::move(accepts)),
         log_(static_cast<int32_t>(program.allocations.size())) {
-    for (const auto& [copy, update] : options.read_backs) updates_.insert(update);
+    for (const auto& [copy, update] : options.read_backs) is_update_accepted_[update] = false;
+    Walk(program.root, [&](const Command& command) {
+      const auto update = is_update_accepted_.find(command.name);
+      if (update != is_update_accepted_.end()) update->second |= accepts_(command);
+      return absl::OkStatus();
+    }).IgnoreError();
     if (program.options.float_check) kinds_.push_back(CheckKind::kFloat);
     if (program.options.checksums) kinds_.push_back(CheckKind::kChecksum);
   }
@@ -258,13 +263,19 @@ class Inserter {
     return writes;
   }
 
+  // A read-back stands for its update's output, so the filter judges the update.
+  bool IsChecked(const Command& command, CheckRole role) const {
+    const auto read_back = options_.read_backs.find(command.name);
+    if (read_back == options_.read_backs.end()) return accepts_(command);
+    return role == CheckRole::kOutput && is_update_accepted_.at(read_back->second);
+  }
+
   std::vector<Subject> SubjectsOf(const Command& command, CheckRole role) const {
     std::vector<Subject> subjects;
-    const bool is_read_back = options_.read_backs.contains(command.name);
-    if (!accepts_(command) || (is_read_back && role == CheckRole::kInput)) return subjects;
+    if (!IsChecked(command, role)) return subjects;
     const BufferUses uses = command.buffer_uses();
     std::optional<BufferSlice> sliced;
-    if (command.As<KernelCommand>() && updates_.contains(command.name)) {
+    if (command.As<KernelCommand>() && is_update_accepted_.contains(command.name)) {
       sliced =
           std::ranges::max(uses, {}, [](const BufferUse& use) { return use.slice.size; }).slice;
     }
@@ -356,8 +367,8 @@ class Inserter {
   void PlaceRecords() {
     std::vector<Command> clears;
     const auto clear = [&](int64_t offset, int64_t bytes) {
-      if (bytes > 0)
-        clears.push_back({MemsetCommand{Words({log_, offset, bytes})}, {}, "clear-log"});
+      if (bytes == 0) return;
+      clears.push_back({MemsetCommand{Words({log_, offset, bytes})}, {}, "clear-log"});
     };
     for (const bool small : {true, false}) {
       for (size_t i = 0; i < sites_.size(); ++i) {
@@ -395,7 +406,7 @@ class Inserter {
   const CommandFilter accepts_;
   const int32_t log_;  // Its allocation.
   std::vector<CheckKind> kinds_;
-  absl::flat_hash_set<std::string> updates_;  // That are read back.
+  absl::flat_hash_map<std::string, bool> is_update_accepted_;  // Of those that are read back.
   int64_t log_bytes_ = 0;
   std::vector<int32_t> owners_;  // For each site, the one whose kernel fills its record.
   std::vector<Sequence> open_;

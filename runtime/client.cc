@@ -3,14 +3,13 @@
 #include <new>
 #include <utility>
 
-#include "ir/random_literal.h"
 #include "ir/status.h"
 #include "runtime/client_state.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/interpreter_device.h"
 #include "runtime/cpu/library/host_library.h"
+#include "runtime/cpu/machine.h"
 #include "runtime/gpu/device.h"
-#include "runtime/probes.h"
 
 namespace hilo {
 
@@ -26,8 +25,6 @@ struct Client::State {
 
 namespace {
 
-constexpr int kMaxThreads = 4096;
-
 // The standard containers report a lack of host memory by throwing.
 template <typename Body>
 auto CatchingBadAlloc(Body body) -> decltype(body()) {
@@ -39,9 +36,9 @@ auto CatchingBadAlloc(Body body) -> decltype(body()) {
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> CreateDevices(const ClientOptions& options) {
-  if (options.devices < 1 || options.devices > kMaxThreads || options.threads < 0 ||
-      options.threads > kMaxThreads) {
-    return InvalidArgument("a client has from 1 to ", kMaxThreads, " devices and threads");
+  if (options.devices < 1 || options.devices > kMostThreads || options.threads < 0 ||
+      options.threads > kMostThreads) {
+    return InvalidArgument("a client has from 1 to ", kMostThreads, " devices and threads");
   }
   if (!IsSimulator(options.platform) && (options.inject.launch > 0 || options.inject.fault > 0)) {
     return InvalidArgument("only cuda-sim and rocm-sim can inject a failed launch or a fault");
@@ -49,87 +46,6 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> CreateDevices(const ClientO
   if (IsGpu(options.platform)) return CreateGpuDevices(options);
   if (options.platform == Platform::kInterpreter) return CreateInterpreterDevices(options);
   return CreateCpuDevices(options);
-}
-
-// Random values depend on the shape and the seed alone, since passes may rename a constant.
-absl::StatusOr<Literal> FillElided(const Shape& shape, std::string_view name,
-                                   const LoadOptions& options) {
-  if (options.elided_constants == ElidedConstants::kZeros) return Literal::Create(shape);
-  if (options.elided_constants == ElidedConstants::kError) {
-    return FailedPrecondition("the constant ", name, " ", shape, " is elided ({...}), so its ",
-                              "values are unknown; pass --elided_constants=zeros or =random");
-  }
-  if (shape.is_array()) return RandomLiteral(shape, options.seed);
-  std::vector<Literal> leaves;
-  for (const Shape& leaf : shape.Leaves()) {
-    HILO_ASSIGN_OR_RETURN(leaves.emplace_back(), RandomLiteral(leaf, options.seed));
-  }
-  return Literal::FromLeaves(shape, leaves);
-}
-
-// The interpreter reads constants from the module itself.
-absl::Status FillElidedInSource(const LoadOptions& options, Program& program) {
-  std::shared_ptr<Module> module = program.source->Clone();
-  module->RemoveUnreachableComputations();
-  for (const Computation* computation : module->PostOrder()) {
-    for (Instruction* constant : computation->PostOrder()) {
-      if (!constant->is(Opcode::kConstant) || !constant->literal().is_elided()) continue;
-      HILO_ASSIGN_OR_RETURN(Literal value,
-                            FillElided(constant->shape(), constant->name(), options));
-      constant->Set(attr::kLiteral, std::move(value));
-    }
-  }
-  program.source = std::move(module);
-  return absl::OkStatus();
-}
-
-absl::Status UploadConstants(const LoadOptions& options, LoadedExecutable::State& state) {
-  const Program& program = state.executable.program();
-  std::vector<Literal> values;
-  std::vector<Transfer> transfers;
-  for (const Allocation& allocation : program.allocations) {
-    void*& address = state.addresses.emplace_back();
-    if (allocation.kind != Allocation::Kind::kConstant) {
-      state.variable.push_back(static_cast<int32_t>(state.addresses.size() - 1));
-      continue;
-    }
-    HILO_ASSIGN_OR_RETURN(state.constants.emplace_back(),
-                          state.device->Allocate(allocation.size, program.peak));
-    address = state.constants.back().address();
-    Literal& value = values.emplace_back(allocation.constant);
-    if (value.is_elided()) {
-      HILO_ASSIGN_OR_RETURN(value, FillElided(value.shape(), allocation.name, options));
-    }
-    const std::span<const std::byte> bytes = value.bytes();
-    if (!bytes.empty()) transfers.push_back({address, bytes.data(), std::ssize(bytes)});
-  }
-  return state.device->Copy(CopyDirection::kToDevice, transfers);
-}
-
-absl::Status LoadOnDevice(const LoadOptions& options, CustomCallRegistry custom_calls,
-                          LoadedExecutable::State& state) {
-  const Program& program = state.executable.program();
-  const bool interprets = program.options.platform == Platform::kInterpreter;
-  const bool has_probes =
-      !options.flip_instruction.empty() || !options.save_buffers_directory.empty();
-  if (interprets && (has_probes || program.options.float_check || program.options.checksums)) {
-    return Unimplemented("the interpreter has no commands, so it has no --float_check, ",
-                         "--checksums, --save_buffers or --inject=flip; use --platform=cpu");
-  }
-  if (interprets) {
-    HILO_RETURN_IF_ERROR(FillElidedInSource(options, state.altered.emplace(program)));
-    state.altered->options.num_replicas = state.mesh.replicas;
-  } else if (has_probes) {
-    HILO_RETURN_IF_ERROR(AddProbes(options, state.altered.emplace(program), custom_calls));
-  }
-  HILO_ASSIGN_OR_RETURN(state.program, state.device->device().Load(
-                                           state.altered ? *state.altered : program, custom_calls));
-  const Computation& entry = *program.source->entry();
-  for (const Instruction* parameter : entry.parameters()) {
-    for (const Shape& leaf : parameter->shape().Leaves()) state.parameter_shapes.push_back(leaf);
-  }
-  state.result_shapes = entry.root()->shape().WithoutLayouts().Leaves();
-  return UploadConstants(options, state);
 }
 
 absl::StatusOr<std::vector<Literal>> ReadBuffers(absl::Span<const Buffer> buffers) {
@@ -256,7 +172,6 @@ absl::StatusOr<LoadedExecutable> Client::Load(const Executable& executable,
     HILO_ASSIGN_OR_RETURN(std::shared_ptr<ManagedDevice> device,
                           state_->FindDevice(options.device));
     auto loaded = std::make_shared<LoadedExecutable::State>(std::move(device), executable);
-    loaded->mesh = executable.mesh();
     HILO_RETURN_IF_ERROR(LoadOnDevice(options, state_->options.custom_calls, *loaded));
     return LoadedExecutable(std::move(loaded));
   });

@@ -41,6 +41,7 @@ class Buffer {
   // Where it lies on its device. Null if it has no bytes, has failed or has been donated.
   void* address() const;
 
+  // For Hilo itself.
   struct State;
   explicit Buffer(std::shared_ptr<State> state) : state_(std::move(state)) {}
   State& state() const { return *state_; }
@@ -54,6 +55,7 @@ class LoadedExecutable {
  public:
   const Executable& executable() const;
 
+  // For Hilo itself.
   struct State;
   explicit LoadedExecutable(std::shared_ptr<State> state) : state_(std::move(state)) {}
   State& state() const { return *state_; }
@@ -82,9 +84,10 @@ struct ExecuteOptions {
   // be used again. If false, they are copied first.
   bool donate = true;
   Profile* profile = nullptr;
-  CheckLog* check_log = nullptr;  // Receives what the checker kernels found.
-  // This rank's link to the others, if the module has several. See runtime/ranks.h.
-  Communicator* communicator = nullptr;
+
+  // For Hilo itself.
+  CheckLog* check_log = nullptr;         // Receives what the checker kernels found.
+  Communicator* communicator = nullptr;  // This rank's link to the others, if there are several.
 };
 
 class Client {
@@ -113,7 +116,7 @@ class Client {
 
   // Takes the leaves of the parameters and gives those of the result. Returns an error if the
   // arguments do not fit. A failure of the run itself, out of memory included, is carried by the
-  // results, unless there are none.
+  // results, unless there are none. The module has one replica and one partition.
   absl::StatusOr<std::vector<Buffer>> Execute(const LoadedExecutable& loaded,
                                               absl::Span<const Buffer> arguments,
                                               const ExecuteOptions& options = {}) const;

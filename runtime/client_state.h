@@ -56,6 +56,10 @@ struct LoadedExecutable::State {
   std::vector<Shape> result_shapes;
 };
 
+// Client::Load. Fills in `state`, which has its device and its executable.
+absl::Status LoadOnDevice(const LoadOptions& options, CustomCallRegistry custom_calls,
+                          LoadedExecutable::State& state);
+
 // Client::Execute.
 absl::StatusOr<std::vector<Buffer>> ExecuteLoaded(const LoadedExecutable::State& loaded,
                                                   absl::Span<const Buffer> arguments,

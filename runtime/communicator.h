@@ -13,8 +13,6 @@
 #include "absl/status/statusor.h"
 #include "ir/collective_groups.h"
 #include "runtime/attendance.h"
-#include "runtime/command.h"
-#include "runtime/custom_call.h"
 
 namespace hilo {
 
@@ -79,12 +77,6 @@ class Communicator {
 // no limit.
 std::vector<std::unique_ptr<Communicator>> CreateLocalCommunicators(Mesh mesh,
                                                                     double timeout_seconds);
-
-// Runs a CollectiveCommand on arrays in host memory. A null `communicator` is the one rank of one.
-// Every rank gets the same bits, since the members of a group always contribute in its order.
-absl::Status RunCollectiveOnHost(Communicator* communicator, const Command& command,
-                                 std::span<const ArrayView> operands,
-                                 std::span<const ArrayView> results);
 
 }  // namespace hilo
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/program.h"
 #include "runtime/ranks.h"
 
 namespace hilo {
@@ -56,6 +57,10 @@ Executable Executable::ForInterpreter(const Module& module, const CompileOptions
   return Executable(std::move(program));
 }
 
+const Module& Executable::source() const { return *program_->source; }
+
+const CompileOptions& Executable::options() const { return program_->options; }
+
 Mesh Executable::mesh() const { return MeshOf(source(), options().num_replicas); }
 
 int64_t Executable::temp_bytes() const {
@@ -68,16 +73,22 @@ int64_t Executable::temp_bytes() const {
 
 int64_t Executable::kernel_count() const {
   int64_t count = 0;
-  Walk([&](const Command& command) {
+  hilo::Walk(program_->root, [&](const Command& command) {
     count += command.As<KernelCommand>() ? 1 : 0;
     return absl::OkStatus();
   }).IgnoreError();
   return count;
 }
 
-absl::Status Executable::Walk(absl::FunctionRef<absl::Status(const Command&)> visit,
-                              WalkOrder order) const {
-  return hilo::Walk(program_->root, visit, order);
+absl::Status Executable::Walk(absl::FunctionRef<absl::Status(const CommandInfo&)> visit) const {
+  Int64s depths = {0};  // Of the commands whose parent has been visited, the next one last.
+  return hilo::Walk(program_->root, [&](const Command& command) {
+    const int64_t depth = depths.back();
+    depths.pop_back();
+    depths.insert(depths.end(), command.children.size(), depth + 1);
+    return visit({KindName(command), command.name, depth, command.origins, command.buffer_uses(),
+                  command.resource_uses()});
+  });
 }
 
 }  // namespace hilo

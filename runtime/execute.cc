@@ -35,7 +35,8 @@ class Run {
     const int64_t ranks = options_.communicator ? options_.communicator->mesh().size() : 1;
     if (ranks != loaded_.mesh.size()) {
       return InvalidArgument(program_.source->name(), " runs on ", loaded_.mesh.size(),
-                             " ranks, but this execution has ", ranks, "; see ExecuteOnRanks");
+                             " ranks, but this execution has ", ranks,
+                             "; hilo-run and hilo-exec run several");
     }
     for (const int32_t i : loaded_.variable) {
       const Allocation& allocation = program_.allocations[i];

@@ -1,3 +1,5 @@
+#include "runtime/host_collectives.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -8,7 +10,6 @@
 #include "ir/literal.h"
 #include "ir/status.h"
 #include "runtime/command_origin.h"
-#include "runtime/communicator.h"
 
 namespace hilo {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "runtime/client.h"
+#include "runtime/program.h"
 
 namespace hilo {
 

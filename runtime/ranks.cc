@@ -48,8 +48,9 @@ void Watch(const std::stop_token& stop, Communicator& link, const RankOptions& o
   while (goes_on_for(kWatchInterval)) {
     const Seconds elapsed = std::chrono::steady_clock::now() - start;
     if (options.timeout_seconds > 0 && (elapsed - kTimeToSpeak).count() > options.timeout_seconds) {
+      const std::string_view where = link.mesh().size() > 1 ? ", with no collective waiting" : "";
       link.Abort(absl::DeadlineExceededError(
-          StrCat("timed out after ", options.timeout_seconds, " s, with no collective waiting")));
+          StrCat("timed out after ", options.timeout_seconds, " s", where)));
     }
     if (link.failure().ok()) continue;
     if (goes_on_for(kTimeToEnd) && options.when_stuck) options.when_stuck(link.failure());

@@ -1,4 +1,7 @@
-"""Checks that each room includes only the rooms before it, and that only codegen sees LLVM."""
+"""Checks that each room includes only the rooms before it, and that only codegen sees LLVM.
+
+Also that no two headers define one type, which no compiler reports and the linker gets wrong.
+"""
 
 import re
 import unittest
@@ -14,6 +17,7 @@ SEES = {
 }
 LLVM = {"llvm", "llvm-c", "mlir", "mlir-c", "lld"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+SCOPE_OR_TYPE = re.compile(r"(?m)^(?:namespace (\S+)|(?:struct|class|enum class) (\w+)(?: .*)?) \{")
 
 
 def trespasses(room: str, text: str) -> list[str]:
@@ -35,6 +39,17 @@ class RoomsTest(unittest.TestCase):
             for file in sorted(files):
                 with self.subTest(file=str(file.relative_to(ROOT))):
                     self.assertEqual(trespasses(room, file.read_text()), [])
+
+    def test_no_two_headers_define_one_type(self) -> None:
+        homes: dict[str, Path] = {}
+        for file in sorted(p for room in SEES for p in (ROOT / room).rglob("*.h")):
+            scope = ""
+            for namespace, name in SCOPE_OR_TYPE.findall(file.read_text()):
+                scope = namespace or scope
+                if name:
+                    with self.subTest(type=f"{scope}::{name}"):
+                        self.assertEqual(homes.setdefault(f"{scope}::{name}", file), file)
+        self.assertIn("hilo::Module", homes)
 
     def test_finds_trespasses(self) -> None:
         text = '#include "ir/shape.h"\n#include "runtime/client.h"\n#include <mlir/IR/Value.h>\n'

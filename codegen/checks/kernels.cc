@@ -7,7 +7,6 @@
 
 #include "codegen/checks/measures.h"
 #include "codegen/gpu/gpu_builder.h"
-#include "codegen/kernel/device_scope.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -181,7 +180,7 @@ class Checker {
           for (size_t i = 0; i + 1 < share.size(); ++i) {
             b_.Atomic(measure_.combinations[i], header, record::kSums + i, share[i]);
           }
-          b_.Fence(DeviceScope(b_.target()), /*release=*/true);
+          b_.Fence(b_.target().device_scope, /*release=*/true);
           const Value before =
               b_.Atomic(AtomicOperation::kAdd, header, record::kFinishedTasks, tasks);
           Values unfinished = share;
@@ -198,7 +197,7 @@ class Checker {
     const auto take = [&](int64_t place) {
       return b_.Atomic(AtomicOperation::kExchange, b_.Buffer(kRecord), place, b_.Integer(kWord, 0));
     };
-    b_.Fence(DeviceScope(b_.target()), /*release=*/false);
+    b_.Fence(b_.target().device_scope, /*release=*/false);
     take(record::kFinishedTasks);
     Values sums;
     for (int i = 0; i < record::ValueWords(kind_); ++i) sums.push_back(take(record::kSums + i));

@@ -1,5 +1,7 @@
 #include "codegen/cpu/lines.h"
 
+#include "codegen/cpu/loop_nest.h"
+
 namespace hilo {
 
 Lines::Lines(const Shape& shape, int64_t dimension) : length(shape.dimension(dimension)) {
@@ -39,10 +41,7 @@ FusionCode EmitTasks(KernelModule& module, const Instruction& fusion, int64_t ta
   KernelBuilder b(module, fusion.name(), SignatureOf(fusion, module.target()));
   ElementalEmitter emitter(b, fusion);
   b.For(b.TaskBegin(), b.TaskEnd(), 1, [&](Value number) { task(emitter, number); });
-  return {.launches = {{.kernel = b.kernel(),
-                        .tasks = tasks,
-                        .thread_scratch_bytes = b.thread_scratch_bytes(),
-                        .cost = cost}}};
+  return OneLaunch(b, tasks, static_cast<double>(cost));
 }
 
 }  // namespace hilo

@@ -1,6 +1,7 @@
 #include "codegen/cpu/matmul.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "codegen/cpu/loop_nest.h"
 #include "codegen/cpu/matmul_blocking.h"
@@ -17,6 +18,28 @@ bool IsContiguous(ElementalEmitter& emitter, const ElementAt& element, Index var
     const std::optional<int64_t> stride = Stride(work.index, variable);
     return !work.instruction->is(Opcode::kParameter) || stride == 0 || stride == 1;
   });
+}
+
+// Whether the values of `operand`, as the 32-bit integers that are summed, are those of an s16.
+bool FitsS16(const Instruction* operand) {
+  if (operand->is(Opcode::kConvert) && BitWidth(operand->shape().type()) == 32) {
+    if (!IsInteger(operand->shape().type())) return false;
+    operand = operand->operand(0);
+  }
+  const ElementType type = operand->shape().type();
+  return IsInteger(type) && (BitWidth(type) <= 8 || type == ElementType::kS16);
+}
+
+// Small integers take two steps in one instruction. That needs whole registers and both operands
+// packed, which few rows do not repay.
+bool TakesStepsInPairs(const Instruction& hero, const MatmulProblem& problem,
+                       const Target& target) {
+  constexpr int64_t kLeastRows = 8;
+  const ElementType type = AccumulatorType(hero);
+  return !target.pair_dot_intrinsic.empty() && IsInteger(type) && BitWidth(type) == 32 &&
+         std::ranges::all_of(hero.operands(), FitsS16) && problem.m >= kLeastRows &&
+         problem.n >= target.vector_bytes / problem.element_bytes && !problem.k_loops.empty() &&
+         (problem.k_loops.size() == 1 || problem.k_loops.back() % 2 == 0);
 }
 
 MatmulProblem Describe(ElementalEmitter& emitter, const Instruction& hero,
@@ -46,6 +69,10 @@ MatmulProblem Describe(ElementalEmitter& emitter, const Instruction& hero,
     problem.rows_need_work |=
         work.instruction->shape().type() != type && work.index == reads[0].index;
   }
+  if (TakesStepsInPairs(hero, problem, emitter.builder().target())) {
+    problem.steps_per_element = 2;
+    problem.k_loops.back() = CeilDiv(problem.k_loops.back(), 2);
+  }
   return problem;
 }
 
@@ -69,9 +96,9 @@ class MatmulEmitter {
         rows_(analysis.hero->operand(matmul_.row_operand())),
         columns_(analysis.hero->operand(matmul_.column_operand())),
         type_(AccumulatorType(*analysis.hero)),
-        blocking_(
-            ChooseBlocking(Describe(emitter, *analysis.hero, matmul_), transposed, b_.target())),
-        depth_blocks_(CeilDiv(matmul_.k(), blocking_.depth)),
+        problem_(Describe(emitter, *analysis.hero, matmul_)),
+        blocking_(ChooseBlocking(problem_, transposed, b_.target())),
+        depth_blocks_(CeilDiv(Product(problem_.k_loops), blocking_.depth)),
         panels_(blocking_.task_columns / blocking_.tile_columns()) {}
 
   FusionCode Emit() {
@@ -151,25 +178,53 @@ class MatmulEmitter {
                               {panels_, blocking_.depth, blocking_.tile_columns()});
   }
 
-  // `locate` says for each of `size` positions where its element comes from and where it goes.
-  void Pack(const Instruction* operand, int64_t size,
-            absl::FunctionRef<std::pair<Position, Index>(Index)> locate, Value packed) {
-    const auto demand = [&](Index position) -> Demand {
-      const auto [from, to] = locate(position);
-      return {{{operand, from.index}}, {to}};
+  // Where the steps in a packed element come from, and where it goes.
+  struct Move {
+    std::vector<Position> from;
+    Index to;
+  };
+
+  Move MoveOf(Index step, absl::FunctionRef<Position(Index k)> source, Index to) {
+    Move move = {.to = to};
+    const Index first = context_.Multiply(step, problem_.steps_per_element);
+    for (int i = 0; i < problem_.steps_per_element; ++i)
+      move.from.push_back(source(context_.Add(first, i)));
+    return move;
+  }
+
+  // `locate` gives the move for each of `size` positions.
+  void Pack(const Instruction* operand, int64_t size, absl::FunctionRef<Move(Index)> locate,
+            Value packed) {
+    const auto demand = [&](Index position) {
+      const Move move = locate(position);
+      Demand all = {.stores = {move.to}};
+      for (const Position& from : move.from) all.elements.push_back({operand, from.index});
+      return all;
     };
     LoopNest(emitter_, size, demand).EmitAll([&](Index position) {
       const auto [from, to] = locate(position);
-      emitter_.indices().Store(Read(operand, from), packed, to);
+      Element element = Read(operand, from[0]);
+      if (from.size() == 2)
+        element.real = (element.real & 0xffff) | (Read(operand, from[1]).real << 16);
+      emitter_.indices().Store(element, packed, to);
     });
+  }
+
+  Value Accumulate(const Element& row, const Element& column, Value sum) {
+    if (problem_.steps_per_element == 1) return MultiplyAdd(row, column, {type_, sum}).real;
+    const auto pairs = [&](const Element& x) {
+      return Reinterpret(Splat(x.real, sum.lanes()), Type::Signed(16).WithLanes(2 * sum.lanes()));
+    };
+    return sum +
+           b_.Intrinsic(b_.target().pair_dot_intrinsic, sum.type(), {pairs(row), pairs(column)});
   }
 
   void PackColumns(Index first_step) {
     const Int64s sizes = {blocking_.depth, panels_, blocking_.tile_columns()};
     const auto locate = [&](Index position) {
       const Indices at = context_.Delinearize(position, sizes);
-      return std::pair(ColumnAt(context_.Add(first_step, at[0]), at[1], at[2]),
-                       PackedIndex(at[0], at[1], at[2]));
+      const auto source = [&](Index k) { return ColumnAt(k, at[1], at[2]); };
+      return MoveOf(context_.Add(first_step, at[0]), source, PackedIndex(at[0], at[1], at[2]));
     };
     Pack(columns_, Product(sizes), locate, packed_columns_);
   }
@@ -187,9 +242,10 @@ class MatmulEmitter {
         blocking_.block_rows);
     const auto locate = [&](Index position) {
       const Indices at = context_.Delinearize(position, sizes);
-      return std::pair(RowAt(context_.Guard(context_.Add(first_row, at[0]), matmul_.m()),
-                             context_.Add(first_step, at[1])),
-                       context_.MultiplyAdd(at[0], PackedRowStride(), at[1]));
+      const Index m = context_.Guard(context_.Add(first_row, at[0]), matmul_.m());
+      const auto source = [&](Index k) { return RowAt(m, k); };
+      return MoveOf(context_.Add(first_step, at[1]), source,
+                    context_.MultiplyAdd(at[0], PackedRowStride(), at[1]));
     };
     Pack(rows_, Product(sizes), locate, packed_rows_);
   }
@@ -252,7 +308,7 @@ class MatmulEmitter {
       for (int i = 0; i < blocking_.tile_rows; ++i) {
         const Element factor = row_element(i, step);
         for (const Element& column : columns) {
-          next.push_back(MultiplyAdd(factor, column, {type_, carried[next.size()]}).real);
+          next.push_back(Accumulate(factor, column, carried[next.size()]));
         }
       }
       return next;
@@ -310,6 +366,7 @@ class MatmulEmitter {
   const Instruction* rows_;
   const Instruction* columns_;
   const ElementType type_;
+  const MatmulProblem problem_;
   const MatmulBlocking blocking_;
   const int64_t depth_blocks_;
   const int64_t panels_;  // In one task.

@@ -70,9 +70,10 @@ double Cycles(const MatmulProblem& problem, const Target& target) {
   const auto k = static_cast<double>(Product(problem.k_loops));
   const auto m = static_cast<double>(problem.m);
   const auto n = static_cast<double>(problem.n);
+  const double transposed =
+      (problem.columns_are_contiguous ? 0 : n) + (problem.rows_are_contiguous ? 0 : m);
   return k * (m * static_cast<double>(CeilDiv(problem.n, lanes)) / 2 +
-              (problem.columns_are_contiguous ? 0 : kCyclesToTranspose * n) +
-              (problem.rows_are_contiguous ? 0 : kCyclesToTranspose * m));
+              kCyclesToTranspose * transposed * problem.steps_per_element);
 }
 
 }  // namespace
@@ -103,6 +104,7 @@ MatmulBlocking ChooseBlocking(const MatmulProblem& problem, bool is_transposed,
   blocking.packs_rows = (problem.rows_need_work && problem.m > 1) ||
                         (!problem.rows_are_contiguous && problem.m > blocking.tile_rows &&
                          Product({problem.m, k, problem.element_bytes}) > target.l1_bytes);
+  if (problem.steps_per_element > 1) blocking.packs_columns = blocking.packs_rows = true;
   const bool streams = !blocking.packs_columns && matrix_bytes > target.l1_bytes;
   int64_t most_depth = panel_budget / panel_row_bytes;
   if (blocking.packs_rows)

@@ -20,6 +20,8 @@ struct MatmulProblem {
   bool columns_are_contiguous = false;  // Along n.
   bool rows_are_contiguous = false;     // Along k.
   bool rows_need_work = false;          // Such as a conversion, before they can be multiplied.
+  // 2 if a packed element holds the s16 of two steps. `k_loops` and the depth then count pairs.
+  int steps_per_element = 1;
 };
 
 //          task_columns

@@ -79,11 +79,7 @@ class Block {
   std::vector<int> place_;  // Of each word, among the lanes of the two.
 };
 
-Value Reversed(Value vector) {
-  std::vector<int> lanes(vector.lanes());
-  std::iota(lanes.rbegin(), lanes.rend(), 0);
-  return Shuffle(vector, vector, lanes);
-}
+Value Reversed(Value x) { return ExtractLanes(x, x.lanes() - 1, x.lanes(), -1); }
 
 // for (x = first; goes_on(x); x = step(x)), where `step` is also the body.
 void Repeat(Value first, absl::FunctionRef<Value(Value)> goes_on,

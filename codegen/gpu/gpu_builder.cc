@@ -16,7 +16,6 @@ struct Intrinsics {
   std::string_view block_id;
   Value (*shuffle_from)(Value word, Value lane);
   Value (*shuffle_xor)(Value word, int mask);
-  Value (*ballot)(Value condition);
   void (*barrier)(KernelBuilder& b);
 };
 
@@ -39,12 +38,6 @@ constexpr Intrinsics kNvidia = {
           return NvidiaShuffle("llvm.nvvm.shfl.sync.bfly.i32", word,
                                word.builder().Integer(kWord, mask));
         },
-    .ballot =
-        [](Value condition) {
-          KernelBuilder& b = condition.builder();
-          return b.EffectfulIntrinsic("llvm.nvvm.vote.ballot.sync", &kWord,
-                                      {AllLanes(b), condition});
-        },
     .barrier =
         [](KernelBuilder& b) {
           b.EffectfulIntrinsic("llvm.nvvm.barrier.cta.sync.aligned.all", nullptr,
@@ -63,12 +56,6 @@ constexpr Intrinsics kAmd = {
     .shuffle_xor =
         [](Value word, int mask) {
           return AmdShuffle(word, Convert(LaneId(word.builder()), kWord) ^ mask);
-        },
-    .ballot =
-        [](Value condition) {
-          KernelBuilder& b = condition.builder();
-          const Type bits = Type::Unsigned(b.target().warp_size);
-          return b.EffectfulIntrinsic("llvm.amdgcn.ballot", &bits, {condition});
         },
     .barrier =
         [](KernelBuilder& b) {
@@ -101,10 +88,6 @@ Value MoveWords(Value x, absl::FunctionRef<Value(Value)> move) {
   Value moved = Convert(move(Convert(bits, kWord)), raw);
   if (type.bits == 64) moved = moved | (Convert(move(Convert(bits >> 32, kWord)), raw) << 32);
   return Bitcast(moved, type);
-}
-
-Type StoredType(Type type) {
-  return type.kind == Type::kBool ? Type::Unsigned(8).WithLanes(type.lanes) : type;
 }
 
 // Each warp has a result for each team in its first `spacing` lanes.
@@ -164,10 +147,6 @@ Value ShuffleXor(Value x, int mask) {
                    [&](Value word) { return IntrinsicsOf(x.builder()).shuffle_xor(word, mask); });
 }
 
-Value Ballot(Value condition) {
-  return Convert(IntrinsicsOf(condition.builder()).ballot(condition), Type::Unsigned(64));
-}
-
 void Barrier(KernelBuilder& b) { IntrinsicsOf(b).barrier(b); }
 
 Values ReduceAcrossThreads(ValueSpan values, int width, int threads_per_block, Combiner combine,
@@ -189,6 +168,10 @@ Values ReduceAcrossThreads(ValueSpan values, int width, int threads_per_block, C
   // Members may disagree, as even a maximum does not commute in the payload of a NaN.
   for (Value& value : total) value = ShuffleFrom(value, LaneId(b) & ~(reach - spacing));
   return total;
+}
+
+Type StoredType(Type type) {
+  return type.kind == Type::kBool ? Type::Unsigned(8).WithLanes(type.lanes) : type;
 }
 
 SharedArray::SharedArray(KernelBuilder& b, Type type, int64_t size)

@@ -1,7 +1,7 @@
 // What a GPU kernel can do beyond KernelBuilder, the same way for both vendors.
 //
-// Grids and blocks have one dimension. A block that shuffles or votes is made of whole warps, and
-// all lanes of a warp must reach the call together, as all threads of a block must reach a barrier.
+// Grids and blocks have one dimension. A block that shuffles is made of whole warps, and all lanes
+// of a warp must reach the call together, as all threads of a block must reach a barrier.
 #ifndef HILO_CODEGEN_GPU_GPU_BUILDER_H_
 #define HILO_CODEGEN_GPU_GPU_BUILDER_H_
 
@@ -20,9 +20,6 @@ Value WarpId(KernelBuilder& b);  // Within its block.
 Value ShuffleFrom(Value x, Value lane);
 Value ShuffleXor(Value x, int mask);  // From lane LaneId() ^ mask.
 
-// A u64 whose bit i tells whether `condition` holds in lane i.
-Value Ballot(Value condition);
-
 // Waits for the block's threads, whose earlier writes are then visible to all of them.
 void Barrier(KernelBuilder& b);
 
@@ -34,7 +31,10 @@ using Combiner = absl::FunctionRef<Values(ValueSpan, ValueSpan)>;
 Values ReduceAcrossThreads(ValueSpan values, int width, int threads_per_block, Combiner combine,
                            int spacing = 1);
 
-// An array in the block's shared memory, of registers of any type. Bools take a byte.
+// How a register lies in shared or scratch memory: a bool takes a byte.
+Type StoredType(Type type);
+
+// An array in the block's shared memory, of registers of any type.
 class SharedArray {
  public:
   SharedArray(KernelBuilder& b, Type type, int64_t size);

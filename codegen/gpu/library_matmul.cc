@@ -7,6 +7,7 @@
 #include "ir/builder.h"
 #include "ir/contraction.h"
 #include "ir/fusion.h"
+#include "passes/fusion/fuse.h"
 #include "passes/fusion/groups.h"
 #include "runtime/gpu/blas.h"
 
@@ -15,9 +16,7 @@ namespace {
 
 using enum Opcode;
 
-// In multiply-adds. Below the first, a launch takes longer than the arithmetic, whoever does it.
-// The second keeps an H100's plain cores busy for about as long as one more launch takes.
-constexpr int64_t kLeastLibraryWork = int64_t{1} << 21;
+// These multiply-adds keep an H100's plain cores busy for about as long as one more launch takes.
 constexpr int64_t kWorkThatPaysForCopy = int64_t{1} << 26;
 // Such cores do about this many multiply-adds while memory copies one element.
 constexpr int64_t kReuseThatPaysForCopy = 64;

@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace hilo {
-namespace {
-
-Type InMemory(Type type) { return type.kind == Type::kBool ? Type::Unsigned(8) : type; }
-
-}  // namespace
 
 void AddFields(RecordType& record, ElementType type) {
   record.insert(record.end(), IsComplex(type) ? 2 : 1, RegisterType(type));
@@ -44,7 +39,7 @@ Values ScratchRecords::Load(FusionKernel& kernel, Value index) const {
   Values record;
   for (size_t i = 0; i < type_.size(); ++i) {
     const Value stored =
-        kernel.builder().Load(InMemory(type_[i]), kernel.Scratch(offsets_[i]), index);
+        kernel.builder().Load(StoredType(type_[i]), kernel.Scratch(offsets_[i]), index);
     record.push_back(Convert(stored, type_[i]));
   }
   return record;
@@ -52,7 +47,7 @@ Values ScratchRecords::Load(FusionKernel& kernel, Value index) const {
 
 void ScratchRecords::Store(FusionKernel& kernel, ValueSpan record, Value index) const {
   for (size_t i = 0; i < type_.size(); ++i) {
-    kernel.builder().Store(Convert(record[i], InMemory(type_[i])), kernel.Scratch(offsets_[i]),
+    kernel.builder().Store(Convert(record[i], StoredType(type_[i])), kernel.Scratch(offsets_[i]),
                            index);
   }
 }

@@ -13,7 +13,6 @@ using Complex = ComplexValue;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Value Like(Value x, double number) { return Operand(number).As(x); }
 Complex Real(Complex like, double number) { return {Like(like.real, number), Like(like.real, 0)}; }
 bool IsSingle(Complex z) { return z.real.type().bits == 32; }
 

@@ -13,14 +13,6 @@ Type CodeType(ElementType type) { return Type::Unsigned(8 * ByteWidth(type)); }
 bool IsSubByteInteger(ElementType type) { return IsInteger(type) && BitWidth(type) < 8; }
 Value LowBits(Value x, int count) { return x & ((1 << count) - 1); }
 
-// Lane i of the result is lane `first + i * step` of `x`.
-Value StridedLanes(Value x, int first, int step, int count) {
-  if (count == 1) return ExtractLane(x, first);
-  std::vector<int> lanes(count);
-  for (int i = 0; i < count; ++i) lanes[i] = first + i * step;
-  return Shuffle(x, x, lanes);
-}
-
 Value Interleave(Value even, Value odd) {
   const int count = even.lanes();
   if (count == 1) return InsertLane(Splat(even, 2), 1, odd);
@@ -67,7 +59,7 @@ Element LoadComplex(ElementType type, int lanes, Value pointer, Value index,
   }
   const Value pairs =
       b.Load(component.WithLanes(2 * lanes), pointer, first, one_pair.value_or(ForPairs(options)));
-  return {type, StridedLanes(pairs, 0, 2, lanes), StridedLanes(pairs, 1, 2, lanes)};
+  return {type, ExtractLanes(pairs, 0, lanes, 2), ExtractLanes(pairs, 1, lanes, 2)};
 }
 
 void StoreComplex(const Element& element, Value pointer, Value index,

@@ -1,6 +1,7 @@
 #include "codegen/kernel/elemental.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/kernel/elementwise.h"
 #include "codegen/kernel/reduction.h"
@@ -9,15 +10,43 @@
 
 namespace hilo {
 
+namespace {
+
+// The elements of an instruction's array, or of its operand once that is padded and dilated. No
+// array has those, but index maps count through them. Nothing that is cut off is deducted.
+double IndexReach(const Instruction& instruction) {
+  const auto own = static_cast<double>(FirstArray(instruction).element_count());
+  Padding padding = instruction.Get(attr::kPadding);
+  Int64s dimensions = Sequence(std::ssize(padding));
+  for (const WindowDimension& w : instruction.Get(attr::kWindow)) {
+    dimensions.push_back(std::ssize(padding));
+    padding.push_back({w.padding_low, w.padding_high, w.base_dilation - 1});
+  }
+  if (padding.empty()) return own;
+  if (instruction.is(Opcode::kConvolution)) {
+    dimensions = instruction.Get(attr::kDimLabels).input_spatial;
+  }
+  const Shape& operand = instruction.operand(0)->shape();
+  auto padded = static_cast<double>(operand.element_count());
+  for (size_t i = 0; i < padding.size(); ++i) {
+    const double edges = std::abs(static_cast<double>(padding[i].low)) +
+                         std::abs(static_cast<double>(padding[i].high));
+    padded *= 1 + static_cast<double>(padding[i].interior) +
+              edges / static_cast<double>(operand.dimension(dimensions[i]));
+  }
+  return std::max(own, padded);
+}
+
+}  // namespace
+
 KernelSignature SignatureOf(const Instruction& fusion, const Target& target, bool with_scratch) {
   // Leaves room for the lanes and threads that run past the end of an array.
-  constexpr int64_t kLargestNarrowArray = int64_t{1} << 30;
-  bool narrow = target.is_gpu();
-  if (narrow) {
-    for (const Instruction* instruction : fusion.called_computation()->PostOrder()) {
-      narrow &= FirstArray(*instruction).element_count() <= kLargestNarrowArray;
-    }
-  }
+  constexpr double kLargestNarrowReach = 1 << 30;
+  const auto is_narrow = [](const Instruction* instruction) {
+    return IndexReach(*instruction) <= kLargestNarrowReach;
+  };
+  const bool narrow =
+      target.is_gpu() && std::ranges::all_of(fusion.called_computation()->PostOrder(), is_narrow);
   return {.buffers =
               static_cast<int>(fusion.operand_count() + fusion.shape().leaf_count() + with_scratch),
           .index_type = Type::Signed(narrow ? 32 : 64)};

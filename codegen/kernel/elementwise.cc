@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include "codegen/kernel/complex_math.h"
 #include "codegen/kernel/integer_math.h"
@@ -128,6 +129,24 @@ Value CompareAsAsked(const Instruction& compare, const Element& x, const Element
 
 // Arithmetic, by the kind of type.
 
+// x * y + z, rounded once. A narrow type's product is exact in a wider one. There an inexact sum
+// goes to its odd neighbour, so that the last rounding meets no false tie.
+Element FusedMultiplyAdd(Operands operands) {
+  const ElementType type = operands[0].type;
+  if (!IsNarrowFloat(type))
+    return {type, Fma(operands[0].real, operands[1].real, operands[2].real)};
+  const ElementType wide = FormatOf(type).exponent_bits < 8 ? ElementType::kF32 : ElementType::kF64;
+  const auto widened = [&](int i) { return EmitConvert(operands[i], wide).real; };
+  const Value product = widened(0) * widened(1);
+  const Value addend = widened(2);
+  const Value sum = product + addend;
+  const Value added = sum - product;
+  const Value lost = (product - (sum - added)) + (addend - added);  // NaN if the sum is not finite.
+  const Value code = Bitcast(sum, Type::Unsigned(BitWidth(wide)));
+  const Value odd = Select((lost < 0.0) ^ (sum < 0.0), code - 1, code) | 1;
+  return EmitConvert({wide, Select(Abs(lost) > 0.0, Bitcast(odd, sum.type()), sum)}, type);
+}
+
 Value FloatFunction(Opcode opcode, Value x) {
   switch (opcode) {
     case kAbs: return Abs(x);
@@ -140,9 +159,11 @@ Value FloatFunction(Opcode opcode, Value x) {
     case kSqrt: return Sqrt(x);
     case kRsqrt: return 1.0 / Sqrt(x);
     case kExp: return Exp(x);
+    case kExp2: return Exp2(x);
     case kExpm1: return Expm1(x);
     case kLog: return Log(x);
     case kLog1p: return Log1p(x);
+    case kLog2: return Log2(x);
     case kLogistic: return Logistic(x);
     case kTanh: return Tanh(x);
     case kErf: return Erf(x);
@@ -244,6 +265,15 @@ Element EmitPred(Opcode opcode, Operands operands) {
 Element EmitComplexes(Opcode opcode, Operands operands) {
   const Element& z = operands[0];
   if (opcode == kAbs) return {ComponentType(z.type), Hypot(z.real, z.imag)};
+  if (opcode == kExp2) {  // The exponential magnifies the exponent's error, so that is a c128.
+    const Element w = EmitConvert(z, ElementType::kC128);
+    const Element exponent = {w.type, w.real * std::numbers::ln2, w.imag * std::numbers::ln2};
+    return EmitConvert(EmitComplexes(kExp, {exponent}), z.type);
+  }
+  if (opcode == kLog2) {
+    const Element log = EmitComplexes(kLog, operands);
+    return {z.type, log.real * std::numbers::log2e, log.imag * std::numbers::log2e};
+  }
   if (opcode == kMaximum || opcode == kMinimum) {
     const Direction direction = opcode == kMaximum ? Direction::kGe : Direction::kLe;
     const auto has_nan = [](const Element& w) { return IsNan(w.real) | IsNan(w.imag); };
@@ -274,7 +304,8 @@ Element EmitElementwise(const Instruction& instruction, Operands operands) {
     case kReducePrecision:
       return ReducePrecision(x, instruction.Get(attr::kExponentBits),
                              instruction.Get(attr::kMantissaBits));
-    default: return EmitElementwise(instruction.opcode(), operands);
+    // The abs, real or imag of a complex number may be declared in another precision.
+    default: return EmitConvert(EmitElementwise(instruction.opcode(), operands), type);
   }
 }
 
@@ -289,6 +320,7 @@ Element EmitElementwise(Opcode opcode, Operands operands) {
     case kImag:
       return IsComplex(x.type) ? Element{ComponentType(x.type), x.imag}
                                : RoundTo(x.type, Zero(x.real));
+    case kFma: return FusedMultiplyAdd(operands);
     case kIsFinite: return Pred(IsFinite(x.real));
     default: break;
   }

@@ -15,17 +15,6 @@ constexpr int64_t kWidestShuffledStride = 4;
 
 Value Unsigned(Value x) { return Convert(x, Type::Unsigned(x.type().bits)); }
 
-// Every `stride`th lane of `element`, from lane `first`.
-Element PickLanes(const Element& element, int first, int stride, int count) {
-  std::vector<int> lanes(count);
-  for (int i = 0; i < count; ++i) lanes[i] = first + i * stride;
-  Element picked = element;
-  for (Value* part : {&picked.real, &picked.imag, &picked.code}) {
-    if (*part) *part = Shuffle(*part, *part, lanes);
-  }
-  return picked;
-}
-
 // Loads the vectors that a strided access spans, each masked to the wanted elements, and picks
 // those.
 Value LoadMaskedSpan(Type type, Value pointer, const IndexValue& index, bool invariant) {
@@ -180,11 +169,11 @@ Element IndexEmitter::Load(ElementType type, Value pointer, Index at, bool invar
       index.lanes * ByteWidth(type) <= 2 * b_.target().vector_bytes) {
     const int span = std::abs(stride) * (index.lanes - 1) + 1;
     const int first = stride < 0 ? span - 1 : 0;
-    return PickLanes(LoadElement(type, span, pointer, index.base - first, options), first, stride,
-                     index.lanes);
+    return MapRegisters(LoadElement(type, span, pointer, index.base - first, options),
+                        [&](Value x) { return ExtractLanes(x, first, index.lanes, stride); });
   }
   if (is_regular && !b_.target().is_gpu() && !IsComplex(type)) {
-    if (index.stride > 0 && index.stride <= kWidestShuffledStride && b_.target().vector_bytes >= 64)
+    if (index.stride > 0 && index.stride <= kWidestShuffledStride && b_.target().has_lane_masks)
       return FromMemory(type, LoadMaskedSpan(MemoryType(type), pointer, index, invariant));
     if (!index.mask && !b_.target().has_fast_gathers) {
       const Value first = b_.Offset(pointer, MemoryType(type), index.base);

@@ -99,7 +99,7 @@ Value EmitInteger(Opcode opcode, int bits, Value x) {
   switch (opcode) {
     case Opcode::kNegate: return -x;
     case Opcode::kNot: return ~x;
-    case Opcode::kAbs: return HasSign(x) ? Max(x, -x) : x;
+    case Opcode::kAbs: return Abs(x);
     case Opcode::kSign: return Min(HasSign(x) ? Max(x, -1) : x, 1);
     case Opcode::kClz:
       return Bitcast(CountLeadingZeros(ZeroExtended(x, bits)) - SpareBits(x, bits), x.type());

@@ -403,7 +403,7 @@ Values EmitLaneLoop(ElementalEmitter& emitter, Operand begin, Operand end, int64
   const int64_t whole = extent / lanes * lanes;
   // Where masks cost little, one masked loop is half the code of a loop and a tail. They do not
   // in a loop that accumulates, where each trip waits for them.
-  const bool has_cheap_masks = b.target().vector_bytes >= 64 && initial.empty();
+  const bool has_cheap_masks = b.target().has_lane_masks && initial.empty();
   if (whole == extent || has_cheap_masks) return loop(begin, end, whole != extent, initial);
   const Value first = begin.As(b.Index(0));
   const Value last = end.As(b.Index(0));

@@ -43,8 +43,6 @@ struct SmallFormat : FloatFormat {
   uint64_t nan_code;
 };
 
-Value Constant(Value like, double value) { return like.builder().Float(kF32, value); }
-
 Value DecodeSmall(const SmallFormat& f, Value byte) {
   const Value code = Convert(byte, kU32);
   const Value magnitude = code & (f.sign_bit - 1);
@@ -104,17 +102,16 @@ Value RoundPowerOfTwo(Value x) {
   const Value rounded =
       Bitcast(Select(bits <= kHalf, kHalf, (bits + kHalf) & kF32ExponentMask), kF32);
   const Value in_range = (bits - 1 < kF32ExponentMask - kHalf - 1);
-  return Select(in_range, rounded, Constant(x, kNan));
+  return Select(in_range, rounded, kNan);
 }
 
 // Right for a NaN only if its low 16 bits are zero.
 Value RoundBF16Bits(Value x) {
   const Value bits = Bitcast(x, kU32);
   // With mask registers, a test and a masked add take the place of three operations.
-  const bool has_masks = x.type().is_vector() && x.builder().target().vector_bytes >= 64;
-  const Value half = has_masks
-                         ? Select(NotEqual(bits & 0x10000, 0), 0x8000, Operand(0x7fff).As(bits))
-                         : ((bits >> 16) & 1) + 0x7fff;
+  const bool has_masks = x.type().is_vector() && x.builder().target().has_lane_masks;
+  const Value half = has_masks ? Select(NotEqual(bits & 0x10000, 0), 0x8000, Like(bits, 0x7fff))
+                               : ((bits >> 16) & 1) + 0x7fff;
   return Bitcast((bits + half) & 0xffff0000, kF32);
 }
 

@@ -126,7 +126,6 @@ const Precision& PrecisionOf(Value x) { return IsSingle(x) ? kSingle : kDouble; 
 Value Bits(Value x) { return Bitcast(x, Type::Signed(x.type().bits)); }
 Value FromBits(Value bits) { return Bitcast(bits, Type::Float(bits.type().bits)); }
 int64_t SignMask(Value x) { return static_cast<int64_t>(~uint64_t{0} << (x.type().bits - 1)); }
-Value Like(Value x, double number) { return Operand(number).As(x); }
 
 // A NaN passes.
 Value Clamp(double low, Value x, double high) { return Min(high, Max(low, x)); }
@@ -143,11 +142,11 @@ struct ExpReduction {
   Value n;
   Value r;  // Without the low part of ln(2).
 
-  explicit ExpReduction(Value x) {
+  static ExpReduction Of(Value x) {
     const Precision& p = PrecisionOf(x);
-    shifted = Fma(x, std::numbers::log2e, p.shifter());
-    n = shifted - p.shifter();
-    r = Fma(n, -p.ln2_high, x);
+    const Value shifted = Fma(x, std::numbers::log2e, p.shifter());
+    const Value n = shifted - p.shifter();
+    return {shifted, n, Fma(n, -p.ln2_high, x)};
   }
 
   Value PreciseRemainder() const { return Fma(n, -PrecisionOf(n).ln2_low, r); }
@@ -162,7 +161,7 @@ struct ExpReduction {
   Value Scale(Value y) const {
     KernelBuilder& b = y.builder();
     const Precision& p = PrecisionOf(n);
-    if (b.target().features.find("+avx512f") != std::string::npos) {  // One instruction there.
+    if (b.target().has_ldexp) {
       const Value exponent = Convert(Bits(shifted) - Bits(Like(n, p.shifter())), Type::Signed(32));
       return b.Intrinsic("llvm.ldexp", y.type(), {y, exponent});
     }
@@ -180,13 +179,13 @@ Value Expm1OfRemainder(Value r) { return Fma(r * r, Polynomial(r, PrecisionOf(r)
 
 // `x` is between exp_underflow and exp_overflow, or NaN.
 Value ExpInRange(Value x) {
-  const ExpReduction reduced(x);
+  const ExpReduction reduced = ExpReduction::Of(x);
   return reduced.Scale(ExpOfRemainder(reduced.PreciseRemainder()));
 }
 
 // For |x| <= -exp_vanishes. The error grows with x, which suits functions that level off.
 Value Expm1OfModerate(Value x) {
-  const ExpReduction reduced(x);
+  const ExpReduction reduced = ExpReduction::Of(x);
   const Value scale = reduced.PowerOfTwo(0);
   return Fma(scale, Expm1OfRemainder(reduced.r), scale - 1.0);
 }
@@ -213,16 +212,25 @@ Value Log1pByAtanh(Value f, std::span<const double> coefficients) {
   return Fma(s, Fma(z, Polynomial(z, coefficients), -f), f);
 }
 
-// k ln(2) + log(1 + f)
-Value LogOfReduced(Value k, Value f) {
-  const Value log1p =
-      IsSingle(f) ? Fma(f * f, Polynomial(f, kLog1pF32), f) : Log1pByAtanh(f, kAtanhF64);
-  return Fma(k, PrecisionOf(f).ln2_high, log1p);
+Value Log1pOfReduced(Value f) {
+  return IsSingle(f) ? Fma(f * f, Polynomial(f, kLog1pF32), f) : Log1pByAtanh(f, kAtanhF64);
 }
+
+// The logarithms of 2^k (1 + f).
+Value LogOfReduced(Value k, Value f) { return Fma(k, PrecisionOf(f).ln2_high, Log1pOfReduced(f)); }
+Value Log2OfReduced(Value k, Value f) { return Fma(Log1pOfReduced(f), std::numbers::log2e, k); }
 
 // The logarithm of what is not positive and finite.
 Value LogOfSpecial(Value x) { return Select(x < 0.0, kNan, Select(Equal(x, 0.0), -kInfinity, x)); }
 Value IsPositiveAndFinite(Value x) { return (x > 0.0) & (x < kInfinity); }
+
+Value Logarithm(Value x, Value (*of_reduced)(Value k, Value f)) {
+  const Precision& p = PrecisionOf(x);
+  const Value is_denormal = x < std::ldexp(1.0, 1 - p.bias);
+  const LogReduction parts(Select(is_denormal, x * std::ldexp(1.0, p.mantissa_bits), x));
+  const Value k = Select(is_denormal, parts.k - p.mantissa_bits, parts.k);
+  return Select(IsPositiveAndFinite(x), of_reduced(k, parts.f), LogOfSpecial(x));
+}
 
 // |x| = n pi/2 + r, with the sine and cosine of r.
 struct QuarterTurns {
@@ -274,7 +282,7 @@ Value PowOfMagnitude(Value x, Value y) {
   const Value low = Convert(exponent - Convert(high, kF64), y.type());
   const Value rough = Select(IsPositiveAndFinite(a), high, LogOfSpecial(a) * y);
   const Value clamped = Clamp(kSingle.exp_underflow, rough, kSingle.exp_overflow);
-  const ExpReduction reduced(clamped);
+  const ExpReduction reduced = ExpReduction::Of(clamped);
   const Value r = reduced.PreciseRemainder() + Select(Equal(clamped, high), low, 0.0);
   return reduced.Scale(ExpOfRemainder(r));
 }
@@ -312,22 +320,26 @@ Value Exp(Value x) {
   return ExpInRange(Clamp(p.exp_underflow, x, p.exp_overflow));
 }
 
+Value Exp2(Value x) {
+  const Precision& p = PrecisionOf(x);
+  x = Clamp(p.exp_underflow * std::numbers::log2e, x, p.exp_overflow * std::numbers::log2e);
+  const Value shifted = x + p.shifter();
+  const Value n = shifted - p.shifter();
+  const ExpReduction reduced = {shifted, n, (x - n) * std::numbers::ln2};
+  return reduced.Scale(ExpOfRemainder(reduced.r));
+}
+
 Value Expm1(Value x) {
   const Precision& p = PrecisionOf(x);
-  const ExpReduction reduced(Clamp(p.exp_vanishes, x, p.exp_overflow));
+  const ExpReduction reduced = ExpReduction::Of(Clamp(p.exp_vanishes, x, p.exp_overflow));
   const Value half_scale = reduced.PowerOfTwo(-1);  // 2^n itself may overflow.
   const Value half =
       Fma(half_scale, Expm1OfRemainder(reduced.PreciseRemainder()), half_scale - 0.5);
   return Select(Abs(x) < std::ldexp(1.0, -p.mantissa_bits - 2), x, half + half);
 }
 
-Value Log(Value x) {
-  const Precision& p = PrecisionOf(x);
-  const Value is_denormal = x < std::ldexp(1.0, 1 - p.bias);
-  const LogReduction parts(Select(is_denormal, x * std::ldexp(1.0, p.mantissa_bits), x));
-  const Value k = Select(is_denormal, parts.k - p.mantissa_bits, parts.k);
-  return Select(IsPositiveAndFinite(x), LogOfReduced(k, parts.f), LogOfSpecial(x));
-}
+Value Log(Value x) { return Logarithm(x, LogOfReduced); }
+Value Log2(Value x) { return Logarithm(x, Log2OfReduced); }
 
 Value Log1p(Value x) {
   const Value sum = x + 1.0;

@@ -12,9 +12,11 @@
 namespace hilo {
 
 Value Exp(Value x);
+Value Exp2(Value x);  // Exact at powers of two, as is Log2.
 Value Expm1(Value x);
 Value Log(Value x);
 Value Log1p(Value x);
+Value Log2(Value x);
 Value Tanh(Value x);
 Value Logistic(Value x);
 Value Erf(Value x);

@@ -17,9 +17,7 @@ Element Widen(Element element, int lanes) {
 
 Elements LanesOf(Elements elements, int first, int count) {
   for (Element& element : elements) {
-    element.code = {};
-    element.real = ExtractLanes(element.real, first, count);
-    if (element.imag) element.imag = ExtractLanes(element.imag, first, count);
+    element = MapRegisters(element, [&](Value x) { return ExtractLanes(x, first, count); });
   }
   return elements;
 }

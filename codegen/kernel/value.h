@@ -74,6 +74,9 @@ class Operand {
   bool is_real_ = false;
 };
 
+// `number` as a scalar of the type of `x`.
+inline Value Like(Value x, Operand number) { return number.As(x); }
+
 // The value of a constant, scalar or splat. An integer beyond 2^53 is rounded.
 std::optional<double> KnownNumber(Value x);
 
@@ -132,7 +135,8 @@ Value ExtractLane(Value vector, Operand lane);
 Value InsertLane(Value vector, int lane, Value scalar);
 // Lane i of the result is lane `lanes[i]` of `a` and `b` laid end to end.
 Value Shuffle(Value a, Value b, std::span<const int> lanes);
-Value ExtractLanes(Value vector, int first, int count);
+// `count` lanes from `first` on, `step` apart.
+Value ExtractLanes(Value vector, int first, int count, int step = 1);
 Value AnyLane(Value mask);
 
 }  // namespace hilo

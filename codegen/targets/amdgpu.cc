@@ -29,6 +29,7 @@ void Describe(Target& target) {
   target.math_suffix_f32 = "_f32";
   target.math_suffix_f64 = "_f64";
   target.private_address_space = 5;
+  target.device_scope = "agent";
   target.shared_memory_bytes = 64 << 10;
   target.max_threads = std::numeric_limits<uint32_t>::max();
 }
@@ -83,7 +84,7 @@ constexpr GpuBackend kBackend = {
     .architectures = kArchitectures,
     .default_architecture = "gfx942",
     .describe = Describe,
-    .find_math_library = FindRocmMathLibrary,
+    .find_toolkit = FindRocmToolkit,
     .configure = Configure,
     .mark_kernel = MarkKernel,
     // Finds which hidden arguments a kernel can do without.

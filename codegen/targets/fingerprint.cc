@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <span>
 
-#include "codegen/targets/toolkits.h"
+#include "codegen/targets/gpu_backend.h"
 #include "ir/str_cat.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
@@ -45,11 +45,10 @@ std::string DescribeFile(const std::string& path) {
                                          : "";
 }
 
-std::string DescribeToolkit(Platform hardware) {
-  if (hardware == Platform::kRocm) return DescribeFile(FindRocmMathLibrary().value_or(""));
-  if (hardware != Platform::kCuda) return "";
-  const CudaToolkit toolkit = FindCudaToolkit().value_or(CudaToolkit());
-  return DescribeFile(toolkit.ptxas) + DescribeFile(toolkit.libdevice);
+std::string DescribeToolkit(const Target& target) {
+  if (!target.is_gpu()) return "";
+  const Toolkit toolkit = BackendOf(target.platform).find_toolkit().value_or(Toolkit());
+  return DescribeFile(toolkit.assembler) + DescribeFile(toolkit.math_library);
 }
 
 }  // namespace
@@ -60,7 +59,7 @@ std::string Fingerprint(const Target& target, std::string_view input) {
   llvm::BLAKE3 hasher;
   hasher.update(StrCat(*build, "\n", target.platform, "\n", target.triple, "\n", target.arch, "\n",
                        target.features, "\n", target.l1_bytes, "\n", target.l2_bytes, "\n",
-                       DescribeToolkit(HardwareOf(target.platform)), "\n"));
+                       DescribeToolkit(target), "\n"));
   hasher.update(llvm::StringRef(input));
   return llvm::toHex(hasher.final<20>(), /*LowerCase=*/true);
 }

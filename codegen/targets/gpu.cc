@@ -27,11 +27,6 @@ constexpr std::string_view kPasses =
     "function(scalarize-masked-mem-intrin,scalarizer,sroa,early-cse,"
     "instcombine<no-verify-fixpoint>,loop(loop-rotate),simplifycfg,adce),globaldce";
 
-const GpuBackend& BackendOf(Platform platform) {
-  HILO_CHECK(IsGpu(platform), platform);
-  return HardwareOf(platform) == Platform::kCuda ? NvptxBackend() : AmdgpuBackend();
-}
-
 bool IsUndefined(const llvm::Function& function) {
   return function.isDeclaration() && !function.isIntrinsic() && !function.use_empty() &&
          !function.getName().contains(kRoundToBF16);
@@ -56,7 +51,8 @@ void LowerRoundingToBF16(llvm::Function& rounding) {
 absl::Status LinkMathLibrary(CompileContext& context, llvm::Module& module,
                              const GpuBackend& backend) {
   if (llvm::none_of(module, IsUndefined)) return absl::OkStatus();
-  HILO_ASSIGN_OR_RETURN(const std::string path, backend.find_math_library());
+  HILO_ASSIGN_OR_RETURN(const Toolkit toolkit, backend.find_toolkit());
+  const std::string& path = toolkit.math_library;
   llvm::SMDiagnostic error;
   std::unique_ptr<llvm::Module> library = llvm::getLazyIRFileModule(path, error, context.llvm());
   if (library == nullptr) {
@@ -126,6 +122,11 @@ absl::StatusOr<std::unique_ptr<llvm::Module>> MakeFinalIr(CompileContext& contex
 
 }  // namespace
 
+const GpuBackend& BackendOf(Platform platform) {
+  HILO_CHECK(IsGpu(platform), platform);
+  return HardwareOf(platform) == Platform::kCuda ? NvptxBackend() : AmdgpuBackend();
+}
+
 absl::StatusOr<Target> DescribeGpu(const CompileOptions& options) {
   const GpuBackend& backend = BackendOf(options.platform);
   const std::string_view name = options.arch.empty() ? backend.default_architecture : options.arch;
@@ -136,7 +137,7 @@ absl::StatusOr<Target> DescribeGpu(const CompileOptions& options) {
     return InvalidArgument("unknown architecture '", name, "' for ", options.platform,
                            "; choose from ", StrJoin(known, ", "));
   }
-  HILO_RETURN_IF_ERROR(backend.find_math_library().status());
+  HILO_RETURN_IF_ERROR(backend.find_toolkit().status());
 
   Target target;
   target.platform = options.platform;

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "codegen/target.h"
+#include "codegen/targets/toolkits.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/CodeGen.h"
 #include "runtime/program.h"
@@ -26,8 +27,7 @@ struct GpuBackend {
 
   // Fills in the fields of a target that follow from its vendor, `arch` and `warp_size`.
   void (*describe)(Target& target);
-  // The path of the math library's bitcode. It fails if any part of the toolkit is missing.
-  absl::StatusOr<std::string> (*find_math_library)();
+  absl::StatusOr<Toolkit> (*find_toolkit)();  // It fails if any part is missing.
   // Sets the module's flags and the math library's options, once that is linked in.
   void (*configure)(llvm::Module& module, const Target& target);
   void (*mark_kernel)(llvm::Function& kernel, int threads_per_block);
@@ -42,6 +42,7 @@ struct GpuBackend {
 
 const GpuBackend& NvptxBackend();
 const GpuBackend& AmdgpuBackend();
+const GpuBackend& BackendOf(Platform platform);  // Of a GPU or a simulator.
 
 // The attribute by which KernelModule marks a kernel.
 inline constexpr std::string_view kThreadsPerBlockAttribute = "hilo-threads-per-block";

@@ -83,7 +83,9 @@ absl::Status RunPasses(llvm::Module& module, llvm::TargetMachine& machine,
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graph;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
+  // LLVM's own default, but made under a guard that ThreadSanitizer can see.
+  static const auto kFiles = llvm::vfs::getRealFileSystem();
+  llvm::PassBuilder builder(&machine, {}, std::nullopt, nullptr, kFiles);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(call_graph);
   builder.registerFunctionAnalyses(functions);

@@ -22,13 +22,9 @@ void Describe(Target& target) {
   // drivers can read.
   target.triple = "nvptx64-nvidia-cuda";
   target.math_prefix = "__nv_";
+  target.device_scope = "device";
   target.shared_memory_bytes = 48 << 10;
   target.max_threads = std::numeric_limits<int64_t>::max();
-}
-
-absl::StatusOr<std::string> FindMathLibrary() {
-  HILO_ASSIGN_OR_RETURN(const CudaToolkit toolkit, FindCudaToolkit());
-  return toolkit.libdevice;
 }
 
 void Configure(llvm::Module& module, const Target& target) {
@@ -41,18 +37,19 @@ void MarkKernel(llvm::Function& kernel, int threads_per_block) {
 }
 
 absl::StatusOr<KernelImage> Assemble(std::string ptx, const Target& target) {
-  HILO_ASSIGN_OR_RETURN(const CudaToolkit toolkit, FindCudaToolkit());
+  HILO_ASSIGN_OR_RETURN(const Toolkit toolkit, FindCudaToolkit());
   HILO_ASSIGN_OR_RETURN(const TemporaryFile input, TemporaryFile::Create("ptx", ptx));
   HILO_ASSIGN_OR_RETURN(const TemporaryFile output, TemporaryFile::Create("cubin"));
   HILO_ASSIGN_OR_RETURN(const TemporaryFile log, TemporaryFile::Create("log"));
   const std::optional<llvm::StringRef> redirects[] = {"", log.path(), log.path()};
   std::string failure;
   const int status = llvm::sys::ExecuteAndWait(
-      toolkit.ptxas, {toolkit.ptxas, "--gpu-name", target.arch, "-o", output.path(), input.path()},
+      toolkit.assembler,
+      {toolkit.assembler, "--gpu-name", target.arch, "-o", output.path(), input.path()},
       /*Env=*/std::nullopt, redirects, /*SecondsToWait=*/0, /*MemoryLimit=*/0, &failure);
   if (status != 0) {
-    return FailedPrecondition(toolkit.ptxas, " cannot assemble the kernels for ", target.arch, ": ",
-                              failure, log.Read().value_or(""));
+    return FailedPrecondition(toolkit.assembler, " cannot assemble the kernels for ", target.arch,
+                              ": ", failure, log.Read().value_or(""));
   }
   HILO_ASSIGN_OR_RETURN(std::string cubin, output.Read());
   return KernelImage{.binary = std::move(cubin), .ptx = std::move(ptx)};
@@ -62,7 +59,7 @@ constexpr GpuBackend kBackend = {
     .architectures = kArchitectures,
     .default_architecture = "sm_90",
     .describe = Describe,
-    .find_math_library = FindMathLibrary,
+    .find_toolkit = FindCudaToolkit,
     .configure = Configure,
     .mark_kernel = MarkKernel,
     .first_passes = "nvvm-reflect,function(nvvm-intr-range),",

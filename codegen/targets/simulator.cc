@@ -204,8 +204,8 @@ class KernelRetargeter {
   }
 
   // The result of an intrinsic that concerns the thread's place among the others, null if it has no
-  // result, or none if `call` is something else. These are the forms that GpuBuilder emits: whole
-  // warps, and blocks and grids of one dimension.
+  // result, or none if `call` is something else. These are the forms that gpu_builder.cc emits:
+  // whole warps, and blocks and grids of one dimension.
   std::optional<llvm::Value*> ModelThreadIntrinsic(llvm::CallInst& call) {
     const auto argument = [&](unsigned i) { return call.getArgOperand(i); };
     switch (call.getIntrinsicID()) {
@@ -224,10 +224,6 @@ class KernelRetargeter {
         return Shuffle(argument(1), b_.CreateLShr(argument(0), 2));
       case llvm::Intrinsic::amdgcn_readlane:  // What LLVM makes of a shuffle from a constant lane.
         return Shuffle(argument(0), argument(1));
-      case llvm::Intrinsic::nvvm_vote_ballot_sync:
-        return Wait(sim::Wait::kBallot, argument(1), call.getType());
-      case llvm::Intrinsic::amdgcn_ballot:
-        return Wait(sim::Wait::kBallot, argument(0), call.getType());
       default: return std::nullopt;
     }
   }

@@ -60,13 +60,13 @@ Paths RocmLibraryDirectories() {
 
 }  // namespace
 
-absl::StatusOr<CudaToolkit> FindCudaToolkit() {
+absl::StatusOr<Toolkit> FindCudaToolkit() {
   const Paths roots = CudaRoots();
   const auto ptxas = FindUnder(roots, {"bin/ptxas"});
   // The second place is that of Debian's own package.
   const auto libdevice = FindUnder(roots, {"nvvm/libdevice/libdevice.10.bc",
                                            "lib/nvidia-cuda-toolkit/libdevice/libdevice.10.bc"});
-  if (ptxas && libdevice) return CudaToolkit{*ptxas, *libdevice};
+  if (ptxas && libdevice) return Toolkit{.math_library = *libdevice, .assembler = *ptxas};
   Paths missing;
   if (!ptxas) missing.emplace_back("bin/ptxas");
   if (!libdevice) missing.emplace_back("nvvm/libdevice/libdevice.10.bc");
@@ -75,9 +75,9 @@ absl::StatusOr<CudaToolkit> FindCudaToolkit() {
                             "; install the toolkit, or set CUDA_HOME to its directory");
 }
 
-absl::StatusOr<std::string> FindRocmMathLibrary() {
+absl::StatusOr<Toolkit> FindRocmToolkit() {
   const Paths directories = RocmLibraryDirectories();
-  if (auto path = FindUnder(directories, {"ocml.bc"})) return *path;
+  if (auto path = FindUnder(directories, {"ocml.bc"})) return Toolkit{.math_library = *path};
   return FailedPrecondition(
       "compiling for ROCm needs its device libraries, but there is no ocml.bc in ",
       StrJoin(directories, ", "),

@@ -9,18 +9,18 @@
 
 namespace hilo {
 
-struct CudaToolkit {
-  std::string ptxas;
-  std::string libdevice;
+struct Toolkit {
+  std::string math_library;  // The path of its bitcode.
+  std::string assembler;     // Empty where LLVM makes the machine code itself.
 };
 
 // In $CUDA_HOME or $CUDA_PATH if one is set. Otherwise the toolkit of the ptxas on the PATH, or one
 // in a usual place.
-absl::StatusOr<CudaToolkit> FindCudaToolkit();
+absl::StatusOr<Toolkit> FindCudaToolkit();
 
-// The path of ocml.bc: in $HIP_DEVICE_LIB_PATH if that is set, or else under $ROCM_PATH or in a
-// usual place.
-absl::StatusOr<std::string> FindRocmMathLibrary();
+// Its ocml.bc is in $HIP_DEVICE_LIB_PATH if that is set, or else under $ROCM_PATH or in a usual
+// place.
+absl::StatusOr<Toolkit> FindRocmToolkit();
 
 }  // namespace hilo
 

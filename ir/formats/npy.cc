@@ -195,6 +195,12 @@ std::string NpyHeader(const Shape& array) {
                 static_cast<char>(dictionary.size() >> 8), dictionary);
 }
 
+std::string SerializeNpy(const Literal& array) {
+  std::string bytes = NpyHeader(array.shape());
+  bytes.append(array.data<char>().data(), array.bytes().size());
+  return bytes;
+}
+
 std::string_view NumpyName(ElementType type) { return DtypeOf(type) ? DtypeOf(type)->name : ""; }
 
 }  // namespace hilo

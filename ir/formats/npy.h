@@ -28,6 +28,7 @@ absl::StatusOr<NamedArray> ReadNpy(uint64_t size,
                                    std::optional<RankSlice> slice = std::nullopt);
 
 std::string NpyHeader(const Shape& array);
+std::string SerializeNpy(const Literal& array);
 
 // NumPy's name for a type, such as "float32". Empty if it has none.
 std::string_view NumpyName(ElementType type);

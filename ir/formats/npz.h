@@ -1,12 +1,10 @@
 // NumPy's array files: .npz archives, stored or deflated, and lone .npy files.
 //
 // The arrays arr_0, arr_1, ... are the leaves of the parameters or of the result, in logical
-// order. Types that NumPy lacks are void of their storage width. Tokens have no array. With several
-// replicas each array has a leading axis with an entry for each.
+// order. Types that NumPy lacks are void of their storage width. Tokens have no array.
 #ifndef HILO_IR_FORMATS_NPZ_H_
 #define HILO_IR_FORMATS_NPZ_H_
 
-#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,25 +27,17 @@ struct NamedArray {
 absl::StatusOr<std::vector<NamedArray>> ParseArrays(std::string_view bytes);
 absl::StatusOr<std::vector<NamedArray>> ReadArrays(const std::string& path);
 
-struct NamedShape {
-  std::string name;
-  Shape shape;
-};
-std::vector<NamedShape> NamedParameters(const Computation& computation);
+// An argument for each parameter of `computation`. The arrays are named arr_N, or after the
+// parameters ("x" serves for "x.1", and leaf 2 of a tuple is "x.1/2"). A wrong count, shape or type
+// gives an error that names the parameter, what it wants and what came.
+absl::StatusOr<std::vector<Literal>> MatchArguments(std::span<const NamedArray> arrays,
+                                                    const Computation& computation);
 
-// The arguments of each replica: result[replica][parameter]. The arrays are named arr_N, or after
-// the parameters ("x" serves for "x.1", and leaf 2 of a tuple is "x.1/2"). A wrong count, shape or
-// type gives an error that names the parameter, what it wants and what came.
-absl::StatusOr<std::vector<std::vector<Literal>>> MatchArguments(
-    std::span<const NamedArray> arrays, std::span<const NamedShape> parameters,
-    int64_t replicas = 1);
-
-// An archive of the leaves of `values`, which has one value, of any shape, for each replica.
-absl::StatusOr<std::string> SerializeNpz(std::span<const Literal> values);
-std::string SerializeNpy(const Literal& array);
+// An archive of the leaves of `value`. For several arrays, give a Literal::Tuple of them.
+absl::StatusOr<std::string> SerializeNpz(const Literal& value);
 
 // The file appears whole or not at all.
-absl::Status WriteNpz(const std::string& path, std::span<const Literal> values);
+absl::Status WriteNpz(const std::string& path, const Literal& value);
 absl::Status WriteNpy(const std::string& path, const Literal& array);
 
 }  // namespace hilo

@@ -8,6 +8,7 @@
 #include "ir/formats/text/metadata_text.h"
 #include "ir/formats/text/shape_text.h"
 #include "ir/formats/text/vocabulary.h"
+#include "ir/schema.h"
 
 namespace hilo {
 namespace {

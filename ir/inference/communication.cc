@@ -150,7 +150,14 @@ absl::StatusOr<Shape> InferAllToAll(const Operation& op) {
 
 absl::StatusOr<Shape> InferRaggedAllToAll(const Operation& op) {
   HILO_RETURN_IF_ERROR(CheckReplicaGroups(op));
-  HILO_RETURN_IF_ERROR(ExpectSameType(op, 0, 1));
+  const Shape& input = OperandShape(op, 0);
+  const Shape& output = OperandShape(op, 1);
+  const auto row = [](const Shape& array) {
+    return Shape(array.type(), Int64Span(array.dimensions()).subspan(1));
+  };
+  if (input.is_scalar() || output.is_scalar() || row(input) != row(output)) {
+    return InvalidArgument("cannot send rows of ", input, " to ", output);
+  }
   for (int64_t i = 2; i < std::ssize(op.operands); ++i) {
     HILO_RETURN_IF_ERROR(ExpectIntegers(op, i));
     HILO_RETURN_IF_ERROR(ExpectSameDimensions(op, 2, i));

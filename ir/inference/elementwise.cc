@@ -1,61 +1,29 @@
 // The shapes of elementwise operations, and the element types that each takes.
 #include "ir/inference/checks.h"
 #include "ir/inference/rules.h"
+#include "ir/schema.h"
 
 namespace hilo::inference {
 namespace {
 
-bool TakesType(Opcode opcode, ElementType type) {
-  using enum Opcode;
-  switch (opcode) {
-    case kAdd:
-    case kMaximum:
-    case kMinimum:
-    case kMultiply: return true;
-    case kAbs:
-    case kDivide:
-    case kNegate:
-    case kPower:
-    case kSign:
-    case kSubtract: return type != ElementType::kPred;
-    case kRemainder: return IsInteger(type) || IsFloat(type);
-    case kAnd:
-    case kNot:
-    case kOr:
-    case kXor: return IsInteger(type) || type == ElementType::kPred;
-    case kClz:
-    case kMulhi:
-    case kPopulationCount:
-    case kShiftLeft:
-    case kShiftRightArithmetic:
-    case kShiftRightLogical: return IsInteger(type);
-    case kCeil:
-    case kErf:
-    case kFloor:
-    case kIsFinite:
-    case kReducePrecision:
-    case kRoundNearestAfz:
-    case kRoundNearestEven:
-    case kStochasticConvert: return IsFloat(type);
-    case kComplex: return type == ElementType::kF32 || type == ElementType::kF64;
-    default: return IsFloat(type) || IsComplex(type);
-  }
-}
-
 absl::Status ExpectTakenType(const Operation& op) {
-  if (TakesType(op.opcode, OperandShape(op, 0).type())) return absl::OkStatus();
+  const ElementType type = OperandShape(op, 0).type();
+  const bool lacks_complex_type = op.opcode == Opcode::kComplex && BitWidth(type) < 32;
+  if (TakesType(op.opcode, type) && !lacks_complex_type) return absl::OkStatus();
   return InvalidArgument("applies ", op.opcode, " to ", OperandShape(op, 0),
-                         ", but it is not defined for ", OperandShape(op, 0).type());
+                         ", but it is not defined for ", type);
 }
 
-// The shape that operands `i` and `j` have in common, at the higher of their precisions.
-absl::StatusOr<Shape> CommonShape(const Operation& op, int64_t i, int64_t j) {
-  const Shape& a = OperandShape(op, i);
-  const Shape& b = OperandShape(op, j);
-  if (a == b) return a;
-  HILO_RETURN_IF_ERROR(ExpectSameDimensions(op, i, j));
-  HILO_RETURN_IF_ERROR(ExpectSameType(op, i, j));
-  return a.WithType(HigherPrecision(a.type(), b.type()));
+// The shape that the operands from `first` on have in common, at the highest of their precisions.
+absl::StatusOr<Shape> CommonShape(const Operation& op, int64_t first = 0) {
+  Shape common = OperandShape(op, first);
+  for (int64_t i = first + 1; i < std::ssize(op.operands); ++i) {
+    if (OperandShape(op, i) == common) continue;
+    HILO_RETURN_IF_ERROR(ExpectSameDimensions(op, first, i));
+    HILO_RETURN_IF_ERROR(ExpectSameType(op, first, i));
+    common = common.WithType(HigherPrecision(common.type(), OperandShape(op, i).type()));
+  }
+  return common;
 }
 
 bool ComparisonTypeFits(std::string_view comparison, ElementType type) {
@@ -68,7 +36,7 @@ bool ComparisonTypeFits(std::string_view comparison, ElementType type) {
 }  // namespace
 
 absl::StatusOr<Shape> InferElementwise(const Operation& op) {
-  HILO_ASSIGN_OR_RETURN(Shape shape, CommonShape(op, 0, std::ssize(op.operands) - 1));
+  HILO_ASSIGN_OR_RETURN(Shape shape, CommonShape(op));
   HILO_RETURN_IF_ERROR(ExpectTakenType(op));
   switch (op.opcode) {
     case Opcode::kAbs:
@@ -81,7 +49,7 @@ absl::StatusOr<Shape> InferElementwise(const Operation& op) {
 }
 
 absl::StatusOr<Shape> InferCompare(const Operation& op) {
-  HILO_ASSIGN_OR_RETURN(const Shape shape, CommonShape(op, 0, 1));
+  HILO_ASSIGN_OR_RETURN(const Shape shape, CommonShape(op));
   const std::string* comparison = op.attributes.Find(attr::kComparisonType);
   if (comparison && !ComparisonTypeFits(*comparison, shape.type())) {
     return InvalidArgument("cannot compare ", shape, " with type=", *comparison);
@@ -95,7 +63,7 @@ absl::StatusOr<Shape> InferSelect(const Operation& op) {
     return InvalidArgument("selects by ", predicate, ", which is not of type pred");
   }
   if (!predicate.is_scalar()) HILO_RETURN_IF_ERROR(ExpectSameDimensions(op, 0, 1));
-  return CommonShape(op, 1, 2);
+  return CommonShape(op, /*first=*/1);
 }
 
 absl::StatusOr<Shape> InferClamp(const Operation& op) {

@@ -42,6 +42,24 @@ absl::StatusOr<Int64s> DotSizes(const Operation& op, Int64Span rhs_skipped = {})
                       Select(rhs.dimensions(), Complement(rhs.rank(), rhs_bound)));
 }
 
+// The sizes of a ragged-dot's groups are one list for all, or one for each line along the ragged
+// dimension: for each batch, and each index of the dimensions of its kind that precede it.
+absl::Status CheckGroupSizes(const Operation& op, int64_t ragged) {
+  const Shape& lhs = OperandShape(op, 0);
+  const Shape& sizes = OperandShape(op, 2);
+  const Int64s& batch = op.attributes.Get(attr::kLhsBatchDims);
+  const Int64s& contracting = op.attributes.Get(attr::kLhsContractingDims);
+  Int64s lines =
+      Concatenated(batch, Contains(contracting, ragged)
+                              ? contracting
+                              : Complement(lhs.rank(), Concatenated(batch, contracting)));
+  lines.erase(std::ranges::find(lines, ragged), lines.end());
+  const Int64s each = Concatenated(Select(lhs.dimensions(), lines), {sizes.dimensions().back()});
+  if (sizes.rank() == 1 || sizes.dimensions() == each) return absl::OkStatus();
+  return InvalidArgument("has the group sizes ", sizes, ", but needs one list of them or ",
+                         Shape(sizes.type(), each));
+}
+
 ElementType ProductType(const Operation& op) {
   return ChosenType(op, HigherPrecision(OperandShape(op, 0).type(), OperandShape(op, 1).type()));
 }
@@ -135,6 +153,7 @@ absl::StatusOr<Shape> InferRaggedDot(const Operation& op) {
                                    : "none when a batch or contracting dimension is ragged");
   }
   HILO_ASSIGN_OR_RETURN(Int64s sizes, DotSizes(op, group));
+  HILO_RETURN_IF_ERROR(CheckGroupSizes(op, ragged[0]));
   if (contracted) sizes.insert(sizes.begin(), groups);
   return Shape(ProductType(op), sizes);
 }
@@ -143,6 +162,9 @@ absl::StatusOr<Shape> InferScaledDot(const Operation& op) {
   for (int64_t side : {0, 1}) {
     const Shape& values = OperandShape(op, side);
     const Shape& scales = OperandShape(op, side + 2);
+    if (IsComplex(values.type()) || IsComplex(scales.type())) {
+      return InvalidArgument("needs real numbers, not ", values, " scaled by ", scales);
+    }
     const auto divides = [](int64_t blocks, int64_t size) {
       return blocks == 0 ? size == 0 : size % blocks == 0;
     };

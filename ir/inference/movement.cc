@@ -46,8 +46,9 @@ absl::StatusOr<Shape> InferIota(const Operation& op) {
 }
 
 // Whether the sizes agree depends on layouts, tiles included, so that is left to whoever uses them.
+// What is no array has no bits to read in another way.
 absl::StatusOr<Shape> InferBitcast(const Operation& op) {
-  return OperandShape(op, 0).is_array() ? DeclaredArray(op) : Declared(op);
+  return OperandShape(op, 0).is_array() ? DeclaredArray(op) : OperandShape(op, 0);
 }
 
 absl::StatusOr<Shape> InferBitcastConvert(const Operation& op) {

@@ -34,6 +34,8 @@ absl::StatusOr<Shape> InferRngBitGenerator(const Operation& op) {
   return Shape::Tuple({OperandShape(op, 0), result.element(1)});
 }
 
-absl::StatusOr<Shape> InferRngGetAndUpdateState(const Operation& op) { return DeclaredArray(op); }
+absl::StatusOr<Shape> InferRngGetAndUpdateState(const Operation&) {
+  return Shape(ElementType::kU64, {2});
+}
 
 }  // namespace hilo::inference

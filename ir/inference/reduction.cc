@@ -140,6 +140,7 @@ absl::StatusOr<Shape> InferSort(const Operation& op) {
 
 absl::StatusOr<Shape> InferTopK(const Operation& op) {
   const Shape& operand = OperandShape(op, 0);
+  if (IsComplex(operand.type())) return InvalidArgument("cannot order the elements of ", operand);
   const int64_t k = op.attributes.Get(attr::kK);
   Int64s sizes = operand.dimensions();
   if (sizes.empty() || k < 0 || k > sizes.back()) {

@@ -70,6 +70,9 @@ absl::StatusOr<Table> Permute(const Instruction& permute, Mesh mesh, Int64Span r
   if (permute.Has(attr::kPermuteSliceSizes)) {
     return Unimplemented(permute.name(), ": a collective-permute in place is not supported");
   }
+  if (std::ranges::any_of(operands[0], &Shape::is_tuple, &Literal::shape)) {
+    return Unimplemented(permute.name(), ": a collective-permute of tuples is not supported");
+  }
   HILO_ASSIGN_OR_RETURN(Table results, Zeros(permute, ranks.size()));
   HILO_ASSIGN_OR_RETURN(const Int64Lists pairs, PermutePairs(permute, mesh));
   const auto member = [&](int64_t rank) { return std::ranges::find(ranks, rank) - ranks.begin(); };

@@ -108,6 +108,12 @@ absl::StatusOr<Literal> WideZeros(const Shape& shape) {
   return Literal::Create(shape.WithType(WideType(shape.type())));
 }
 
+bool IsFinite(const Literal& wide) {
+  const ElementType type = wide.shape().type();
+  return ComponentType(type) != ElementType::kF64 ||
+         std::ranges::all_of(wide.data<double>(), [](double x) { return std::isfinite(x); });
+}
+
 // Multiplies each block of `x` by its entry of `scale`.
 absl::StatusOr<Literal> Scaled(const Literal& x, const Literal& scale) {
   HILO_ASSIGN_OR_RETURN(Literal result, Converted(x, ElementType::kF64));
@@ -212,26 +218,30 @@ absl::StatusOr<Literal> Convolution(const Instruction& convolution, Operands ope
   const int64_t group_stride = batch_groups > 1 ? batch * features : depth;
   const View input_view = View::Of(input.shape());
   const View kernel_view = View::Of(kernel.shape());
+  // Padding and the holes of a dilation are zeros, which an infinite weight turns into NaN.
+  HILO_ASSIGN_OR_RETURN(const Literal zeros, WideZeros(Shape(shape.type(), {depth})));
+  const bool zeros_add_nothing = IsFinite(kernel);
   Odometer tap(WindowSizes(window));
   for (Odometer out(Select(shape.dimensions(), labels.output_spatial)); !out.done();
        out.Advance()) {
     for (tap.Restart(); !tap.done(); tap.Advance()) {
       const int64_t at =
           TapPosition(window, input.shape().dimensions(), input_view, out.index(), tap.index());
-      if (at == kInPadding) continue;
+      if (at == kInPadding && zeros_add_nothing) continue;
       int64_t weights = 0;
       for (size_t d = 0; d < window.size(); ++d) {
         weights +=
             (window[d].reversal ? window[d].size - 1 - tap[d] : tap[d]) * kernel_view.strides[d];
       }
       for (int64_t g = 0; g < feature_groups * batch_groups; ++g) {
+        const Block rows = at == kInPadding ? Block{0, 0} : Block{at + g * group_stride, features};
         MultiplyAdd({batch,
                      depth,
                      columns,
-                     {at + g * group_stride, features},
+                     rows,
                      {weights + g * columns, outputs},
                      {out.position() * batch * outputs + g * columns, outputs}},
-                    input, kernel, result);
+                    at == kInPadding ? zeros : input, kernel, result);
       }
     }
   }

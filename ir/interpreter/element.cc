@@ -81,12 +81,6 @@ std::partial_ordering Order(Element x, Element y, const TypeFacts& type) {
   return a.real() == b.real() ? a.imag() <=> b.imag() : a.real() <=> b.real();
 }
 
-bool HasFormula(Opcode opcode, const TypeFacts& type) {
-  if (type.domain == Domain::kFloat) return RealFormula(opcode, 1, 1).has_value();
-  if (type.domain == Domain::kComplex) return ComplexFormula(opcode, 1, 1).has_value();
-  return IntegerFormula(opcode, 1, 1, type.bits, false).has_value();
-}
-
 // Rounds the code of a number in an IEEE format to fewer bits, keeping it in that format.
 uint64_t ReduceBits(uint64_t code, const FloatFormat& format, int64_t exponent_bits,
                     int64_t mantissa_bits) {
@@ -159,23 +153,7 @@ absl::StatusOr<ElementOperation> ElementOperation::For(const Instruction& instru
   operation.is_mixed_ = x.domain == Domain::kFloat && opcode != Opcode::kStochasticConvert &&
                         (x.type != y.type || x.type != z.type);
   operation.common_ = operation.is_mixed_ ? TypeFacts(kF64) : x;
-  bool has_meaning = true;
-  switch (opcode) {
-    case Opcode::kConvert:
-    case Opcode::kSelect:
-    case Opcode::kCompare:
-    case Opcode::kClamp:
-    case Opcode::kMaximum:
-    case Opcode::kMinimum: break;
-    case Opcode::kStochasticConvert:
-      has_meaning = x.domain == Domain::kFloat && IsInteger(operation.result_.type);
-      break;
-    case Opcode::kComplex:
-    case Opcode::kIsFinite:
-    case Opcode::kReducePrecision: has_meaning = x.domain == Domain::kFloat; break;
-    default: has_meaning = HasFormula(opcode, x);
-  }
-  if (has_meaning) return operation;
+  if (opcode != Opcode::kStochasticConvert || IsInteger(operation.result_.type)) return operation;
   return Unimplemented(instruction.name(), ": ", opcode, " from ", x.type, " to ",
                        operation.result_.type, " is not supported");
 }
@@ -195,6 +173,10 @@ Element ElementOperation::operator()(Element x, Element y, Element z) const {
     case Opcode::kClamp:
       return ConvertElement(Extremum(false, Extremum(true, x, y), z), common_, result_);
     case Opcode::kComplex: return FromComplex({ToReal(x, common_), ToReal(y, common_)}, result_);
+    case Opcode::kFma:
+      return FromReal(FusedMultiplyAdd(ToReal(x, common_), ToReal(y, common_), ToReal(z, common_),
+                                       /*is_rounded_again=*/result_.type != kF64),
+                      result_);
     case Opcode::kIsFinite: return {std::isfinite(ToReal(x, common_))};
     case Opcode::kReducePrecision: return ReducePrecision(x);
     case Opcode::kStochasticConvert: return StochasticConvert(x, y);
@@ -216,7 +198,7 @@ Element ElementOperation::ChangeSign(Element x) const {
 
 Element ElementOperation::Arithmetic(Element x, Element y) const {
   if (common_.domain == Domain::kFloat) {
-    const double real = *RealFormula(opcode_, ToReal(x, common_), ToReal(y, common_));
+    const double real = RealFormula(opcode_, ToReal(x, common_), ToReal(y, common_));
     // A type with no NaN would show the sign that the host's library happens to give one.
     const bool hides_sign = std::isnan(real) && result_.type == kF4E2M1FN;
     return FromReal(hides_sign ? std::abs(real) : real, result_);
@@ -227,11 +209,11 @@ Element ElementOperation::Arithmetic(Element x, Element y) const {
     if (opcode_ == Opcode::kMultiply && common_.type == kC64) {  // Each real product rounds.
       return FromComplex(Times(std::complex<float>(a), std::complex<float>(b)), result_);
     }
-    return FromComplex(*ComplexFormula(opcode_, a, b), result_);
+    return FromComplex(ComplexFormula(opcode_, a, b), result_);
   }
   if (common_.type == kPred && opcode_ == Opcode::kAdd) return {x.low | y.low};
-  return FromInteger(*IntegerFormula(opcode_, ToInteger(x, common_), ToInteger(y, common_),
-                                     common_.bits, common_.domain == Domain::kSigned),
+  return FromInteger(IntegerFormula(opcode_, ToInteger(x, common_), ToInteger(y, common_),
+                                    common_.bits, common_.domain == Domain::kSigned),
                      result_);
 }
 

@@ -79,7 +79,7 @@ int64_t TotalOrderKey(Element x, const TypeFacts& type);
 // An elementwise instruction, ready to apply.
 class ElementOperation {
  public:
-  // Fails if the opcode has no meaning on the instruction's types.
+  // Fails for a stochastic-convert to anything but integers.
   static absl::StatusOr<ElementOperation> For(const Instruction& instruction);
 
   Element operator()(Element x, Element y, Element z) const;

@@ -27,8 +27,7 @@ const Plan& PlanOf(const Computation& computation, Device& device) {
 
 // An async-start has run its body, and gives (operands, result, context...).
 absl::StatusOr<Literal> AsyncStartValue(const Shape& shape, Literals operands, Literal result) {
-  const bool is_bare = operands.size() == 1 && operands[0].shape() == shape.element(0);
-  Literals parts = {is_bare ? operands[0] : Literal::Tuple(operands), std::move(result)};
+  Literals parts = {Literal::Tuple(std::move(operands)), std::move(result)};
   for (size_t i = 2; i < shape.elements().size(); ++i) {
     HILO_ASSIGN_OR_RETURN(parts.emplace_back(), Literal::Create(shape.element(i)));
   }
@@ -175,9 +174,6 @@ absl::Status Execution::Begin(const Instruction& instruction, Literals operands)
   if (opcode == kCall || opcode == kFusion) {
     Enter(&instruction, *instruction.called_computation(), std::move(operands));
   } else if (opcode == kAsyncStart) {
-    if (operands.size() != instruction.called_computation()->parameters().size()) {
-      return Unimplemented(instruction.name(), ": operands that are bound late are not supported");
-    }
     Enter(&instruction, *instruction.called_computation(), operands).held = operands;
   } else if (opcode == kWhile) {
     trips_.push_back(0);

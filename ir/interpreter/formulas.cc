@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/status.h"
+
 namespace hilo::interpreter {
 namespace {
 
@@ -60,8 +62,7 @@ Complex ComplexAtan2(Complex y, Complex x) {
 
 }  // namespace
 
-std::optional<uint64_t> IntegerFormula(Opcode opcode, uint64_t x, uint64_t y, int bits,
-                                       bool is_signed) {
+uint64_t IntegerFormula(Opcode opcode, uint64_t x, uint64_t y, int bits, bool is_signed) {
   const uint64_t mask = ~uint64_t{0} >> (64 - bits);
   const int64_t signed_x = static_cast<int64_t>(x << (64 - bits)) >> (64 - bits);
   const int64_t signed_y = static_cast<int64_t>(y);
@@ -73,8 +74,6 @@ std::optional<uint64_t> IntegerFormula(Opcode opcode, uint64_t x, uint64_t y, in
     case kNot: return ~x;
     case kClz: return std::countl_zero(x & mask) - (64 - bits);
     case kPopulationCount: return std::popcount(x & mask);
-    case kReal: return x;
-    case kImag: return 0;
     case kAdd: return x + y;
     case kSubtract: return x - y;
     case kMultiply: return x * y;
@@ -96,11 +95,11 @@ std::optional<uint64_t> IntegerFormula(Opcode opcode, uint64_t x, uint64_t y, in
     case kShiftLeft: return shift < bits ? x << shift : 0;
     case kShiftRightLogical: return shift < bits ? (x & mask) >> shift : 0;
     case kShiftRightArithmetic: return signed_x >> std::min<uint64_t>(shift, 63);
-    default: return std::nullopt;
+    default: HILO_UNREACHABLE(opcode, " of integers");
   }
 }
 
-std::optional<double> RealFormula(Opcode opcode, double x, double y) {
+double RealFormula(Opcode opcode, double x, double y) {
   switch (opcode) {
     case kAdd: return x + y;
     case kSubtract: return x - y;
@@ -128,9 +127,11 @@ std::optional<double> RealFormula(Opcode opcode, double x, double y) {
     case kCosh: return std::cosh(x);
     case kErf: return std::erf(x);
     case kExp: return std::exp(x);
+    case kExp2: return std::exp2(x);
     case kExpm1: return std::expm1(x);
     case kLog: return std::log(x);
     case kLog1p: return std::log1p(x);
+    case kLog2: return std::log2(x);
     case kLogistic: return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x));
     case kRsqrt: return 1 / std::sqrt(x);
     case kSin: return std::sin(x);
@@ -138,11 +139,21 @@ std::optional<double> RealFormula(Opcode opcode, double x, double y) {
     case kSqrt: return std::sqrt(x);
     case kTan: return std::tan(x);
     case kTanh: return std::tanh(x);
-    default: return std::nullopt;
+    default: HILO_UNREACHABLE(opcode, " of floats");
   }
 }
 
-std::optional<Complex> ComplexFormula(Opcode opcode, Complex x, Complex y) {
+double FusedMultiplyAdd(double x, double y, double z, bool is_rounded_again) {
+  const double nearest = std::fma(x, y, z);
+  if (!is_rounded_again || !std::isfinite(nearest)) return nearest;
+  const double product = x * y;  // Exact, for operands of up to 32 bits.
+  const double lost =
+      std::abs(product) < std::abs(z) ? (z - nearest) + product : (product - nearest) + z;
+  const bool is_odd = std::bit_cast<uint64_t>(nearest) % 2 != 0;
+  return lost == 0 || is_odd ? nearest : std::nextafter(nearest, lost * HUGE_VAL);
+}
+
+Complex ComplexFormula(Opcode opcode, Complex x, Complex y) {
   switch (opcode) {
     case kAdd: return x + y;
     case kSubtract: return x - y;
@@ -164,9 +175,11 @@ std::optional<Complex> ComplexFormula(Opcode opcode, Complex x, Complex y) {
     case kCos: return std::cos(x);
     case kCosh: return std::cosh(x);
     case kExp: return std::exp(x);
+    case kExp2: return Complex(std::exp(Wide(x) * std::numbers::ln2_v<long double>));
     case kExpm1: return ComplexExpm1(x);
     case kLog: return std::log(x);
     case kLog1p: return ComplexLog1p(x);
+    case kLog2: return std::log(x) * std::numbers::log2e;
     case kLogistic: return Complex(1.0L / (1.0L + std::exp(-Wide(x))));
     case kRsqrt: return 1.0 / std::sqrt(x);
     case kSin: return std::sin(x);
@@ -174,7 +187,7 @@ std::optional<Complex> ComplexFormula(Opcode opcode, Complex x, Complex y) {
     case kSqrt: return std::sqrt(x);
     case kTan: return std::tan(x);
     case kTanh: return std::tanh(x);
-    default: return std::nullopt;
+    default: HILO_UNREACHABLE(opcode, " of complex numbers");
   }
 }
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "ir/collective_groups.h"
+#include "ir/mesh.h"
 #include "ir/module.h"
 
 namespace hilo {

@@ -27,14 +27,14 @@ absl::StatusOr<Literal> Iota(const Instruction& iota) {
   const Shape& shape = iota.shape();
   if (shape.element_count() == 0) return Literal::Create(shape);
   const int64_t dimension = iota.Get(attr::kIotaDimension);
-  const int64_t length = shape.rank() == 0 ? 1 : shape.dimension(dimension);
+  const int64_t length = shape.dimension(dimension);
   HILO_ASSIGN_OR_RETURN(Literal line, Literal::Create(Shape(shape.type(), {length})));
   const TypeFacts from(ElementType::kU64);
   const TypeFacts to(shape.type());
   const Writer out(line);
   for (uint64_t i = 0; i < length; ++i) out.Set(i, ConvertElement({i}, from, to));
   View view{Int64s(shape.rank())};
-  if (shape.rank() > 0) view.strides[dimension] = 1;
+  view.strides[dimension] = 1;
   return ReadBox(shape.dimensions(), line, view);
 }
 
@@ -42,7 +42,7 @@ absl::StatusOr<Literal> Broadcast(const Instruction& broadcast, const Literal& x
   const View operand = View::Of(x.shape());
   View view{Int64s(broadcast.shape().rank())};
   for (int64_t d = 0; d < x.shape().rank(); ++d) {
-    if (x.shape().dimension(d) != 1) view.strides[broadcast.dimensions()[d]] = operand.strides[d];
+    view.strides[broadcast.dimensions()[d]] = operand.strides[d];
   }
   return ReadBox(broadcast.shape().dimensions(), x, view);
 }

@@ -13,9 +13,6 @@ namespace {
 using enum Opcode;
 
 absl::StatusOr<Literal> Elementwise(const Instruction& instruction, Operands operands) {
-  if (instruction.is(kSelect) && !instruction.shape().is_array()) {
-    return operands[operands[0].GetBits(0) ? 1 : 2];
-  }
   HILO_ASSIGN_OR_RETURN(const ElementOperation operation, ElementOperation::For(instruction));
   HILO_ASSIGN_OR_RETURN(Literal result, Literal::Create(instruction.shape()));
   const Literal& x = operands[0];
@@ -85,11 +82,8 @@ absl::StatusOr<Literal> Evaluate(const Instruction& instruction, Literals operan
     case kAddDependency:
     case kOptimizationBarrier:
     case kDomain:
-    case kAllReduceDone: return std::move(operands[0]);
     case kAsyncUpdate:
-      if (operands.size() == 1 && operands[0].shape() == shape) return std::move(operands[0]);
-      return Unimplemented(instruction.name(), ": an async-update that binds further operands or",
-                           " results is not supported");
+    case kAllReduceDone: return std::move(operands[0]);
     case kCopyStart: return CopyStart(instruction, operands[0]);
     case kCopyDone: return operands[0].elements()[0];
     case kAsyncDone:

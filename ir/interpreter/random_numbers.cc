@@ -98,7 +98,7 @@ absl::StatusOr<Literal> RngBitGenerator(const Instruction& generator, const Lite
   const bool gives_state = generator.shape().is_tuple();
   const Shape& shape = gives_state ? generator.shape().element(1) : generator.shape();
   if (BitWidth(state.shape().type()) != 64 || state.shape().rank() != 1 ||
-      state.shape().dimension(0) < 2 || !shape.is_array() || IsComplex(shape.type())) {
+      state.shape().dimension(0) < 2 || IsComplex(shape.type())) {
     return Unimplemented(generator.name(), ": rng-bit-generator from ", state.shape(), " to ",
                          shape, " is not supported; the state must be u64[2] or u64[3]");
   }
@@ -120,10 +120,6 @@ absl::StatusOr<Literal> RngBitGenerator(const Instruction& generator, const Lite
 absl::StatusOr<Literal> Rng(const Instruction& rng, Operands operands, __uint128_t& state) {
   const ElementType type = rng.shape().type();
   const bool normal = rng.Get(attr::kDistribution) == "rng_normal";
-  if (operands.size() != 2 || IsComplex(type) || (normal && !IsFloat(type))) {
-    return Unimplemented(rng.name(), ": ", rng.Get(attr::kDistribution), " of ", type,
-                         " is not supported");
-  }
   HILO_ASSIGN_OR_RETURN(Literal result, Literal::Create(rng.shape()));
   const double a = operands[0].GetDouble(0);
   const double b = operands[1].GetDouble(0);

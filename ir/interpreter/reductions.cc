@@ -170,11 +170,12 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
                                          ScalarFunction select, ScalarFunction scatter) {
   const Int64s& sizes = instruction.shape().dimensions();
   HILO_ASSIGN_OR_RETURN(const Literal input, Converted(operands[0], select.parameter_type(0)));
+  HILO_ASSIGN_OR_RETURN(const Literal rival, Converted(operands[0], select.parameter_type(1)));
   HILO_ASSIGN_OR_RETURN(const Literal source, Converted(operands[1], scatter.parameter_type(1)));
   HILO_ASSIGN_OR_RETURN(const Literal init, Converted(operands[2], scatter.parameter_type(0)));
   HILO_ASSIGN_OR_RETURN(Literal result, Filled(sizes, init));
   const Writer out(result);
-  const Reader inputs(input), sources(source), results(result);
+  const Reader inputs(input), rivals(rival), sources(source), results(result);
   const View view = View::Of(input.shape());
   const Window& window = instruction.Get(attr::kWindow);
   Odometer tap(WindowSizes(window));
@@ -185,7 +186,7 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
       if (at == kInPadding) continue;
       if (selected != kInPadding) {
         select.SetArgument(0, inputs[selected]);
-        select.SetArgument(1, inputs[at]);
+        select.SetArgument(1, rivals[at]);
         select.Run();
         if (select.result().low) continue;
       }
@@ -221,7 +222,7 @@ absl::StatusOr<Literal> Scan(const Instruction& scan, Operands operands,
     return std::pair(Select(array.dimensions(), others),
                      View{Select(strides, others), i * strides[dimension]});
   };
-  const int64_t length = (inputs.empty() ? shapes[0] : inputs[0].shape()).dimension(dimension);
+  const int64_t length = inputs[0].shape().dimension(dimension);
   for (int64_t step = 0; step < length; ++step) {
     const int64_t i = scan.Get(attr::kIsReverse) ? length - 1 - step : step;
     Literals arguments;
@@ -251,12 +252,14 @@ absl::StatusOr<Literal> Scan(const Instruction& scan, Operands operands,
 
 absl::StatusOr<Literal> Sort(const Instruction& sort, Operands operands, ScalarFunction less) {
   Literals results;
+  for (const Literal& operand : operands) {
+    HILO_ASSIGN_OR_RETURN(results.emplace_back(), Literal::Create(operand.shape()));
+  }
+  // One for each of the comparator's parameters: the two of a pair may differ in precision.
   Literals keys;
   std::vector<Reader> readers;
-  for (const Literal& operand : operands) {
-    HILO_ASSIGN_OR_RETURN(keys.emplace_back(),
-                          Converted(operand, less.parameter_type(2 * readers.size())));
-    HILO_ASSIGN_OR_RETURN(results.emplace_back(), Literal::Create(operand.shape()));
+  for (size_t i = 0; i < 2 * operands.size(); ++i) {
+    HILO_ASSIGN_OR_RETURN(keys.emplace_back(), Converted(operands[i / 2], less.parameter_type(i)));
     readers.emplace_back(keys.back());
   }
   const Shape& shape = operands[0].shape();
@@ -269,14 +272,11 @@ absl::StatusOr<Literal> Sort(const Instruction& sort, Operands operands, ScalarF
     const int64_t start = view.At(line.index());
     for (size_t i = 0; i < order.size(); ++i) order[i] = start + i * stride;
     MergeSort(order, [&](int64_t a, int64_t b) {
-      for (size_t k = 0; k < readers.size(); ++k) {
-        less.SetArgument(2 * k, readers[k][a]);
-        less.SetArgument(2 * k + 1, readers[k][b]);
-      }
+      for (size_t k = 0; k < readers.size(); ++k) less.SetArgument(k, readers[k][k % 2 ? b : a]);
       less.Run();
       return less.result().low != 0;
     });
-    for (size_t k = 0; k < readers.size(); ++k) {
+    for (size_t k = 0; k < operands.size(); ++k) {
       const Reader in(operands[k]);
       const Writer out(results[k]);
       for (size_t i = 0; i < order.size(); ++i) out.Set(start + i * stride, in[order[i]]);

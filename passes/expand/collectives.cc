@@ -5,6 +5,7 @@
 
 #include "ir/builder.h"
 #include "ir/collective_groups.h"
+#include "ir/fusion.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -250,13 +251,13 @@ absl::StatusOr<int64_t> GroupSize(const Instruction& collective, Mesh mesh) {
 
 absl::StatusOr<bool> ExpandCollective(Instruction& collective, Mesh mesh) {
   const bool is_basic = IsBasicCollective(collective);
-  const bool cuts = !collective.is(Opcode::kAllReduce);
   if (collective.is(Opcode::kCollectivePermute) || collective.is(Opcode::kCollectiveBroadcast)) {
     if (is_basic) return false;
     return Unimplemented(collective.name(), ": a ", collective.opcode(),
                          " of slices or tuples, or one that changes the type, is not supported");
   }
-  if (is_basic && !cuts) return false;
+  // The groups of a basic all-reduce may differ in size.
+  if (is_basic && collective.is(Opcode::kAllReduce)) return false;
   HILO_ASSIGN_OR_RETURN(const int64_t members, GroupSize(collective, mesh));
   if (is_basic) return false;
   collective.parent().Replace(&collective, CollectiveExpander(collective, members).Expand());
@@ -268,18 +269,15 @@ absl::StatusOr<bool> ExpandCollective(Instruction& collective, Mesh mesh) {
 std::optional<Opcode> BasicReduction(const Instruction& collective) {
   using enum Opcode;
   if (collective.called_computations().empty()) return std::nullopt;
-  const Instruction& root = *collective.called_computation()->root();
+  const Computation& reducer = *collective.called_computation();
+  const std::optional<Opcode> opcode = MatchBinaryReducer(reducer);
+  const ElementType type = reducer.root()->shape().type();
   constexpr Opcode kReductions[] = {kAdd, kMultiply, kMinimum, kMaximum, kAnd, kOr, kXor};
-  const auto has_other_type = [&](const Instruction* operand) {
-    return operand->shape().type() != root.shape().type();
-  };
-  if (std::ranges::count(kReductions, root.opcode()) == 0 || !root.operand(0)->is(kParameter) ||
-      !root.operand(1)->is(kParameter) || root.operand(0) == root.operand(1) ||
-      !IsReducibleType(root.shape().type(), root.opcode()) ||
-      std::ranges::any_of(collective.operands(), has_other_type)) {
-    return std::nullopt;
-  }
-  return root.opcode();
+  const auto has_type = [&](const Instruction* operand) { return operand->shape().type() == type; };
+  const bool is_basic = opcode && std::ranges::count(kReductions, *opcode) > 0 &&
+                        IsReducibleType(type, *opcode) &&
+                        std::ranges::all_of(collective.operands(), has_type);
+  return is_basic ? opcode : std::nullopt;
 }
 
 bool IsBasicCollective(const Instruction& instruction) {

@@ -122,6 +122,18 @@ Instruction* ExpandScaled(Builder& b, const Instruction& dot) {
                 DotAttributes(dot));
 }
 
+Instruction* RoundedToTf32(Builder& b, Instruction* x) {
+  constexpr int64_t kExponentBits = 8;
+  constexpr int64_t kMantissaBits = 10;
+  x = b.Convert(x, kF32);
+  if (x->is(Opcode::kReducePrecision) && x->Get(attr::kMantissaBits) <= kMantissaBits &&
+      x->Get(attr::kExponentBits) <= kExponentBits) {
+    return x;
+  }
+  return b.Make(Opcode::kReducePrecision, {x},
+                {{attr::kExponentBits, kExponentBits}, {attr::kMantissaBits, kMantissaBits}});
+}
+
 // An algorithm is named dot_LHS_RHS_ACCUMULATOR, with _xN after it if it takes N passes.
 Instruction* RoundedFor(Builder& b, const std::string& algorithm, Instruction* x) {
   if (!IsFloat(x->shape().type()) || algorithm.find("_x") != std::string::npos) return x;
@@ -129,19 +141,15 @@ Instruction* RoundedFor(Builder& b, const std::string& algorithm, Instruction* x
   if (algorithm.starts_with("dot_f16_")) return b.Convert(x, kF16);
   if (algorithm.starts_with("dot_f32_")) return b.Convert(x, kF32);
   if (algorithm.starts_with("dot_f64_")) return b.Convert(x, kF64);
-  if (!algorithm.starts_with("dot_tf32_")) return x;
-  return b.Make(Opcode::kReducePrecision, {b.Convert(x, kF32)},
-                {{attr::kExponentBits, 8}, {attr::kMantissaBits, 10}});
+  return algorithm.starts_with("dot_tf32_") ? RoundedToTf32(b, x) : x;
 }
 
 Instruction* ExpandAlgorithm(Builder& b, const Instruction& dot) {
   const std::string& algorithm = dot.Get(attr::kAlgorithm);
-  Attributes attributes = dot.attributes();
-  attributes.Erase(AttributeId::kAlgorithm);
-  return b.Make(
-      dot.opcode(), dot.shape(),
-      {RoundedFor(b, algorithm, dot.operand(0)), RoundedFor(b, algorithm, dot.operand(1))},
-      attributes);
+  const Instructions operands = {RoundedFor(b, algorithm, dot.operand(0)),
+                                 RoundedFor(b, algorithm, dot.operand(1))};
+  if (operands == dot.operands()) return nullptr;
+  return b.Make(dot.opcode(), dot.shape(), operands, dot.attributes());
 }
 
 }  // namespace

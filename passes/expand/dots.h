@@ -14,7 +14,8 @@ absl::StatusOr<bool> ExpandRaggedDots(Module& module);
 absl::StatusOr<bool> ExpandScaledDots(Module& module);
 
 // Rounds the operands of a dot or convolution as its `algorithm` asks. An algorithm of several
-// passes, such as dot_bf16_bf16_f32_x3, approximates an f32 product, and gets one.
+// passes, such as dot_bf16_bf16_f32_x3, approximates an f32 product, and gets one. The
+// attribute stays, since it also says whether a library may use TF32.
 absl::StatusOr<bool> ExpandDotAlgorithms(Module& module);
 
 }  // namespace hilo

@@ -44,10 +44,6 @@ bool IsCommand(Opcode opcode) {
          opcode == kCustomCall;
 }
 
-bool IsEmpty(const Instruction* x) {
-  return x->shape().is_array() && x->shape().element_count() == 0;
-}
-
 absl::Status CheckEach(const Module& module, absl::Status (*check)(const Instruction&)) {
   for (const Computation* computation : module.PostOrder()) {
     for (const Instruction* instruction : computation->PostOrder())
@@ -139,6 +135,7 @@ absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& opt
            ExpandTopKCalls,
            EliminateZeroSizedArrays,  // So that the next ones may count on having elements.
            ExpandScans,
+           ExpandBitcastConverts,  // What it makes in a reducer has yet to be flattened.
            FlattenScalarComputations,
            MakeArgReductionsCommute,
            ExpandSelectAndScatter,
@@ -154,7 +151,6 @@ absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& opt
            ExpandLu,
            ExpandEigh,
            options.fft_as_custom_call ? ExpandLargeFfts : ExpandFft,
-           ExpandBitcastConverts,
            NormalizeOperands,
            EliminateZeroSizedArrays,
            DissolveFusionsOfCommands,

@@ -81,6 +81,20 @@ absl::StatusOr<bool> ExpandEach(Module& module, BuiltinCall kind, Expansion expa
   return changed;
 }
 
+absl::flat_hash_set<const Computation*> ComputationsUnder(const Module& module,
+                                                          InstructionFilter caller) {
+  absl::flat_hash_set<const Computation*> under;
+  const std::vector<Computation*> order = module.PostOrder();
+  for (auto computation = order.rbegin(); computation != order.rend(); ++computation) {
+    const bool is_under = under.contains(*computation);
+    for (const Instruction* instruction : (*computation)->PostOrder()) {
+      if (!is_under && !caller(*instruction)) continue;
+      for (const Computation* callee : instruction->called_computations()) under.insert(callee);
+    }
+  }
+  return under;
+}
+
 Instructions Unpack(Builder& b, Instruction* value) {
   if (!value->shape().is_tuple()) return {value};
   Instructions elements;
@@ -133,6 +147,10 @@ Instructions ForLoop(Builder& b, int64_t count, Instructions state, LoopBody bod
   state = Unpack(b, b.While(init, condition, trip.Return(trip.Tuple(state))));
   state.pop_back();
   return state;
+}
+
+bool IsEmpty(const Instruction* x) {
+  return x->shape().is_array() && x->shape().element_count() == 0;
 }
 
 ElementType IndexType(int64_t limit) {

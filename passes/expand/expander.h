@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "ir/builder.h"
 #include "ir/builtin_calls.h"
@@ -22,6 +23,10 @@ bool ExpandEach(Module& module, Opcode opcode, Expansion expand);
 // Fails on a call with the wrong shapes for its target.
 absl::StatusOr<bool> ExpandEach(Module& module, BuiltinCall kind, Expansion expand);
 
+// The computations that the instructions which `caller` accepts call, at any depth.
+absl::flat_hash_set<const Computation*> ComputationsUnder(const Module& module,
+                                                          InstructionFilter caller);
+
 // The elements of a tuple, or else the value itself.
 Instructions Unpack(Builder& b, Instruction* value);
 // A value of `shape` from one array or from the elements of a flat tuple. Each is converted and
@@ -35,6 +40,9 @@ Instructions Inlined(Builder& b, const Computation& callee, Instructions argumen
 // that it reads must be in the state. `i` is an s32 scalar, or s64 if it needs to be.
 using LoopBody = absl::FunctionRef<Instructions(Builder&, Instruction* i, Instructions state)>;
 Instructions ForLoop(Builder& b, int64_t count, Instructions state, LoopBody body);
+
+// Whether it is an array without elements.
+bool IsEmpty(const Instruction* x);
 
 // s32 if that can count to `limit`, else s64.
 ElementType IndexType(int64_t limit);

@@ -24,6 +24,13 @@ Instruction* ExpandMarker(Builder& b, const Instruction& marker) {
   return b.Make(kCopy, {x->operand(0)});
 }
 
+Instruction* ExpandAnnotation(Builder& b, const Instruction& call) {
+  const bool is_bare = call.operand_count() == 1 && call.operand(0)->shape() == call.shape();
+  return is_bare ? call.operand(0) : b.Tuple(call.operands());
+}
+
+Instruction* ExpandAllocation(Builder& b, const Instruction& call) { return b.Zeros(call.shape()); }
+
 // Nothing may stand between a start and its done, so an update is removed rather than replaced.
 bool RemoveAsyncUpdates(Module& module) {
   bool changed = false;
@@ -41,16 +48,10 @@ bool RemoveAsyncUpdates(Module& module) {
 }  // namespace
 
 absl::StatusOr<bool> RemoveMarkers(Module& module) {
-  HILO_ASSIGN_OR_RETURN(
-      const bool annotations,
-      ExpandEach(module, BuiltinCall::kIdentity, [](Builder& b, const Instruction& call) {
-        const bool is_bare = call.operand_count() == 1 && call.operand(0)->shape() == call.shape();
-        return is_bare ? call.operand(0) : b.Tuple(call.operands());
-      }));
-  HILO_ASSIGN_OR_RETURN(const bool allocations, ExpandEach(module, BuiltinCall::kAllocate,
-                                                           [](Builder& b, const Instruction& call) {
-                                                             return b.Zeros(call.shape());
-                                                           }));
+  HILO_ASSIGN_OR_RETURN(const bool annotations,
+                        ExpandEach(module, BuiltinCall::kIdentity, ExpandAnnotation));
+  HILO_ASSIGN_OR_RETURN(const bool allocations,
+                        ExpandEach(module, BuiltinCall::kAllocate, ExpandAllocation));
   const bool updates = RemoveAsyncUpdates(module);
   return ExpandEach(module, IsMarker, ExpandMarker) || updates || annotations || allocations;
 }

@@ -151,6 +151,7 @@ Instruction* NormalizeProduct(Builder& b, const Instruction& product) {
   const ElementType result = product.shape().type();
   ElementType type = result;
   if (IsFloat(lhs) && IsFloat(rhs) && IsFloat(result)) type = Wider(lhs, rhs);
+  if (type == ElementType::kF8E8M0FNU) type = ElementType::kF32;  // Padding needs a zero.
   if (lhs == rhs && IsInteger(lhs) && IsInteger(result)) type = lhs;
   if (lhs == type && rhs == type) return nullptr;
   return Remake(b, product,

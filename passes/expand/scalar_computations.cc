@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "ir/worklist.h"
 #include "passes/expand/expander.h"
 
 namespace hilo {
@@ -45,20 +44,9 @@ Instructions Apply(Builder& b, const Computation& flat, InstructionSpan argument
 class Flattener {
  public:
   explicit Flattener(Module& module) {
-    const std::vector<Computation*> order = module.PostOrder();
-    UniqueWorklist<Computation*> needed;
-    for (const Computation* computation : order) {
-      for (const Instruction* instruction : computation->PostOrder()) {
-        if (AppliesScalarComputations(*instruction))
-          needed.Push(instruction->called_computations());
-      }
-    }
-    while (const Computation* computation = needed.Pop()) {
-      for (const Instruction* instruction : computation->PostOrder())
-        needed.Push(instruction->called_computations());
-    }
-    for (Computation* computation : order) {
-      if (!needed.WasPushed(computation)) continue;
+    const auto needed = ComputationsUnder(module, AppliesScalarComputations);
+    for (Computation* computation : module.PostOrder()) {
+      if (!needed.contains(computation)) continue;
       Computation* twin = IsFlat(*computation) ? computation : Flatten(*computation);
       twins_[computation] = twin;
     }

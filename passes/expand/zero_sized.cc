@@ -9,10 +9,6 @@ namespace {
 
 using enum Opcode;
 
-bool IsEmpty(const Instruction* x) {
-  return x->shape().is_array() && x->shape().element_count() == 0;
-}
-
 bool IsCommand(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode();
   return opcode == kParameter || opcode == kConstant || opcode == kTuple ||
@@ -69,6 +65,23 @@ Instruction* WithOneIndexComponent(Builder& b, const Instruction& instruction) {
   return Pack(b, instruction.shape(), Unpack(b, made));
 }
 
+// The padding of an empty input still meets the weights, so one element of it becomes the input.
+Instruction* ConvolutionOfPadding(Builder& b, const Instruction& convolution) {
+  const Shape& input = convolution.operand(0)->shape();
+  Int64s sizes = input.dimensions();
+  Window window = convolution.Get(attr::kWindow);
+  for (size_t i = 0; i < window.size(); ++i) {
+    int64_t& size = sizes[convolution.Get(attr::kDimLabels).input_spatial[i]];
+    if (size > 0) continue;
+    size = 1;
+    --window[i].padding_high;
+  }
+  Attributes attributes = convolution.attributes();
+  attributes.Set({attr::kWindow, std::move(window)});
+  return b.Make(kConvolution, convolution.shape(),
+                {b.Zeros(Shape(input.type(), sizes)), convolution.operand(1)}, attributes);
+}
+
 Instruction* Eliminate(Builder& b, const Instruction& instruction) {
   const Shape& shape = instruction.shape();
   if (GivesOnlyEmptyArrays(instruction)) return EmptyConstants(b, shape);
@@ -82,8 +95,9 @@ Instruction* Eliminate(Builder& b, const Instruction& instruction) {
     case kDot:
     case kRaggedDot:
     case kScaledDot:
-    case kConvolution:
     case kFft: return b.Zeros(shape);
+    case kConvolution:
+      return IsEmpty(operands[1]) ? b.Zeros(shape) : ConvolutionOfPadding(b, instruction);
     case kDynamicUpdateSlice: return Pack(b, shape, {operands[IsEmpty(operands[1]) ? 0 : 1]});
     case kDynamicSlice: return Pack(b, shape, operands.first(1));  // Of a scalar, by no starts.
     case kGather:

@@ -12,12 +12,10 @@ namespace {
 
 // Starting a kernel costs more than running over an array this small, so any two may share one.
 constexpr int64_t kTinyArray = 64;
-// More streams than this defeat the prefetchers. Tiny arrays are bounded by a GPU's arguments.
+// More streams than this defeat the prefetchers. Tiny arrays do not count.
 constexpr size_t kMostArrays = 40;
-constexpr size_t kMostTinyArrays = 400;
 // A search for a cycle that takes longer gives up, and the merge is not made.
 constexpr int kLongestSearch = 1000;
-constexpr int64_t kLeastLibraryWork = 1 << 21;
 
 struct Read {
   const Instruction* value;
@@ -99,14 +97,14 @@ class Merger {
 
   void AddGroup(const Group& group) {
     const int32_t id = group.root->id();
-    nodes_[id] = {true,
-                  group.kind,
-                  group.size,
-                  group.row_length,
-                  group.operations,
-                  group.transposes,
-                  group.has_steps,
-                  StaysAlone(group)};
+    nodes_[id] = {.is_kernel = true,
+                  .kind = group.kind,
+                  .size = group.size,
+                  .row_length = group.row_length,
+                  .operations = group.operations,
+                  .transposes = group.transposes,
+                  .has_steps = group.has_steps,
+                  .stays_alone = StaysAlone(group)};
     std::vector<int32_t> producers;
     std::vector<int32_t> siblings;
     for (const auto& [value, period] : group.inputs) {
@@ -191,7 +189,7 @@ class Merger {
         as_siblings ? leader.results + other.results : std::max(leader.results, other.results);
     const size_t arrays = std::ranges::count_if(
         reads, [](const Read& read) { return read.value->shape().element_count() > kTinyArray; });
-    if (reads.size() + leader.operations + other.operations > kMostTinyArrays ||
+    if (std::ssize(reads) + leader.operations + other.operations > kMostArguments ||
         (leader.size > kTinyArray && arrays + results > kMostArrays) || MayReachIndirectly(a, b) ||
         MayReachIndirectly(b, a)) {
       return;

@@ -17,6 +17,8 @@ struct ConvolutionPhaseOptions {
 // With an input dilated by s, as in the gradient of a strided convolution, each output sees only
 // every s-th tap. So the outputs of one phase are a plain convolution with those taps. Phases with
 // equally many taps share a convolution, as further output features, and are then interleaved.
+//
+// An infinite weight then no longer meets those zeros, which docs/numerics.md allows.
 absl::StatusOr<bool> SplitConvolutionPhases(Module& module,
                                             const ConvolutionPhaseOptions& options = {});
 

@@ -7,6 +7,7 @@
 #include "ir/builder.h"
 #include "ir/str_cat.h"
 #include "ir/worklist.h"
+#include "passes/expand/expander.h"
 #include "passes/fusion/clusters.h"
 #include "passes/fusion/groups.h"
 
@@ -69,6 +70,16 @@ void Prepare(Computation& computation) {
   }
 }
 
+// The nearest of XLA's kinds of fusion, which only a reader of the text cares about.
+std::string XlaKindOf(const Instruction& hero) {
+  switch (KindOf(hero)) {
+    case FusionKind::kLoop:
+    case FusionKind::kUpdateSlice: return "kLoop";
+    case FusionKind::kContraction: return "kOutput";
+    default: return "kInput";
+  }
+}
+
 struct Kernel {
   int32_t number = 0;
   const Instruction* hero = nullptr;  // Or else the root of its first group.
@@ -91,12 +102,7 @@ class Outliner {
     Instructions roots;
     for (Instruction* result : kernel_.results) roots.push_back(Copy(result));
     Computation* body = inner_.Return(roots.size() == 1 ? roots[0] : inner_.Tuple(roots));
-    const FusionKind kind = KindOf(*kernel_.hero);
-    Attributes attributes = {
-        {attr::kFusionKind, kind == FusionKind::kContraction ? "kOutput"
-                            : kind == FusionKind::kLoop || kind == FusionKind::kUpdateSlice
-                                ? "kLoop"
-                                : "kInput"}};
+    Attributes attributes = {{attr::kFusionKind, XlaKindOf(*kernel_.hero)}};
     if (!aliases_.empty()) attributes.Set({attr::kOutputToOperandAliasing, aliases_});
     Instruction* fusion = outer_.Make(Opcode::kFusion, body->root()->shape(), operands_,
                                       std::move(attributes), {body});
@@ -227,17 +233,9 @@ bool FuseComputation(Computation& computation, const FusionOptions& options) {
 absl::StatusOr<bool> Fuse(Module& module, const FusionOptions& options) {
   bool changed = false;
   // What is also the inside of a kernel, such as a reducer that is called as well, stays as it is.
-  UniqueWorklist<Computation*> kernel_side;
-  for (const Computation* computation : module.PostOrder()) {
-    for (const Instruction* instruction : computation->PostOrder()) {
-      if (CallsKernelComputations(instruction->opcode()))
-        kernel_side.Push(instruction->called_computations());
-    }
-  }
-  while (const Computation* computation = kernel_side.Pop()) {
-    for (const Instruction* instruction : computation->PostOrder())
-      kernel_side.Push(instruction->called_computations());
-  }
+  const auto kernel_side = ComputationsUnder(module, [](const Instruction& instruction) {
+    return CallsKernelComputations(instruction.opcode());
+  });
   UniqueWorklist<Computation*> pending(module.entry());
   absl::flat_hash_map<const Computation*, Computation*> clones;
   while (Computation* computation = pending.Pop()) {
@@ -246,7 +244,7 @@ absl::StatusOr<bool> Fuse(Module& module, const FusionOptions& options) {
       if (CallsKernelComputations(instruction->opcode())) continue;
       for (int64_t i = 0; i < instruction->called_computations().size(); ++i) {
         Computation* callee = instruction->called_computation(i);
-        if (kernel_side.WasPushed(callee)) {
+        if (kernel_side.contains(callee)) {
           Computation*& clone = clones[callee];
           if (!clone) clone = module.CloneComputation(*callee);
           instruction->SetCalledComputation(i, callee = clone);

@@ -2,10 +2,16 @@
 #ifndef HILO_PASSES_FUSION_FUSE_H_
 #define HILO_PASSES_FUSION_FUSE_H_
 
+#include <cstdint>
+
 #include "absl/status/statusor.h"
 #include "ir/module.h"
 
 namespace hilo {
+
+// The multiply-adds of a large dot. With fewer, a launch takes longer than the arithmetic, whoever
+// does it.
+inline constexpr int64_t kLeastLibraryWork = int64_t{1} << 21;
 
 struct FusionOptions {
   // If false, nothing follows a large dot in its kernel, so that a library can stand in for it.

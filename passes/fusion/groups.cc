@@ -23,12 +23,20 @@ constexpr int64_t kLeastParallelSteps = 1 << 14;
 
 // One place in a group that asks for an instruction's element.
 struct Placement {
-  int32_t group;
-  Index index;
-  double evaluations;  // How often the group asks.
-  int repeated;        // Instructions in a row, up to here, that are computed more than once.
-  int chain;           // Instructions between here and the root.
-  bool views_only;     // It is read in a hero's innermost loop, or many times over.
+  int32_t group = 0;
+  Index index = nullptr;
+  double evaluations = 0;   // How often the group asks.
+  int repeated = 0;         // Instructions in a row, up to here, that are computed more than once.
+  int chain = 0;            // Instructions between here and the root.
+  bool views_only = false;  // It is read in a hero's innermost loop, or many times over.
+};
+using Placements = std::vector<Placement>;
+
+// Where an instruction's elements are computed.
+enum class Choice : uint8_t {
+  kApart,     // Not by the groups that ask for them.
+  kFused,     // By those groups, at no extra cost.
+  kRepeated,  // By those groups, and more than once.
 };
 
 // Costs only index arithmetic, or reads no more bytes than it gives.
@@ -140,19 +148,21 @@ class Grower {
 
   void Visit(Instruction& instruction) {
     const int32_t id = instruction.id();
-    const std::vector<Placement> placements = std::move(placements_[id]);
+    const Placements placements = std::move(placements_[id]);
     const bool fusible = IsFusible(instruction);
     const bool must_be_in_memory = result_.is_needed_outside[id] || is_tied_[id];
-    bool repeats = false;
-    const bool fuses = fusible && (!must_be_in_memory || IsView(instruction)) &&
-                       ShouldFuse(instruction, placements, repeats);
+    const Choice choice = fusible && (!must_be_in_memory || IsView(instruction))
+                              ? Choose(instruction, placements)
+                              : Choice::kApart;
+    const bool fuses = choice != Choice::kApart;
     result_.is_fused[id] = fuses;
     for (Placement placement : placements) {
       if (!fuses) {
         AddInput(placement.group, instruction, placement.index);
         continue;
       }
-      placement.repeated += repeats;
+      --result_.groups[placement.group].arguments;
+      placement.repeated += choice == Choice::kRepeated;
       Expand(instruction, placement);
     }
     if (fuses && !must_be_in_memory) return;
@@ -162,56 +172,68 @@ class Grower {
       result_.is_needed_outside[operand->id()] = true;
   }
 
-  bool ShouldFuse(const Instruction& instruction, const std::vector<Placement>& placements,
-                  bool& repeats) const {
-    if (instruction.shape().is_tuple()) return false;
+  Choice Choose(const Instruction& instruction, const Placements& placements) const {
+    const auto fused_if = [](bool fuses) { return fuses ? Choice::kFused : Choice::kApart; };
+    if (instruction.shape().is_tuple()) return Choice::kApart;
     const int64_t count = instruction.shape().element_count();
-    if (instruction.is(Opcode::kConstant)) return count == 1;
+    if (instruction.is(Opcode::kConstant)) return fused_if(count == 1);
     if (instruction.is(Opcode::kIota) ||
         (instruction.is(Opcode::kBroadcast) && instruction.operand(0)->is(Opcode::kConstant))) {
-      return true;
+      return Choice::kFused;
     }
     const FusionKind kind = KindOf(instruction);
     if (kind != FusionKind::kLoop &&
         !(kind == FusionKind::kConcatenate && instruction.operand_count() <= kMostFusedPieces)) {
-      return false;
+      return Choice::kApart;
     }
-    const bool is_view = IsView(instruction);
     double evaluations = 0;
-    int repeated = 0;
     for (const Placement& placement : placements) {
-      const Group& group = result_.groups[placement.group];
-      if (placement.index->depth > kDeepestIndex || placement.chain > kLongestChain ||
-          WouldOutliveOperand(instruction, group))
-        return false;
-      if (group.is_scalar && (HasSteps(instruction) || IsExpensive(instruction.opcode())))
-        return false;
-      // A tiled convolution would repeat the transpose for each tap.
-      if (instruction.is(Opcode::kTranspose) && placement.views_only &&
-          group.root->is(Opcode::kConvolution))
-        return false;
-      if (!is_view && (placement.views_only || group.operations >= kMostOperations)) return false;
+      if (!Admits(placement, instruction)) return Choice::kApart;
       // The same element at every position is computed once, unless it takes a loop.
       evaluations +=
           placement.index->is_constant() && !HasSteps(instruction) ? 1 : placement.evaluations;
-      repeated = std::max(repeated, placement.repeated);
     }
-    if (is_view) return placements.size() <= kMostCopiesOfView;
+    if (IsView(instruction)) return fused_if(placements.size() <= kMostCopiesOfView);
     if (HasSteps(instruction)) {
       // Under another reduction it would have fewer positions to divide among threads.
-      return placements.size() == 1 && evaluations <= static_cast<double>(count) &&
-             (result_.groups[placements[0].group].size >= count ||
-              Product({count, StepCount(instruction)}) < kLeastParallelSteps);
+      return fused_if(placements.size() == 1 && evaluations <= static_cast<double>(count) &&
+                      (result_.groups[placements[0].group].size >= count ||
+                       Product({count, StepCount(instruction)}) < kLeastParallelSteps));
     }
     if (placements.size() <= kMostCopiesOfOnce &&
-        evaluations <= kNearlyOnce * static_cast<double>(count))
-      return true;
-    repeats = true;
+        evaluations <= kNearlyOnce * static_cast<double>(count)) {
+      return Choice::kFused;
+    }
+    return IsWorthRepeating(instruction, placements) ? Choice::kRepeated : Choice::kApart;
+  }
+
+  // Whether the instruction may be computed at this one place, whatever the others are.
+  bool Admits(const Placement& placement, const Instruction& instruction) const {
+    const Group& group = result_.groups[placement.group];
+    if (placement.index->depth > kDeepestIndex || placement.chain > kLongestChain) return false;
+    if (instruction.operand_count() > 1 &&
+        group.arguments + instruction.operand_count() > kMostArguments) {
+      return false;
+    }
+    if (WouldOutliveOperand(instruction, group)) return false;
+    if (group.is_scalar && (HasSteps(instruction) || IsExpensive(instruction.opcode()))) {
+      return false;
+    }
+    // A tiled convolution would repeat the transpose for each tap.
+    if (instruction.is(Opcode::kTranspose) && placement.views_only &&
+        group.root->is(Opcode::kConvolution)) {
+      return false;
+    }
+    return IsView(instruction) || (!placement.views_only && group.operations < kMostOperations);
+  }
+
+  bool IsWorthRepeating(const Instruction& instruction, const Placements& placements) const {
     if (placements.size() > kMostCopiesOfCheap || !IsCheap(instruction)) return false;
-    return count == 1 ? repeated < kMostRepeatedScalarsInARow
-                      : repeated < kMostRepeatedInARow &&
-                            static_cast<double>(OperandBytes(instruction)) <=
-                                kNearlyOnce * static_cast<double>(instruction.shape().byte_size());
+    const int repeated = std::ranges::max(placements, {}, &Placement::repeated).repeated;
+    if (instruction.shape().element_count() == 1) return repeated < kMostRepeatedScalarsInARow;
+    return repeated < kMostRepeatedInARow &&
+           static_cast<double>(OperandBytes(instruction)) <=
+               kNearlyOnce * static_cast<double>(instruction.shape().byte_size());
   }
 
   static bool IsCheap(const Instruction& instruction) {
@@ -254,10 +276,14 @@ class Grower {
   }
 
   void Place(const Instruction& instruction, const Placement& placement) {
-    std::vector<Placement>& all = placements_[instruction.id()];
+    Placements& all = placements_[instruction.id()];
     const auto [slot, is_new] =
         slots_.try_emplace({instruction.id(), placement.group, placement.index}, all.size());
-    if (is_new) return all.push_back(placement);
+    if (is_new) {
+      ++result_.groups[placement.group].arguments;  // Until the instruction is fused.
+      all.push_back(placement);
+      return;
+    }
     Placement& known = all[slot->second];
     known.evaluations = std::max(known.evaluations, placement.evaluations);
     known.repeated = std::max(known.repeated, placement.repeated);
@@ -286,9 +312,11 @@ class Grower {
     }
     // The fused computation must still name an operand that no element reads.
     for (int64_t i = 0; i < instruction.operand_count(); ++i) {
-      if (!is_read[i])
-        Place(*instruction.operand(i),
-              {at.group, context_.Constant(0), at.evaluations, 0, at.chain + 1, false});
+      if (is_read[i]) continue;
+      Place(*instruction.operand(i), {.group = at.group,
+                                      .index = context_.Constant(0),
+                                      .evaluations = at.evaluations,
+                                      .chain = at.chain + 1});
     }
   }
 
@@ -302,8 +330,9 @@ class Grower {
       group.kind = FusionKind::kLoop;
     }
     if (group.kind == FusionKind::kLoop) {
-      return Expand(root,
-                    {number, PositionIn(group.size), static_cast<double>(group.size), 0, 0, false});
+      return Expand(root, {.group = number,
+                           .index = PositionIn(group.size),
+                           .evaluations = static_cast<double>(group.size)});
     }
     if (group.kind == FusionKind::kRow) {
       group.row_length = StepCount(root);
@@ -331,7 +360,10 @@ class Grower {
           is_starts ? root.operands().back()->shape().element_count() : count;
       const Index index =
           group.kind == FusionKind::kRow ? PositionIn(count) : context_.Variable(count);
-      Place(operand, {number, index, static_cast<double>(evaluations), 0, 0, views_only});
+      Place(operand, {.group = number,
+                      .index = index,
+                      .evaluations = static_cast<double>(evaluations),
+                      .views_only = views_only});
     }
   }
 
@@ -343,7 +375,7 @@ class Grower {
   absl::flat_hash_map<const Instruction*, int32_t> handed_over_at_;
   IndexContext context_;
   absl::flat_hash_map<int64_t, Index> variables_;
-  std::vector<std::vector<Placement>> placements_;
+  std::vector<Placements> placements_;
   absl::flat_hash_map<std::tuple<int32_t, int32_t, Index>, size_t> slots_;
   Grouping result_;
 };

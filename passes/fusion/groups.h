@@ -27,6 +27,7 @@ struct Group {
   int64_t size = 0;        // The positions that its loops run over.
   int64_t row_length = 0;  // Of a row reduce.
   int64_t operations = 0;  // Pairs of instruction and index, beside those that only move data.
+  int64_t arguments = 0;   // At least the number of arrays that it reads.
   bool transposes = false;
   bool has_steps = false;
   bool is_scalar = false;  // It takes one element at a time, so costly work is better done before.
@@ -41,8 +42,10 @@ struct Grouping {
   std::vector<bool> is_needed_outside;  // By a command, or as the root.
 };
 
-// The most operations in one kernel. It bounds compile time, recursion and kernel arguments.
+// The most operations in one kernel. It bounds compile time and recursion.
 inline constexpr int64_t kMostOperations = 320;
+// Fusion lets no kernel grow far past this many buffers. A GPU's launch has room for 512.
+inline constexpr int64_t kMostArguments = 400;
 
 // Whether a kernel can compute it.
 bool IsFusible(const Instruction& instruction);

@@ -8,7 +8,8 @@
 namespace hilo {
 
 // Gives each convolution that gets a tiled kernel an input that is already padded and dilated. One
-// more pass over the input costs less than a test for each multiply.
+// more pass over the input costs less than a test for each multiply, unless the padded input
+// would have more elements than there are multiplies.
 absl::StatusOr<bool> PadConvolutions(Module& module);
 
 }  // namespace hilo

@@ -50,6 +50,7 @@ int64_t ChoosePart(int64_t size, int64_t wanted) {
 Instruction* StartOfPart(Builder& b, const Instruction& reduce, Instruction* initial) {
   const std::optional<Opcode> opcode = MatchBinaryReducer(*reduce.called_computation());
   const ElementType type = initial->shape().type();
+  if (type == ElementType::kF8E8M0FNU) return initial;  // It has no zero.
   if (opcode == Opcode::kAdd || opcode == Opcode::kXor) return b.Scalar(type, -0.0);
   return opcode == Opcode::kMultiply ? b.Scalar(type, 1) : initial;
 }

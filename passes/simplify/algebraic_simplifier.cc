@@ -49,10 +49,6 @@ bool IsPlain(const Instruction& instruction) {
   if (IsElementwise(instruction.opcode())) return IsPlainElementwise(instruction);
   switch (instruction.opcode()) {
     case Opcode::kBroadcast:
-      return OperandsAre(instruction, shape.type(), 0, 1) &&
-             std::ranges::equal(instruction.operand(0)->shape().dimensions(),
-                                instruction.dimensions(), {}, {},
-                                [&](int64_t i) { return shape.dimension(i); });
     case Opcode::kCopy:
     case Opcode::kDynamicSlice:
     case Opcode::kGather:
@@ -79,9 +75,7 @@ Instruction* SimplifyElementwise(Rewriter& r, const Instruction& elementwise) {
 }
 
 // copy(x) => x. Buffer assignment makes the copies that are needed.
-Instruction* SimplifyCopy(Rewriter& r, const Instruction& copy) {
-  return copy.operand(0)->shape() == copy.shape() ? copy.operand(0) : nullptr;
-}
+Instruction* SimplifyCopy(Rewriter&, const Instruction& copy) { return copy.operand(0); }
 
 using Rule = Instruction* (*)(Rewriter&, const Instruction&);
 

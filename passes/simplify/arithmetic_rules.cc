@@ -210,14 +210,16 @@ Instruction* SimplifyArithmetic(Rewriter& r, const Instruction& elementwise) {
   return IsIeee(type) ? SimplifyFloat(r, elementwise) : nullptr;
 }
 
-// bitcast-convert(bitcast-convert(x)) => bitcast-convert(x), among types of one width.
+// bitcast-convert(bitcast-convert(x)) => bitcast-convert(x), among types of one width. Not through
+// pred, which keeps one bit of its byte.
 Instruction* SimplifyBitcastConvert(Rewriter& r, const Instruction& bitcast) {
   Instruction* inner = bitcast.operand(0);
   if (inner->shape() == bitcast.shape()) return inner;
   if (!inner->is(Opcode::kBitcastConvert)) return nullptr;
   Instruction* x = inner->operand(0);
-  const int width = BitWidth(bitcast.shape().type());
-  if (BitWidth(inner->shape().type()) != width || BitWidth(x->shape().type()) != width) {
+  const Int64s& sizes = bitcast.shape().dimensions();
+  if (inner->shape().type() == ElementType::kPred || inner->shape().dimensions() != sizes ||
+      x->shape().dimensions() != sizes) {
     return nullptr;
   }
   return r->BitcastConvert(x, bitcast.shape().type());

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <vector>
 
-#include "passes/rewrite.h"
+#include "passes/rewritable.h"
 #include "passes/simplify/loop.h"
 #include "passes/simplify/side_effects.h"
 #include "passes/simplify/trip_count.h"

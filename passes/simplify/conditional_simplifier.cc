@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "passes/pattern.h"
-#include "passes/rewrite.h"
+#include "passes/rewritable.h"
 #include "passes/simplify/callers.h"
 #include "passes/simplify/control_flow_inlining.h"
 #include "passes/simplify/inliner.h"
@@ -98,11 +98,9 @@ Instruction* Dissolve(const Instruction& conditional, Instructions& added) {
 }
 
 bool DropUnreadResults(Instruction& conditional, Callers& callers) {
-  const auto is_exact = [&](const Computation* branch) {
-    return branch->root()->shape() == conditional.shape() && !IsPinned(*branch->root());
-  };
+  const auto has_pinned_root = [](const Computation* branch) { return IsPinned(*branch->root()); };
   if (!CanEditTuple(conditional) ||
-      !std::ranges::all_of(conditional.called_computations(), is_exact)) {
+      std::ranges::any_of(conditional.called_computations(), has_pinned_root)) {
     return false;
   }
   const std::vector<bool> is_read = ReadElements(conditional);

@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "ir/worklist.h"
-#include "passes/rewrite.h"
+#include "passes/rewritable.h"
 #include "passes/simplify/side_effects.h"
 
 namespace hilo {
@@ -12,19 +12,6 @@ namespace {
 
 // What one run may add. It does not grow with the module, or a fixed point would compound it.
 constexpr int64_t kMostAdded = 100'000;
-
-// With mixed precision, a computation may take and give other types than its caller does.
-bool TypesAgree(const Instruction& instruction) {
-  const bool is_loop = instruction.is(Opcode::kWhile);
-  for (int64_t i = is_loop ? 1 : 0; i < instruction.called_computations().size(); ++i) {
-    const Computation& callee = *instruction.called_computation(i);
-    if (callee.root()->shape() != instruction.shape() ||
-        callee.parameter(0)->shape() != instruction.operand(is_loop ? 0 : i + 1)->shape()) {
-      return false;
-    }
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -42,8 +29,7 @@ bool InlineControlFlow(Module& module, Opcode opcode, Dissolver dissolve) {
       Instruction* instruction = pending[next];
       const size_t before = pending.size();
       const bool is_offered = instruction->is(opcode) && may_change && budget > 0 &&
-                              !IsPinned(*instruction) && TypesAgree(*instruction) &&
-                              effects.IsPure(*instruction);
+                              !IsPinned(*instruction) && effects.IsPure(*instruction);
       Instruction* value = is_offered ? dissolve(*instruction, pending) : nullptr;
       if (!value) {
         reached.Push(instruction->called_computations());

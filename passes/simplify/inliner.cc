@@ -8,8 +8,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "ir/origin_chain.h"
 #include "ir/status.h"
-#include "passes/rewrite.h"
+#include "passes/rewritable.h"
 
 namespace hilo {
 namespace {
@@ -22,8 +23,8 @@ OriginPointer CalledFrom(const OriginPointer& origin, OriginPointer caller) {
   absl::InlinedVector<const Origin*, 1> chain;
   for (const Origin* link = origin.get(); link; link = link->caller.get()) chain.push_back(link);
   for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
-    caller = std::make_shared<const Origin>(
-        Origin{(*link)->instruction, (*link)->computation, (*link)->metadata, std::move(caller)});
+    caller = ShareOrigin(
+        {(*link)->instruction, (*link)->computation, (*link)->metadata, std::move(caller)});
   }
   return caller;
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/rewrite.h"
+#include "passes/rewritable.h"
 #include "passes/simplify/tuple_editing.h"
 
 namespace hilo {
@@ -21,19 +21,9 @@ Instructions AllElements(Instruction* tuple) {
   return elements;
 }
 
-// With mixed precision, the states of one loop may differ in type.
 bool CanEdit(const Loop& loop) {
-  const Shape& shape = loop.instruction().shape();
-  const auto is_editable = [&](const Instruction* state) {
-    return state->shape() == shape && CanEditTuple(*state);
-  };
-  const auto is_exact = [&](const Instruction* value) {
-    return value->shape() == shape &&
-           (!value->is(Opcode::kTuple) ||
-            std::ranges::equal(value->operands(), shape.elements(), {}, &Instruction::shape));
-  };
-  return std::ranges::all_of(loop.states(), is_editable) && !IsPinned(*loop.body().root()) &&
-         is_exact(loop.body().root()) && is_exact(loop.instruction().operand(0));
+  const auto is_editable = [](const Instruction* state) { return CanEditTuple(*state); };
+  return std::ranges::all_of(loop.states(), is_editable) && !IsPinned(*loop.body().root());
 }
 
 }  // namespace

@@ -40,17 +40,16 @@ bool Pays(const Computation& body, int64_t trips, const UnrollOptions& options) 
 }  // namespace
 
 absl::StatusOr<bool> UnrollLoops(Module& module, const UnrollOptions& options) {
-  return InlineControlFlow(module, Opcode::kWhile,
-                           [&](const Instruction& loop, Instructions& added) -> Instruction* {
-                             const std::optional<int64_t> trips = KnownTripCount(loop);
-                             if (!trips || !Pays(*loop.while_body(), *trips, options))
-                               return nullptr;
-                             Instruction* state = loop.operand(0);
-                             for (int64_t trip = 0; trip < *trips; ++trip) {
-                               state = InlineComputation(*loop.while_body(), {state}, loop, &added);
-                             }
-                             return state;
-                           });
+  const auto unroll = [&](const Instruction& loop, Instructions& added) -> Instruction* {
+    const std::optional<int64_t> trips = KnownTripCount(loop);
+    if (!trips || !Pays(*loop.while_body(), *trips, options)) return nullptr;
+    Instruction* state = loop.operand(0);
+    for (int64_t trip = 0; trip < *trips; ++trip) {
+      state = InlineComputation(*loop.while_body(), {state}, loop, &added);
+    }
+    return state;
+  };
+  return InlineControlFlow(module, Opcode::kWhile, unroll);
 }
 
 }  // namespace hilo

@@ -13,7 +13,7 @@
 namespace hilo::rules {
 
 // Whether `instruction` is free of HLO's irregular forms: mixed precision, a scalar that stands for
-// an array, a broadcast that stretches a dimension, and empty or dynamic operands.
+// an array, and empty or dynamic operands.
 bool IsPlain(const Instruction& instruction);
 
 // arithmetic_rules.cc

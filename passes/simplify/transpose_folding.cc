@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "passes/rewritable.h"
 #include "passes/rewrite.h"
 #include "passes/simplify/rules.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "passes/rewrite.h"
+#include "passes/rewritable.h"
 
 namespace hilo {
 namespace {

@@ -241,7 +241,7 @@ bool SinkConstants(Loop& loop) {
 
 }  // namespace
 
-absl::StatusOr<bool> SimplifyLoops(Module& module, const LoopOptions& options) {
+absl::StatusOr<bool> SimplifyLoops(Module& module, const SimplifyLoopsOptions& options) {
   HILO_ASSIGN_OR_RETURN(const bool removed,
                         options.remove_trivial ? UnrollLoops(module, {.most_trips = 1}) : false);
   SideEffects effects;

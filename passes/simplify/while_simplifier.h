@@ -7,13 +7,13 @@
 
 namespace hilo {
 
-struct LoopOptions {
+struct SimplifyLoopsOptions {
   bool remove_trivial = true;  // First dissolves the loops that run never or once.
 };
 
 // Flattens nested carries, merges those that are always equal, takes the result of an unchanged one
 // from before the loop, and drops those that no result, condition or side effect depends on.
-absl::StatusOr<bool> SimplifyLoops(Module& module, const LoopOptions& options = {});
+absl::StatusOr<bool> SimplifyLoops(Module& module, const SimplifyLoopsOptions& options = {});
 
 // Where an unchanged carry starts as a constant, a broadcast of one or an iota, the body and the
 // condition get their own, which can fold and fuse. SimplifyLoops then drops the carry.

@@ -9,8 +9,6 @@
 namespace hilo {
 namespace {
 
-std::string_view Noun(Special special) { return special == Special::kNan ? "NaN" : "infinity"; }
-
 std::string Spell(const OperandValues& operand) {
   if (!operand.value.empty()) return operand.value;
   const ValueSummary& values = operand.summary;

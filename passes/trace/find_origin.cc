@@ -105,8 +105,8 @@ class Search {
     for (; site != kNoSite; site = sites_[site].enclosing) {
       const std::shared_ptr<const Origin> own = At(site).origins()[0];
       for (const Origin* link = own.get(); link; link = link->caller.get()) {
-        if (link->metadata)
-          AddCallers(CallStack(*link->metadata, input_.frames()), place.call_stack);
+        if (!link->metadata) continue;
+        AddCallers(CallStack(*link->metadata, input_.frames()), place.call_stack);
       }
     }
     return place;

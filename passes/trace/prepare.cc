@@ -105,6 +105,24 @@ absl::StatusOr<bool> RestoreOrder(Module& module) {
   return true;
 }
 
+// The instrumenters recurse into loops and branches.
+absl::Status CheckNesting(const Module& module) {
+  constexpr int kMostNesting = 1000;
+  std::map<const Computation*, int> depths;
+  for (const Computation* computation : module.PostOrder()) {
+    int& depth = depths[computation];
+    for (const Instruction* instruction : computation->PostOrder()) {
+      if (!IsControlFlow(instruction->opcode())) continue;
+      for (const Computation* callee : instruction->called_computations()) {
+        depth = std::max(depth, depths[callee] + 1);
+      }
+    }
+  }
+  if (depths[module.entry()] <= kMostNesting) return absl::OkStatus();
+  return ResourceExhausted("loops and branches are nested ", depths[module.entry()],
+                           " deep, and it follows ", kMostNesting);
+}
+
 absl::StatusOr<bool> Skip(Module& module) { return false; }
 
 absl::StatusOr<bool> Inline(Module& module) { return InlineCalls(module); }
@@ -153,6 +171,7 @@ absl::StatusOr<std::unique_ptr<Module>> Prepare(const Module& module, Mesh mesh,
        }) {
     HILO_RETURN_IF_ERROR(pass(*copy).status());
   }
+  HILO_RETURN_IF_ERROR(CheckNesting(*copy));
   copy->Compact();
   return copy;
 }

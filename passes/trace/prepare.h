@@ -19,6 +19,8 @@ namespace hilo::trace {
 //
 // No float gets out of the condition of a loop, so the instrumenters leave those alone. With
 // `loop_tests`, one that computes with floats moves to the end of the body, where they see it.
+//
+// Refuses loops and branches that are nested too deeply for the instrumenters' stack.
 absl::StatusOr<std::unique_ptr<Module>> Prepare(const Module& module, Mesh mesh, bool loop_tests);
 
 }  // namespace hilo::trace

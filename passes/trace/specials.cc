@@ -48,6 +48,7 @@ Specials FindInArray(const Literal& array) {
 }  // namespace
 
 std::string_view Name(Special special) { return special == Special::kNan ? "nan" : "inf"; }
+std::string_view Noun(Special special) { return special == Special::kNan ? "NaN" : "infinity"; }
 
 bool CanHoldSpecials(ElementType type) {
   return IsComplex(type) || (IsFloat(type) && FormatOf(type).has_nan());

@@ -12,6 +12,7 @@ namespace hilo {
 
 enum class Special : uint8_t { kNan, kInf };
 std::string_view Name(Special special);  // "nan", "inf"
+std::string_view Noun(Special special);  // "NaN", "infinity"
 
 // Which of the two some values hold. A complex element holds what either of its parts does.
 struct Specials {

@@ -9,6 +9,9 @@
 
 namespace hilo {
 
+// Of one client. Each rank takes a thread, so this bounds its devices too.
+inline constexpr int kMostThreads = 4096;
+
 // The cores in the affinity mask, or fewer if a control group bounds the processor time.
 int UsableCores();
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "ir/status.h"
-#include "runtime/communicator.h"
+#include "runtime/host_collectives.h"
 
 namespace hilo {
 namespace {

@@ -63,9 +63,6 @@ absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const ClientOptions& options)
                               .refuse_launch = options.inject.launch,
                               .fault_kernel = options.inject.fault});
   }
-  if (options.inject.launch != 0 || options.inject.fault != 0) {
-    return InvalidArgument("only a simulator can be made to fail a launch or to fault");
-  }
   auto driver = options.platform == Platform::kCuda ? OpenCuda("") : OpenHip("");
   if (driver.ok()) return driver;
   return FailedPrecondition("no usable GPU for the platform ", options.platform, ": ",

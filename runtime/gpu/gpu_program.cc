@@ -10,12 +10,12 @@ namespace hilo::gpu {
 namespace {
 
 // A cubin fits one generation of GPUs, and a driver older than its toolkit may not read it at all.
-// The driver then compiles the PTX.
+// The driver then compiles the PTX. Drivers refuse such a cubin with 200, 209 or 300, so any error
+// counts that a second try could mend.
 absl::StatusOr<CodeModule> LoadImage(Driver& driver, const KernelImage& image) {
   absl::StatusOr<CodeModule> binary = driver.LoadModule(image.binary);
-  const ErrorCode code = CodeOf(binary.status());
-  const bool is_unfit = code == ErrorCode::kNoBinaryForGpu || code == ErrorCode::kInvalidImage;
-  if (!is_unfit || image.ptx.empty()) return binary;
+  const bool is_hopeless = IsSticky(binary.status()) || absl::IsResourceExhausted(binary.status());
+  if (binary.ok() || is_hopeless || image.ptx.empty()) return binary;
   const absl::StatusOr<CodeModule> compiled = driver.LoadModule(image.ptx);
   if (compiled.ok()) return compiled;
   return Annotate(binary.status(), "", StrCat("; and from PTX: ", compiled.status().message()));

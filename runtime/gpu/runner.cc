@@ -10,6 +10,7 @@
 #include "runtime/gpu/matmul.h"
 #include "runtime/gpu/stream_timer.h"
 #include "runtime/gpu/transfer.h"
+#include "runtime/host_collectives.h"
 
 namespace hilo::gpu {
 namespace {

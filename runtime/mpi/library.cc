@@ -8,8 +8,8 @@ namespace hilo {
 
 absl::StatusOr<std::unique_ptr<MpiLibrary>> MpiLibrary::Open() {
   // Open MPI 3 to 5 have this name. Its plugins find its symbols only if they are global.
-  absl::StatusOr<gpu::VendorLibrary> library =
-      gpu::VendorLibrary::Open("", {"libmpi.so.40"}, /*global=*/true);
+  absl::StatusOr<VendorLibrary> library =
+      VendorLibrary::Open("", {"libmpi.so.40"}, /*global=*/true);
   if (!library.ok()) {
     return FailedPrecondition("--collectives=mpi needs Open MPI: ", library.status().message(),
                               "\n  note: on Debian, install openmpi-bin");

@@ -5,22 +5,23 @@
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 
+#include <memory>
 #include <utility>
 
-#include "runtime/gpu/vendors/library.h"
+#include "runtime/vendor_library.h"
 
 namespace hilo {
 
 #define HILO_MPI_ENTRY(member, name) \
-  gpu::EntryPoint<decltype(&name)> member { library, #name }
+  EntryPoint<decltype(&name)> member { library, #name }
 
 struct MpiLibrary {
   // Fails with a hint if Open MPI is not installed.
   static absl::StatusOr<std::unique_ptr<MpiLibrary>> Open();
 
-  explicit MpiLibrary(gpu::VendorLibrary opened) : library(std::move(opened)) {}
+  explicit MpiLibrary(VendorLibrary opened) : library(std::move(opened)) {}
 
-  gpu::VendorLibrary library;
+  VendorLibrary library;
 
   // The header's MPI_COMM_WORLD and the like are the addresses of these objects.
   MPI_Comm world = static_cast<MPI_Comm>(library.Find("ompi_mpi_comm_world"));

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "ir/formats/parser.h"
+#include "ir/origin_chain.h"
 #include "ir/status.h"
 #include "runtime/check_log.h"
 #include "runtime/executable.pb.h"
@@ -100,10 +101,10 @@ class Decoder {
       HILO_ASSIGN_OR_RETURN(shapes_.emplace_back(), ParseShape(text));
     }
     for (const saved::Origin& in : in_.origins()) {
-      origins_.push_back(std::make_shared<const Origin>(
-          in.instruction(), in.computation(),
-          in.has_metadata() ? std::make_shared<const Metadata>(Decode(in.metadata())) : nullptr,
-          At(origins_, in.caller())));
+      origins_.push_back(ShareOrigin(
+          {in.instruction(), in.computation(),
+           in.has_metadata() ? std::make_shared<const Metadata>(Decode(in.metadata())) : nullptr,
+           At(origins_, in.caller())}));
     }
     return status_;
   }

@@ -15,6 +15,18 @@ namespace {
 
 using SavedSlices = google::protobuf::RepeatedPtrField<saved::Slice>;
 
+// Files hold these enums by number, so they may grow only at their ends.
+template <auto... kValues>
+constexpr bool CountFromZero() {
+  int next = 0;
+  return ((static_cast<int>(kValues) == next++) && ...);
+}
+using Kind = Allocation::Kind;
+static_assert(CountFromZero<Kind::kParameter, Kind::kConstant, Kind::kResult, Kind::kTemporary,
+                            Kind::kCheckLog>());
+static_assert(CountFromZero<Access::kRead, Access::kWrite, Access::kScratch, Access::kConsume>());
+static_assert(CountFromZero<CheckKind::kFloat, CheckKind::kChecksum>());
+
 void Encode(const CompileOptions& options, saved::Options& out) {
   out.set_platform(std::string(Name(options.platform)));
   out.set_arch(options.arch);

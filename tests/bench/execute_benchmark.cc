@@ -9,6 +9,7 @@
 #include "codegen/compile.h"
 #include "ir/formats/parser.h"
 #include "runtime/client.h"
+#include "runtime/program.h"
 
 namespace hilo {
 namespace {

@@ -10,9 +10,11 @@
 #include "ir/formats/hlo.pb.h"
 #include "ir/formats/module_file.h"
 #include "ir/formats/module_proto.h"
+#include "ir/formats/npy.h"
 #include "ir/formats/npz.h"
 #include "ir/formats/printer.h"
 #include "ir/formats/proto/shape_codec.h"
+#include "ir/schema.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -75,7 +77,7 @@ void AddArrays(Corpus& corpus) {
     const Literal array = Literal::FromDoubles(Shape(type, {2, 3}), {1, 0, 3, 4, 5, 6});
     const Literal pair = Literal::Tuple({array, Literal::Scalar(ElementType::kS64, 7)});
     corpus.Add("npz", SerializeNpy(array));
-    corpus.Add("npz", SerializeNpz({&pair, 1}).value());
+    corpus.Add("npz", SerializeNpz(pair).value());
   }
 }
 

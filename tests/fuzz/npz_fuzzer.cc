@@ -1,5 +1,6 @@
 // The reader of npz and npy files.
 #include "ir/formats/npz.h"
+#include "ir/formats/npz_ranks.h"
 #include "ir/status.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

@@ -1,5 +1,6 @@
-# A project of its own: the program of docs/library.md, with every stable header included. ./run
-# builds it against an installed Hilo. With HILO_GIT_URL it fetches Hilo instead.
+# A project of its own: the program of docs/library.md, with every stable header included, and the
+# programs of each release. ./run builds it against an installed Hilo. With HILO_GIT_URL it fetches
+# Hilo instead.
 cmake_minimum_required(VERSION 3.25)
 project(uses_hilo CXX)
 
@@ -27,3 +28,13 @@ target_link_libraries(manual PRIVATE Hilo::codegen)
 enable_testing()
 add_test(NAME manual COMMAND manual)
 set_tests_properties(manual PROPERTIES PASS_REGULAR_EXPRESSION "^f32\\[3\\] {9, 18, 27}\n$")
+
+# released/vX_Y_NAME.cc links Hilo::NAME.
+file(GLOB programs released/*.cc)
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM program)
+  string(REGEX MATCH "[a-z]+$" library ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE Hilo::${library})
+  add_test(NAME ${program} COMMAND ${program})
+endforeach()

@@ -31,3 +31,6 @@ config.substitutions += [
 ]
 if config.have_cuda:
     config.available_features.add("cuda")
+config.available_features.update(
+    f"sanitize-{name}" for name in config.sanitizers.split(",") if name
+)

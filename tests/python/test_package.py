@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hilo import _native
+from hilo import _native, _tools
 
 TABLE = np.arange(3000, dtype=np.float32)
 
@@ -102,3 +103,31 @@ def test_the_tools_read_stablehlo(tmp_path):
         assert "f32[3] {0, 1, 1}" in tool("hilo-run", tmp_path / name)
     assert "ENTRY" in tool("hilo-opt", "-", stdin=text)
     assert "<stdin>: error: cannot convert" in tool("hilo-opt", "-", stdin=text[:-200], status=1)
+
+
+def test_a_dump_that_does_not_fit_leaves_the_old_one(tmp_path):
+    files = hilo.dump(jnp.sin, np.ones(2), path=tmp_path / "step")
+    before = {path: path.read_bytes() for path in (files.module, files.inputs)}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            hilo.dump(jnp.cos, np.ones(1 << 20), path=tmp_path / "step")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_dash_after_an_output_flag_reads_nothing(tmp_path):
+    files = hilo.dump(jnp.sin, np.ones(2), path=tmp_path)
+    assert "run_seconds" in tool("hilo-run", files.module, "--report", "-", stdin=b"module { bad")
+
+
+def test_ctrl_c_before_the_tool_starts_is_no_traceback(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys, "argv", ["hilo-run", "model.mlir"])
+    monkeypatch.setattr(_tools, "_may_hold_stablehlo", interrupt)
+    with pytest.raises(SystemExit, match="^error: interrupted$"):
+        _tools.main()

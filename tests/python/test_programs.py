@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import sweep
-from hilo import _definitions
 from jax import lax, random
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -101,8 +100,9 @@ def test_argmax_and_argmin_give_the_first_nan():
     agrees(jax.jit(lambda x: [(x.argmax(axis), x.argmin(axis)) for axis in (None, 0, 1)]), x)
 
 
+@pytest.mark.skipif(not hasattr(lax, "fma"), reason="this JAX has no lax.fma")
 def test_fma_rounds_once():
-    fma = jax.jit(getattr(lax, "fma", _definitions.fma))  # Only recent JAX has it.
+    fma = jax.jit(lax.fma)
     ulp = 2.0**-23
     # The first product is a tie in f32, which an addend that f64 loses must break either way.
     a = np.float32([1 + 2**-12, 1 + 2**-12, 1 + ulp, 3e38, np.inf, -0.0])

@@ -139,6 +139,18 @@ TEST(SavedExecutable, RefusesAnotherDeviceOrCpu) {
   EXPECT_ERROR(load({}, for_cpu), "the executable is for another CPU: this one lacks");
 }
 
+TEST(Executable, ShowsEachCommandWithItsDepthAndOwnUses) {
+  const Executable executable(AroundArena(Platform::kCpu, InOrder({InOrder({Reverse(0, 1)})})));
+  std::vector<std::string> lines;
+  ASSERT_OK(executable.Walk([&](const CommandInfo& command) {
+    lines.push_back(StrCat(command.depth, " ", command.kind, " ", command.buffer_uses.size()));
+    return absl::OkStatus();
+  }));
+  EXPECT_THAT(lines, testing::ElementsAre("0 sequence 0", "1 copy 2", "1 copy 2", "1 sequence 0",
+                                          "2 sequence 0", "3 kernel 2", "1 copy 2"));
+  EXPECT_ERROR(executable.Walk([](const CommandInfo&) { return Internal("enough"); }), "enough");
+}
+
 TEST(ProgramVerifier, RejectsWhatADeviceWouldTrust) {
   using Change = void (*)(Program&);
   static constexpr auto kCopyIn = [](Program& p) -> CopyCommand& {

@@ -26,9 +26,9 @@ testing::AssertionResult FailedWith(const absl::Status& status, std::string_view
 // The message of the error must hold `words`.
 #define EXPECT_ERROR(result, words) EXPECT_TRUE(::hilo::FailedWith(::hilo::StatusOf(result), words))
 
-#define ASSERT_OK_AND_ASSIGN(target, ...)                  \
-  auto HILO_PASTE(hilo_result_, __LINE__) = (__VA_ARGS__); \
-  ASSERT_OK(HILO_PASTE(hilo_result_, __LINE__));           \
-  target = *std::move(HILO_PASTE(hilo_result_, __LINE__))
+#define ASSERT_OK_AND_ASSIGN(target, ...)                           \
+  auto HILO_INTERNAL_PASTE(hilo_result_, __LINE__) = (__VA_ARGS__); \
+  ASSERT_OK(HILO_INTERNAL_PASTE(hilo_result_, __LINE__));           \
+  target = *std::move(HILO_INTERNAL_PASTE(hilo_result_, __LINE__))
 
 #endif  // HILO_TESTS_SUPPORT_STATUS_MACROS_H_

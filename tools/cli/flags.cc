@@ -10,6 +10,7 @@
 #include "CLI/Config.hpp"
 #include "CLI/Formatter.hpp"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "ir/formats/file.h"
 #include "ir/status.h"
 #include "tools/cli/process.h"
@@ -35,6 +36,21 @@ class Formatter : public CLI::Formatter {
     return (option->get_lnames().empty() ? " " : "=") + option->get_type_name();
   }
 };
+
+// CLI11's message, but for two that would leave a new user guessing.
+std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
+  std::vector<std::string> commands;
+  for (const CLI::App* command : app.get_subcommands(nullptr)) {
+    commands.push_back(command->get_name());
+  }
+  if (!commands.empty() && app.get_subcommands().empty()) {
+    return StrCat("expected a command: ", StrJoin(commands, ", "));
+  }
+  const std::vector<std::string> words = absl::StrSplit(error.what(), ' ');
+  // "--seed: 1 required N missing"
+  if (words.size() != 5 || words[2] != "required" || words[4] != "missing") return error.what();
+  return StrCat(words[0], " expected a value: ", words[3]);
+}
 
 }  // namespace
 
@@ -182,7 +198,7 @@ std::optional<int> Flags::Parse(int argc, char** argv) {
   } catch (const CLI::CallForVersion& version) {
     return show(StrCat(version.what(), "\n"));
   } catch (const CLI::ParseError& error) {
-    return UsageError(error.what());
+    return UsageError(Explain(error, *state_->app));
   }
 }
 
@@ -212,7 +228,7 @@ absl::Status Flags::ParseText(const std::string& text) {
   } catch (const CLI::CallForHelp&) {
     return InvalidArgument(state_->app->help());
   } catch (const CLI::ParseError& error) {
-    return InvalidArgument(error.what());
+    return InvalidArgument(Explain(error, *state_->app));
   }
 }
 

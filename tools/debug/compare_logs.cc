@@ -65,8 +65,9 @@ absl::StatusOr<LogComparison> CompareLogs(const CheckLog& a, const CheckLog& b) 
     } else if (is_different && !differs[x.site]) {
       // An output that has differed before may be an input now, as an accumulator's is.
       if (!result.culprit && !has_differed.contains(site.command) &&
-          differing_inputs[site.command] == 0)
+          differing_inputs[site.command] == 0) {
         result.culprit = i;
+      }
       has_differed.insert(site.command);
       result.outputs.push_back(i);
       differs[x.site] = true;

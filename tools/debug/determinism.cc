@@ -6,11 +6,13 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "ir/status.h"
+#include "runtime/command_origin.h"
+#include "runtime/program.h"
 #include "tools/debug/commands.h"
 #include "tools/debug/compare_logs.h"
-#include "tools/debug/flat_module.h"
 #include "tools/debug/json.h"
 #include "tools/debug/log_file.h"
+#include "tools/debug/take_apart.h"
 #include "tools/exec/session.h"
 #include "tools/run/compiler.h"
 
@@ -124,46 +126,53 @@ absl::StatusOr<Inquiry> CompareRuns(const DeterminismRequest& request, const Exe
   return inquiry;
 }
 
-// A fused kernel works for many instructions. This runs again with a command for each of them, and
-// keeps the first answer unless one of those fails too.
-absl::Status LookInsideFusion(DeterminismRequest request, const Executable& executable,
-                              const run::Arguments& arguments, Inquiry& inquiry) {
-  const std::string command = inquiry.discord->site().command;
-  absl::flat_hash_set<std::pair<std::string, std::string>> fused;
-  HILO_RETURN_IF_ERROR(executable.Walk([&](const Command& candidate) {
-    if (candidate.name == command && candidate.As<CopyCommand>() == nullptr) {
-      for (const auto& origin : candidate.origins) {
-        fused.emplace(origin->computation, origin->instruction);
+using Names = absl::flat_hash_set<std::pair<std::string, std::string>>;  // With the computation.
+
+// The instructions of the input module that the command of `site` works for.
+absl::StatusOr<Names> SuspectsAt(const CheckSite& site, const Executable& executable) {
+  Names suspects;
+  HILO_RETURN_IF_ERROR(Walk(executable.program().root, [&](const Command& command) {
+    if (command.name != site.command || !Computes(command)) return absl::OkStatus();
+    for (const Origins* origins : {&command.origins, &command.equals}) {
+      for (const std::shared_ptr<const Origin>& origin : *origins) {
+        if (origin) suspects.emplace(origin->computation, origin->instruction);
       }
     }
     return absl::OkStatus();
   }));
-  if (fused.size() < 2) return absl::OkStatus();
+  return suspects;
+}
 
-  HILO_ASSIGN_OR_RETURN(FlatModule flat, FlatModule::Create(executable.source()));
-  Instructions watched;
-  for (Instruction* instruction : flat.instructions()) {
-    const std::shared_ptr<const Origin> origin = instruction->equals();
-    if (origin && instruction->shape().is_array() &&
-        fused.contains({origin->computation, origin->instruction})) {
-      watched.push_back(instruction);
-    }
-  }
-  request.run.cache_directory
-      .clear();  // The text of a module, which is the key, lacks its origins.
-  HILO_RETURN_IF_ERROR(request.run.client.custom_calls.RegisterHostCall(
-      kTapTarget, request.run.compile.platform,
-      [](const CustomCallArguments&) { return absl::OkStatus(); }));
-  HILO_ASSIGN_OR_RETURN(const Executable apart,
-                        run::CompileFor(request.run, *flat.WithTaps(watched)));
+// A fused kernel works for many instructions. This runs again with a command for each of them, and
+// keeps the first answer unless another of those fails.
+absl::Status LookInsideFusion(DeterminismRequest request, const Executable& executable,
+                              const run::Arguments& arguments, Inquiry& inquiry) {
+  const CheckSite& first = inquiry.discord->site();
+  HILO_ASSIGN_OR_RETURN(const Names suspects, SuspectsAt(first, executable));
+  if (suspects.size() < 2) return absl::OkStatus();
+  // The update in place that is a kernel's output is apart already, and a relay would copy its
+  // whole array in each trip.
+  const auto is_chosen = [&](const Instruction& instruction) {
+    const std::shared_ptr<const Origin> origin = instruction.equals();
+    return origin && suspects.contains({origin->computation, origin->instruction}) &&
+           !(instruction.is(Opcode::kDynamicUpdateSlice) &&
+             origin->instruction == first.instruction);
+  };
+  HILO_ASSIGN_OR_RETURN(const std::unique_ptr<Module> module,
+                        TakeApart(executable.source(), is_chosen));
+  // The text of a module, which is the cache's key, lacks its origins.
+  request.run.cache_directory.clear();
+  HILO_RETURN_IF_ERROR(
+      RegisterRelay(request.run.compile.platform, request.run.client.custom_calls));
+  HILO_ASSIGN_OR_RETURN(const Executable apart, run::CompileFor(request.run, *module));
   // Taken apart, it may need more memory than there is, or have no command left to flip.
   absl::StatusOr<Inquiry> finer = CompareRuns(request, apart, arguments);
   if (!finer.ok() || !finer->discord || !finer->discord->comparison.culprit) {
     return absl::OkStatus();
   }
   const CheckSite& site = finer->discord->site();
-  if (fused.contains({site.computation, site.instruction}) &&
-      site.instruction != inquiry.discord->site().instruction) {
+  if (suspects.contains({site.computation, site.instruction}) &&
+      site.instruction != first.instruction) {
     inquiry.inside = std::move(finer->discord);
   }
   return absl::OkStatus();
@@ -171,9 +180,9 @@ absl::Status LookInsideFusion(DeterminismRequest request, const Executable& exec
 
 absl::StatusOr<Inquiry> Inquire(DeterminismRequest request) {
   if (request.paths.size() > 1) return CompareFiles(request.paths);
-  const std::string& path = request.paths[0];
+  const std::string& path = request.run.file = request.paths[0];
   std::error_code error;
-  absl::StatusOr<ModuleFile> loaded = run::LoadModule(path);
+  absl::StatusOr<ModuleFile> loaded = run::LoadModule(request.run);
   if (!loaded.ok() && std::filesystem::is_regular_file(path, error) && ReadLogFile(path).ok()) {
     return InvalidArgument(path, " is a check log, and there is no other to compare it with");
   }
@@ -211,8 +220,9 @@ std::string Headline(const Inquiry& inquiry) {
                : StrCat(inquiry.subject, " agree on all ", inquiry.checksums, " checksums.");
   }
   const std::string where = NameAndPlace(FindingFor(inquiry));
-  if (inquiry.discord->comparison.culprit)
+  if (inquiry.discord->comparison.culprit) {
     return where + " gave different outputs for equal inputs.";
+  }
   return StrCat("No checked command gave different outputs for equal inputs, but the runs differ ",
                 "from ", where, " on.");
 }
@@ -225,11 +235,11 @@ std::string Advice(const Inquiry& inquiry) {
     return "The log had no room for the later trips, which share one checksum. Narrow "
            "--check_filter to find the trip.";
   }
-  if (discord.comparison.culprit) {
-    return !inquiry.inside ? ""
-                           : StrCat("It is fused into ", discord.site().command,
-                                    ", and was found by running that kernel's instructions apart.");
+  if (inquiry.inside) {
+    return StrCat("It is fused into ", discord.site().command,
+                  ", and was found by running that kernel's instructions apart.");
   }
+  if (discord.comparison.culprit) return "";
   return StrCat(inquiry.arguments_agree ? "The" : "The arguments differ, or the",
                 " cause is a command that --check_filter left out, or memory that is overwritten.");
 }
@@ -323,10 +333,12 @@ Subcommand AddDeterminismCommand(cli::Flags& tool) {
   run::AddInputFlags(flags, request->run);
   run::AddDeviceFlags(flags, request->run);
   run::AddCompileFlags(flags, request->run);
+  run::AddModuleFlags(flags, request->run);
   const auto find_misuse = [request, &flags]() -> std::string {
     for (const char* flag : {"runs", "check_filter", "inputs", "platform", "inject"}) {
-      if (request->paths.size() > 1 && flags.Given(flag))
+      if (request->paths.size() > 1 && flags.Given(flag)) {
         return StrCat("--", flag, " is for a module, and several files are logs");
+      }
     }
     return "";
   };

@@ -138,7 +138,7 @@ std::string Report(const Divergence& d) {
   if (d.verdict && d.fires()) {
     const Verdict& verdict = *d.verdict;
     json = FindingsJson(FindingFor(verdict),
-                        {{"cause", kCauses[static_cast<int>(verdict.cause)]},
+                        {{"verdict", kCauses[static_cast<int>(verdict.cause)]},
                          {"command", verdict.difference.command},
                          {"seen_in", verdict.difference.instruction->origins()[0]->instruction},
                          {"mismatch", verdict.difference.mismatch}});
@@ -155,8 +155,8 @@ std::vector<std::string> Lines(std::string_view label, const std::string& text) 
 PathNode NodeOf(const Instruction& instruction, Int64Span iterations, Tone tone,
                 std::vector<std::string> notes = {}) {
   const run::Finding at = FindingFor(instruction, iterations);
-  return {Title(instruction), Place(at.source_file, at.source_line, iterations), std::move(notes),
-          tone};
+  return {Title(instruction), DescribePlace(at.source_file, at.source_line, iterations),
+          std::move(notes), tone};
 }
 
 // From the culprit through its users to the value in which the difference was seen.
@@ -230,7 +230,7 @@ absl::StatusOr<Contest> Prepare(run::Request tested) {
   }
   tested.compile.keep_loops = true;
   tested.cache_directory.clear();  // The text of a module, which is the key, lacks its origins.
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(tested.file));
+  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(tested));
   HILO_ASSIGN_OR_RETURN(Executable executable, run::CompileFor(tested, *file.module));
   if (executable.mesh().size() > 1) {
     return Unimplemented("diverge follows one rank, and this module has ", executable.mesh().size(),
@@ -252,7 +252,7 @@ absl::StatusOr<Answer> Run(const DivergeRequest& request) {
   if (d->verdict && !request.output.empty()) {
     const Literal arguments = Literal::Tuple(d->verdict->arguments);
     HILO_RETURN_IF_ERROR(WriteFile(request.output, Print(*d->verdict->module)));
-    HILO_RETURN_IF_ERROR(WriteNpz(request.output + ".npz", {&arguments, 1}));
+    HILO_RETURN_IF_ERROR(WriteNpz(request.output + ".npz", arguments));
   }
   return Answer{Text(*d, request), [d] { return Report(*d); }, [d] { return Draw(*d); },
                 d->fires()};

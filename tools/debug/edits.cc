@@ -275,8 +275,9 @@ std::vector<Edit> EditsFor(const Module& module) {
                             i.shape().element_count() <= kMostFrozenElements;
                    },
                    Freeze});
-  for (int64_t operand = 0; operand < kMostOperandsTried; ++operand)
+  for (int64_t operand = 0; operand < kMostOperandsTried; ++operand) {
     edits.push_back(Bypass(operand));
+  }
   edits.insert(edits.end(), {Fill(0), Fill(1)});
   edits.push_back({[](I i) { return InEntry(i) && i.is_root(); }, DropStackFrames});
   return edits;

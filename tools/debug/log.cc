@@ -31,7 +31,7 @@ std::string Headline(const CheckLog& log) {
                   HasFloatChecks(log) ? ", and no NaN or infinity." : ".");
   }
   const CheckSite& site = log.site(*first);
-  const std::string place = Place(site.source_file, site.source_line, first->iterations);
+  const std::string place = DescribePlace(site.source_file, site.source_line, first->iterations);
   return StrCat("The first ", first->nan_count > 0 ? "NaN" : "infinity", " is in an ", site.role,
                 " of ", site.instruction, place.empty() ? "" : StrCat(" (", place, ")"), ".");
 }
@@ -89,7 +89,7 @@ void AddCharts(const CheckLog& log, Page& page) {
   by_site.resize(std::min(by_site.size(), kChartsShown));
   for (const Entries& entries : by_site) {
     const CheckSite& site = log.site(*entries[0]);
-    const std::string place = Place(site.source_file, site.source_line, {});
+    const std::string place = DescribePlace(site.source_file, site.source_line, {});
     page.AddHeading(StrCat("The finite values of ", site.instruction, " = ", site.shape,
                            place.empty() ? "" : StrCat(" (", place, ")")));
     page.AddChart(RangeByTrip(entries));
@@ -122,7 +122,7 @@ Page Draw(const std::string& path, const CheckLog& log) {
     rows.push_back(
         {{StrJoin(entry.iterations), site.instruction,
           StrCat(site.role, " ", site.buffer, ", ", site.shape), DescribeValues(site.kind, entry),
-          Place(site.source_file, site.source_line, {})},
+          DescribePlace(site.source_file, site.source_line, {})},
          entry.has_non_finite() ? Tone::kBad : Tone::kPlain});
   }
   page.AddHeading(rows.size() < log.entries.size()

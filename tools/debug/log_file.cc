@@ -12,7 +12,8 @@ absl::StatusOr<CheckLog> ReadLogFile(const std::string& path) {
   return log;
 }
 
-std::string Place(const std::string& source_file, int64_t source_line, Int64Span iterations) {
+std::string DescribePlace(const std::string& source_file, int64_t source_line,
+                          Int64Span iterations) {
   std::vector<std::string> parts;
   if (!source_file.empty()) parts.push_back(StrCat(source_file, ":", source_line));
   if (!iterations.empty()) parts.push_back(StrCat("trip ", StrJoin(iterations)));
@@ -20,7 +21,8 @@ std::string Place(const std::string& source_file, int64_t source_line, Int64Span
 }
 
 std::string NameAndPlace(const run::Finding& finding) {
-  const std::string place = Place(finding.source_file, finding.source_line, finding.iterations);
+  const std::string place =
+      DescribePlace(finding.source_file, finding.source_line, finding.iterations);
   return place.empty() ? finding.instruction : StrCat(finding.instruction, " (", place, ")");
 }
 
@@ -29,7 +31,7 @@ PathNode NodeFor(const CheckLog& log, const CheckEntry& entry, Tone tone) {
   const bool is_input = site.role == CheckRole::kInput;
   return {is_input ? StrCat(site.shape, ", into ", site.instruction)
                    : StrCat(site.instruction, " = ", site.shape),
-          Place(site.source_file, site.source_line, entry.iterations),
+          DescribePlace(site.source_file, site.source_line, entry.iterations),
           {StrCat(Name(site.role), " ", site.buffer, " of ", site.command, ": ",
                   DescribeValues(site.kind, entry))},
           tone};

@@ -14,7 +14,8 @@ namespace hilo::debug {
 absl::StatusOr<CheckLog> ReadLogFile(const std::string& path);
 
 // "train.py:41, trip 37", or as much of that as there is.
-std::string Place(const std::string& source_file, int64_t source_line, Int64Span iterations);
+std::string DescribePlace(const std::string& source_file, int64_t source_line,
+                          Int64Span iterations);
 
 // "log.3 (train.py:41, trip 37)"
 std::string NameAndPlace(const run::Finding& finding);

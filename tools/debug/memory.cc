@@ -80,7 +80,7 @@ Array Describe(const BufferAssignment& assignment, const BufferAssignment::LiveR
   if (maker.is(Opcode::kParameter) && &maker.parent() == maker.module().entry()) {
     array.source = "arguments";
   } else if (!array.origin.source_file.empty()) {
-    array.source = Place(array.origin.source_file, array.origin.source_line, {});
+    array.source = DescribePlace(array.origin.source_file, array.origin.source_line, {});
   } else if (maker.is(Opcode::kConstant)) {
     array.source = "constants";
   } else {
@@ -123,7 +123,7 @@ absl::Status Measure(Usage& usage) {
   if (options.platform == Platform::kInterpreter) {
     return InvalidArgument("the interpreter plans no memory; use --platform=cpu");
   }
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(usage.request.file));
+  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(usage.request));
   HILO_ASSIGN_OR_RETURN(const Target target, DescribeTarget(options));
   PassManager passes;
   HILO_RETURN_IF_ERROR(AddPlatformPasses(passes, options));
@@ -277,6 +277,7 @@ Subcommand AddMemoryCommand(cli::Flags& tool) {
   run::AddInputFlags(flags, *request);
   run::AddDeviceFlags(flags, *request);
   run::AddCompileFlags(flags, *request);
+  run::AddModuleFlags(flags, *request);
   return {&flags, [request] { return Run(*request); }};
 }
 

@@ -68,7 +68,6 @@ void AddPath(const Diagnosis& diagnosis, Page& page) {
 void AddHistory(const Birth& birth, Page& page) {
   if (!birth.history) return;
   const auto& [loop, trips_per_point, all_series] = *birth.history;
-  const std::string noun = birth.kind == Special::kNan ? "NaN" : "infinity";
   for (const Series& series : all_series) {
     Chart chart = {.x_label = StrCat("trip of ", birth.loops[loop].instruction)};
     for (int64_t i = 0; i < std::ssize(series.points); ++i) {
@@ -80,7 +79,7 @@ void AddHistory(const Birth& birth, Page& page) {
     };
     if (std::ranges::none_of(chart.points, differs)) continue;
     const int64_t trip = birth.iterations[loop];
-    chart.marks = {{trip, StrCat(noun, " in trip ", trip)}};
+    chart.marks = {{trip, StrCat(Noun(birth.kind), " in trip ", trip)}};
     page.AddHeading(
         StrCat("The range of ", series.instruction, ", which ", birth.place.instruction, " reads"));
     page.AddChart(chart);
@@ -103,7 +102,14 @@ void AddOthers(const Diagnosis& diagnosis, Page& page) {
 }
 
 std::string AllClear(Special special) {
-  return special == Special::kNan ? "No NaN reaches the result" : "No infinity reaches the result";
+  return StrCat("No ", Noun(special), " reaches the result");
+}
+
+// What to try when there is no origin. May be empty.
+std::string Hint(Specials seen, bool has_random_arguments) {
+  if (seen.nan) return "It holds a NaN, though. Without --inf, this says where that came from.\n";
+  if (seen.inf) return "It holds an infinity, though. --inf says where that came from.\n";
+  return has_random_arguments ? "The arguments were random. --inputs=IN.npz gives your own.\n" : "";
 }
 
 Page Draw(const NanRequest& request, Special special, const Diagnosis& diagnosis) {
@@ -130,7 +136,7 @@ Page Draw(const NanRequest& request, Special special, const Diagnosis& diagnosis
 }
 
 absl::StatusOr<Answer> Run(const NanRequest& request, bool pictures) {
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(request.run.file));
+  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(request.run));
   const run::Stopwatch stopwatch;
   HILO_ASSIGN_OR_RETURN(const Executable executable, run::CompileFor(request.run, *file.module));
   const double compile_seconds = stopwatch.Seconds();
@@ -145,10 +151,10 @@ absl::StatusOr<Answer> Run(const NanRequest& request, bool pictures) {
   HILO_ASSIGN_OR_RETURN(const run::Replay replay, ReplayOf(request.run, executable, arguments));
   HILO_ASSIGN_OR_RETURN(const Diagnosis diagnosis,
                         run::Diagnose(replay, seen, {special, request.all, pictures}));
-  std::string text = diagnosis.origin ? "" : AllClear(special) + "\n";
-  if (!diagnosis.origin && !request.inf && seen.inf) {
-    text += "It holds an infinity, though. --inf says where that came from.\n";
-  }
+  const bool has_random_arguments =
+      request.run.inputs.empty() && !file.arguments && !file.module->entry()->parameters().empty();
+  const std::string text =
+      diagnosis.origin ? "" : StrCat(AllClear(special), "\n", Hint(seen, has_random_arguments));
   job.report.compile_seconds += compile_seconds;
   job.report.findings = run::FindingsOf(diagnosis);
   return Answer{text + Describe(diagnosis), [report = job.report] { return ToJson(report); },
@@ -167,6 +173,7 @@ Subcommand AddNanCommand(cli::Flags& tool) {
   AddInputFlags(flags, request->run);
   AddDeviceFlags(flags, request->run);
   AddCompileFlags(flags, request->run);
+  AddModuleFlags(flags, request->run);
   return {&flags, [request, &flags] { return Run(*request, flags.Given("html")); }};
 }
 

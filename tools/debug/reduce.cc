@@ -13,7 +13,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "ir/formats/file.h"
-#include "ir/formats/npz.h"
+#include "ir/formats/npz_ranks.h"
 #include "ir/formats/printer.h"
 #include "ir/status.h"
 #include "tools/cli/process.h"
@@ -115,8 +115,9 @@ class Reducer {
 
   absl::StatusOr<bool> Try(const Edit& edit, size_t begin, size_t end) {
     Candidate candidate = result_.best.Clone();
-    if (!Apply(edit, begin, end, candidate).ok() || Weigh(*candidate.module) >= weight_)
+    if (!Apply(edit, begin, end, candidate).ok() || Weigh(*candidate.module) >= weight_) {
       return false;
+    }
     const std::string text = Print(*candidate.module);
     if (!tested_.insert(std::hash<std::string>()(text)).second) return false;
     HILO_ASSIGN_OR_RETURN(const int status, Test(candidate, text));
@@ -164,7 +165,7 @@ absl::StatusOr<Reduction> Reduce(const ReduceRequest& request) {
       }
     }
   }
-  HILO_ASSIGN_OR_RETURN(ModuleFile file, run::LoadModule(request.run.file));
+  HILO_ASSIGN_OR_RETURN(ModuleFile file, run::LoadModule(request.run));
   const Mesh mesh = Executable::ForInterpreter(*file.module).mesh();
   Candidate whole = {std::move(file.module), mesh, std::nullopt, request.run.load.seed};
   if (!request.run.inputs.empty() || file.arguments) {
@@ -196,7 +197,10 @@ std::string Text(const ReduceRequest& request, const Reduction& reduction) {
       module.InstructionCount() <= kMostInstructionsShown ? Listing(module) : "",
       Headline(reduction), " The module is in ", request.output,
       reduction.best.arguments ? StrCat(", and its inputs are in ", request.output, ".npz") : "",
-      ".\n");
+      ".\n",
+      module.InstructionCount() == 1
+          ? "It computes nothing. Does the script exit with 0 only while the fault is there?\n"
+          : "");
 }
 
 std::string Report(const Reduction& reduction) {

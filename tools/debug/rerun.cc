@@ -117,8 +117,9 @@ class Trial {
   absl::StatusOr<double> Noise(size_t i, size_t leaf) {
     while (jittered_.size() < kJitters) {
       Literals arguments;
-      for (const Literal& value : arguments_)
+      for (const Literal& value : arguments_) {
         arguments.push_back(Jittered(value, jittered_.size()));
+      }
       HILO_ASSIGN_OR_RETURN(Literals results, Run(*reference_, contest_->reference, arguments));
       jittered_.push_back(std::move(results));
     }

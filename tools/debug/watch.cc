@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/numbers.h"
 #include "ir/status.h"
+#include "runtime/program.h"
 #include "tools/run/compiler.h"
 
 namespace hilo::debug {
@@ -20,8 +22,12 @@ absl::StatusOr<Literal> RunWithTaps(const Executable& executable, std::span<cons
   std::mutex mutex;
   HILO_RETURN_IF_ERROR(request.client.custom_calls.RegisterHostCall(
       kTapTarget, request.compile.platform, [&](const CustomCallArguments& call) {
+        size_t number = 0;
+        if (!absl::SimpleAtoi(ToAbsl(call.backend_config), &number) || number >= taps.size()) {
+          return InvalidArgument("the target is reserved for hilo-debug");
+        }
         const std::scoped_lock lock(mutex);
-        return taps[std::stoul(std::string(call.backend_config))](call.operands);
+        return taps[number](call.operands);
       }));
   HILO_ASSIGN_OR_RETURN(std::vector<Literal> results, run::RunOnce(executable, arguments, request));
   return std::move(results[0]);

@@ -6,7 +6,7 @@
 #include "ir/formats/file.h"
 #include "ir/formats/limits.h"
 #include "ir/formats/npz.h"
-#include "ir/formats/npz_slice.h"
+#include "ir/formats/npz_ranks.h"
 #include "ir/random_literal.h"
 #include "ir/status.h"
 #include "runtime/byte_size.h"
@@ -37,9 +37,20 @@ Shape Emptied(const Shape& shape) {
   return Shape::Tuple(std::move(leaves));
 }
 
+// How often the host holds an argument during a run. The memory of any device but a real GPU is the
+// host's, and the interpreter works on a copy.
+int64_t HostCopies(const Request& request, const Module& module) {
+  const Platform platform = request.compile.platform;
+  if (IsGpu(platform) && !IsSimulator(platform)) return 1;
+  const ModuleHeader& header = module.header();
+  const bool donates = !header.input_output_alias.empty() || !header.buffer_donors.empty();
+  const bool is_kept = request.keeps_arguments || (donates && request.repeats > 1);
+  return 1 + is_kept + (platform == Platform::kInterpreter);
+}
+
 // Making up a large model's weights takes long, and the system kills a process that overdraws.
 absl::Status CheckRoom(const Request& request, std::span<const NamedShape> parameters,
-                       int64_t ranks) {
+                       int64_t copies) {
   std::vector<LiveArray> arrays;
   int64_t bytes = 0;
   for (const NamedShape& parameter : parameters) {
@@ -50,14 +61,13 @@ absl::Status CheckRoom(const Request& request, std::span<const NamedShape> param
   }
   const Platform platform = request.compile.platform;
   const int64_t limit = request.client.memory_limit;
-  const int64_t copies = IsGpu(platform) && !IsSimulator(platform) ? ranks : 2 * ranks;
   std::string reason;
   if (limit > 0 && bytes > limit) {
     reason =
         StrCat(platform, ":0: they are the arguments, and --memory_limit is ", FormatBytes(limit));
   } else if (const int64_t usable = UsableMemoryBytes(); bytes > usable / copies) {
-    reason = StrCat("the host: they are the arguments, of which it would hold ", copies,
-                    " copies, and it has ", FormatBytes(usable));
+    reason = StrCat("the host: they are the arguments, and it has ", FormatBytes(usable));
+    if (copies > 1) StrAppend(reason, " for ", copies, " copies of them");
   } else {
     return absl::OkStatus();
   }
@@ -68,9 +78,7 @@ absl::Status CheckRoom(const Request& request, std::span<const NamedShape> param
                            NoteLargest(arrays));
 }
 
-}  // namespace
-
-absl::StatusOr<ModuleFile> LoadModule(const std::string& path) {
+absl::StatusOr<ModuleFile> ReadModuleOrExecutable(const std::string& path) {
   HILO_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMostModuleBytes));
   const std::string name = path == "-" ? "<stdin>" : path;
   if (!IsSavedExecutable(bytes)) return ParseModuleFile(std::move(bytes), {.file_name = name});
@@ -79,8 +87,20 @@ absl::StatusOr<ModuleFile> LoadModule(const std::string& path) {
   return ModuleFile{executable->source().Clone()};
 }
 
+}  // namespace
+
+absl::StatusOr<ModuleFile> LoadModule(const Request& request) {
+  HILO_ASSIGN_OR_RETURN(ModuleFile file, ReadModuleOrExecutable(request.file));
+  if (request.num_partitions > 0) file.module->header().num_partitions = request.num_partitions;
+  return file;
+}
+
 absl::StatusOr<Arguments> LoadArguments(const Request& request, const Module& module, int64_t ranks,
                                         const std::optional<std::vector<Literal>>& recorded) {
+  if (request.world == nullptr && ranks > kMostThreads) {
+    return InvalidArgument(module.name(), " runs on ", ranks, " ranks, and one process can run ",
+                           kMostThreads, "; use --collectives=mpi");
+  }
   const std::vector<NamedShape> parameters = NamedParameters(*module.entry());
   const int64_t own = FirstRank(request);
   const bool needs_all = request.world == nullptr || request.share_results || ranks == 1;
@@ -93,7 +113,8 @@ absl::StatusOr<Arguments> LoadArguments(const Request& request, const Module& mo
   }
   if (recorded) return Arguments(ranks, *recorded);
 
-  HILO_RETURN_IF_ERROR(CheckRoom(request, parameters, needs_all ? ranks : 1));
+  HILO_RETURN_IF_ERROR(
+      CheckRoom(request, parameters, (needs_all ? ranks : 1) * HostCopies(request, module)));
   std::vector<Shape> shapes;
   for (int64_t rank = 0; rank < ranks; ++rank) {
     for (const NamedShape& parameter : parameters) {

@@ -15,8 +15,9 @@
 
 namespace hilo::run {
 
-// As ReadModuleFile, but a saved executable will do too, for its source module.
-absl::StatusOr<ModuleFile> LoadModule(const std::string& path);
+// Reads request.file as ReadModuleFile does, but a saved executable will do too, for its source
+// module.
+absl::StatusOr<ModuleFile> LoadModule(const Request& request);
 
 using Arguments = std::vector<std::vector<Literal>>;  // By rank, and then by parameter.
 

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "ir/formats/file.h"
-#include "ir/formats/npz.h"
+#include "ir/formats/npz_ranks.h"
 #include "ir/formats/printer.h"
 #include "ir/status.h"
 #include "tools/cli/process.h"
@@ -92,20 +95,31 @@ absl::Status Write(const Request& request, const Job& job) {
 
 absl::Status CheckOutputPaths(const Request& request) {
   if (FirstRank(request) != 0) return absl::OkStatus();
-  for (const std::string& path : {request.outputs, request.report, request.profile,
-                                  request.float_check_log, request.checksum_log}) {
-    if (!path.empty()) HILO_RETURN_IF_ERROR(CheckWritable(path));
+  std::vector<std::string> paths = {request.outputs, request.report, request.profile,
+                                    request.float_check_log};
+  // One log can hold both kinds of check.
+  if (request.checksum_log != request.float_check_log) paths.push_back(request.checksum_log);
+  std::set<std::filesystem::path> taken;
+  for (const std::string& path : paths) {
+    if (path.empty()) continue;
+    HILO_RETURN_IF_ERROR(CheckWritable(path));
+    if (path != "/dev/null" &&
+        !taken.insert(std::filesystem::path(path).lexically_normal()).second) {
+      return InvalidArgument("two outputs go to ", path == "-" ? "standard output" : path,
+                             "; give each a file of its own");
+    }
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Job> RunJob(const Request& request, const Executable& executable,
-                           const Arguments& arguments) {
+                           Arguments arguments) {
   HILO_RETURN_IF_ERROR(RequireChecks(request, executable));
   HILO_ASSIGN_OR_RETURN(const Session session, Session::Create(executable, request));
   Job job = {executable};
   if (!request.profile.empty()) job.profile = std::make_unique<Profile>();
-  HILO_ASSIGN_OR_RETURN(job.outcome, session.Run(arguments, request.repeats, job.profile.get()));
+  HILO_ASSIGN_OR_RETURN(job.outcome,
+                        session.Run(std::move(arguments), request.repeats, job.profile.get()));
   job.report = {.platform = std::string(Name(request.compile.platform)),
                 .arch = executable.options().arch,
                 .compile_seconds = session.load_seconds(),

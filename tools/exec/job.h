@@ -21,12 +21,12 @@ struct Job {
   bool check_fired = false;          // The tool is to exit with status 3.
 };
 
-// Refuses a file that Deliver could not write, before any time is spent.
+// Refuses a file that Deliver could not write, or would write twice, before any time is spent.
 absl::Status CheckOutputPaths(const Request& request);
 
 // Loads the executable and does the repeats. The report's compile_seconds has the load alone.
 absl::StatusOr<Job> RunJob(const Request& request, const Executable& executable,
-                           const Arguments& arguments);
+                           Arguments arguments);
 
 // Runs `reference`, which is compiled for ForReference(request), and says how the results differ.
 absl::Status CompareWithReference(const Request& request, const Executable& reference,

@@ -1,8 +1,10 @@
 // hilo-exec: runs a saved executable, with no compiler. See docs/tools.md.
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "ir/formats/file.h"
+#include "ir/formats/limits.h"
 #include "ir/status.h"
 #include "tools/cli/process.h"
 #include "tools/exec/job.h"
@@ -19,26 +21,33 @@ constexpr char kExamples[] = R"(  hilo-opt model.hlo --stage=executable -o model
   hilo-exec model.hilo --reference_platform=interpreter
 )";
 
+absl::StatusOr<Executable> ReadExecutable(const std::string& path, double& decode_seconds) {
+  HILO_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMostModuleBytes));
+  const Stopwatch stopwatch;
+  absl::StatusOr<Executable> executable = Executable::Load(bytes);
+  HILO_RETURN_IF_ERROR(WithContext(executable.status(), path == "-" ? "<stdin>" : path));
+  decode_seconds = stopwatch.Seconds();
+  return executable;
+}
+
 absl::StatusOr<Job> LoadAndRun(Request& request, bool platform_given) {
   HILO_RETURN_IF_ERROR(CheckOutputPaths(request));
-  HILO_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(request.file));
-  const Stopwatch stopwatch;
-  const absl::StatusOr<Executable> executable = Executable::Load(bytes);
-  HILO_RETURN_IF_ERROR(WithContext(executable.status(), request.file));
-  const double decode_seconds = stopwatch.Seconds();
+  double decode_seconds = 0;
+  HILO_ASSIGN_OR_RETURN(const Executable executable, ReadExecutable(request.file, decode_seconds));
 
   const Platform platform = request.compile.platform;
-  request.compile = executable->options();
+  request.compile = executable.options();
   if (platform_given) request.compile.platform = platform;
-  const Module& module = executable->source();
+  const Module& module = executable.source();
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/false));
-  HILO_ASSIGN_OR_RETURN(const Arguments arguments,
-                        LoadArguments(request, module, executable->mesh().size()));
-  HILO_ASSIGN_OR_RETURN(Job job, RunJob(request, *executable, arguments));
+  HILO_ASSIGN_OR_RETURN(Arguments arguments,
+                        LoadArguments(request, module, executable.mesh().size()));
+  const Arguments for_reference = request.reference_platform ? arguments : Arguments();
+  HILO_ASSIGN_OR_RETURN(Job job, RunJob(request, executable, std::move(arguments)));
   job.report.compile_seconds += decode_seconds;
   if (request.reference_platform) {
     const Executable reference = Executable::ForInterpreter(module, ForReference(request).compile);
-    HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, arguments, job));
+    HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, for_reference, job));
   }
   return job;
 }
@@ -57,6 +66,7 @@ int Main(int argc, char** argv) {
     return cli::UsageError(
         "hilo-exec has no compiler, so its one reference platform is interpreter");
   }
+  request.keeps_arguments = request.reference_platform.has_value();
   return WorkAsTeam(request, [&] { return LoadAndRun(request, flags.Given("platform")); });
 }
 

@@ -7,6 +7,7 @@
 #include "ir/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "runtime/command_origin.h"
+#include "runtime/program.h"
 
 namespace hilo::run {
 namespace {
@@ -58,7 +59,7 @@ std::map<std::string, Json> DescribeOrigins(const Executable& executable) {
     origins.try_emplace(command.name, std::move(json));
     return absl::OkStatus();
   };
-  executable.Walk(describe).IgnoreError();
+  Walk(executable.program().root, describe).IgnoreError();
   return origins;
 }
 

@@ -7,11 +7,10 @@
 #include "absl/strings/numbers.h"
 #include "ir/status.h"
 #include "runtime/byte_size.h"
+#include "runtime/cpu/machine.h"
 
 namespace hilo::run {
 namespace {
-
-constexpr int64_t kMostThreads = 4096;
 
 template <typename Integer>
 void AddInteger(cli::Flags& flags, std::string name, Integer& target, std::string help,
@@ -118,6 +117,11 @@ void AddCompileFlags(cli::Flags& flags, Request& request) {
   flags.Add("num_replicas", &options.num_replicas, "N", "Runs N replicas", 1, kMostThreads);
   if (const char* directory = std::getenv("HILO_CACHE_DIR")) request.cache_directory = directory;
   flags.Add("cache_dir", &request.cache_directory, "DIR", "Keeps executables here, to load again");
+}
+
+void AddModuleFlags(cli::Flags& flags, Request& request) {
+  flags.Add("num_partitions", &request.num_partitions, "N",
+            "Of a partitioned module; a proto does not say", 1, kMostThreads);
 }
 
 void AddTeamFlags(cli::Flags& flags, Request& request) {

@@ -22,6 +22,7 @@ using ResultCheck = std::function<absl::Status(absl::Span<const Buffer>)>;
 
 struct Request {
   std::string file;
+  int64_t num_partitions = 0;  // 0 takes the module's.
 
   // The platform and architecture of a run are those of `compile`, and then of its executable.
   CompileOptions compile;
@@ -36,6 +37,7 @@ struct Request {
 
   std::string inputs;
   int64_t repeats = 1;
+  bool keeps_arguments = true;  // The tool needs them again after the run.
 
   std::optional<Platform> reference_platform;
   ErrorBounds bounds = {.absolute = 1e-3, .relative = 1e-3};
@@ -53,10 +55,13 @@ struct Request {
 
 // --inputs, --seed, --elided_constants
 void AddInputFlags(cli::Flags& flags, Request& request);
-// --platform, --threads, --memory_limit, --launch_blocking, --inject, --sim_seed, --timeout
+// --platform, --threads, --memory_limit, --launch_blocking, --use_graphs, --inject, --sim_seed,
+// --timeout
 void AddDeviceFlags(cli::Flags& flags, Request& request);
 // --arch, --fast_math, --run_hlo_passes, --num_replicas, --cache_dir (by default HILO_CACHE_DIR)
 void AddCompileFlags(cli::Flags& flags, Request& request);
+// --num_partitions
+void AddModuleFlags(cli::Flags& flags, Request& request);
 // --collectives
 void AddTeamFlags(cli::Flags& flags, Request& request);
 // --reference_platform, --abs_error_bound, --rel_error_bound

@@ -8,6 +8,7 @@
 #include "ir/status.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/mpi/world.h"
+#include "runtime/program.h"
 #include "tools/cli/process.h"
 #include "tools/cli/progress.h"
 #include "tools/exec/team.h"
@@ -43,6 +44,40 @@ absl::StatusOr<Client> CreateOneOfMany(ClientOptions options, const MpiWorld& wo
   return Client::Create(options);
 }
 
+// Provides the arguments of one rank for each repeat.
+class Supplier {
+ public:
+  Supplier(const Client& client, int device) : client_(client), device_(device) {}
+
+  absl::StatusOr<std::vector<Buffer>> TransferAll(std::vector<Literal> arguments,
+                                                  const Executable& executable, bool repeats) {
+    std::vector<Literal> leaves = Literal::Tuple(std::move(arguments)).Leaves();
+    for (const Allocation& allocation : executable.program().allocations) {
+      const int32_t leaf = allocation.parameter_leaf;
+      if (repeats && allocation.donated) donated_.emplace_back(leaf, leaves[leaf]);
+    }
+    std::vector<Buffer> buffers;
+    for (Literal& leaf : leaves) {
+      HILO_ASSIGN_OR_RETURN(Buffer buffer,
+                            client_.TransferToDevice(std::exchange(leaf, {}), device_));
+      buffers.push_back(std::move(buffer));
+    }
+    return buffers;
+  }
+
+  absl::Status ReplaceDonated(std::vector<Buffer>& buffers) const {
+    for (const auto& [leaf, value] : donated_) {
+      HILO_ASSIGN_OR_RETURN(buffers[leaf], client_.TransferToDevice(value, device_));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const Client& client_;
+  const int device_;
+  std::vector<std::pair<int32_t, Literal>> donated_;  // Only if a later repeat needs them.
+};
+
 [[noreturn]] void ExitWith(const absl::Status& status) { std::_Exit(cli::Finish(status)); }
 
 }  // namespace
@@ -74,35 +109,20 @@ absl::StatusOr<Session> Session::Create(const Executable& executable, const Requ
   return session;
 }
 
-// Transfers the leaves that `buffers` lacks, or has donated.
-absl::Status Session::Supply(const std::vector<Literal>& arguments, int device,
-                             std::vector<Buffer>& buffers) const {
-  size_t next = 0;
-  for (const Literal& argument : arguments) {
-    for (const Literal& leaf : argument.Leaves()) {
-      const size_t i = next++;
-      if (i < buffers.size() && buffers[i].Await().ok()) continue;
-      HILO_ASSIGN_OR_RETURN(Buffer buffer, client_.TransferToDevice(leaf, device));
-      if (i < buffers.size()) {
-        buffers[i] = std::move(buffer);
-      } else {
-        buffers.push_back(std::move(buffer));
-      }
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Outcome> Session::Run(const Arguments& arguments, int64_t repeats,
-                                     Profile* profile) const {
+absl::StatusOr<Outcome> Session::Run(Arguments arguments, int64_t repeats, Profile* profile) const {
   const Executable& executable = loaded_[0].executable();
   const bool has_checks = executable.options().float_check || executable.options().checksums;
   Outcome outcome;
   outcome.logs.resize(has_checks ? loaded_.size() : 0);
   std::vector<RankExecution> ranks;
-  for (const LoadedExecutable& loaded : loaded_) {
-    CheckLog* log = has_checks ? &outcome.logs[ranks.size()] : nullptr;
-    ranks.push_back({loaded, {}, {.profile = profile, .check_log = log}});
+  std::vector<Supplier> suppliers;
+  for (int i = 0; i < std::ssize(loaded_); ++i) {
+    Supplier& supplier = suppliers.emplace_back(client_, request_.load.device + i);
+    HILO_ASSIGN_OR_RETURN(std::vector<Buffer> buffers,
+                          supplier.TransferAll(std::move(arguments[FirstRank(request_) + i]),
+                                               executable, repeats > 1));
+    CheckLog* log = has_checks ? &outcome.logs[i] : nullptr;
+    ranks.push_back({loaded_[i], std::move(buffers), {.profile = profile, .check_log = log}});
   }
 
   const RankOptions options = {request_.timeout_seconds, request_.world, ExitWith};
@@ -110,9 +130,8 @@ absl::StatusOr<Outcome> Session::Run(const Arguments& arguments, int64_t repeats
   cli::Progress progress("running", repeats);
   for (int64_t repeat = 0; repeat < repeats; ++repeat, progress.Step()) {
     results.clear();
-    for (int i = 0; i < std::ssize(ranks); ++i) {
-      HILO_RETURN_IF_ERROR(
-          Supply(arguments[FirstRank(request_) + i], request_.load.device + i, ranks[i].arguments));
+    for (size_t i = 0; repeat > 0 && i < ranks.size(); ++i) {
+      HILO_RETURN_IF_ERROR(suppliers[i].ReplaceDonated(ranks[i].arguments));
     }
     const std::optional<SimulatorCounters> before = client_.simulator_counters();
     const Stopwatch stopwatch;

@@ -42,16 +42,14 @@ class Session {
 
   double load_seconds() const { return load_seconds_; }
 
-  // Each repeat does all of the work: what one has donated is transferred again for the next.
-  absl::StatusOr<Outcome> Run(const Arguments& arguments, int64_t repeats = 1,
+  // Each repeat does all of the work: what one has donated is transferred again for the next. Other
+  // arguments are let go once they are on the device, so those that are moved in are held once.
+  absl::StatusOr<Outcome> Run(Arguments arguments, int64_t repeats = 1,
                               Profile* profile = nullptr) const;
 
  private:
   Session(Client client, Request request)
       : client_(std::move(client)), request_(std::move(request)) {}
-
-  absl::Status Supply(const std::vector<Literal>& arguments, int device,
-                      std::vector<Buffer>& buffers) const;
 
   Client client_;
   Request request_;                       // Its load.device is that of the first rank here.

@@ -79,8 +79,8 @@ absl::StatusOr<Job> RunScreenedJob(Request request, const Executable& executable
 }
 
 absl::StatusOr<Job> RunJobAndDetect(const Request& request, const DetectOptions& options,
-                                    const Executable& executable, const Arguments& arguments) {
-  if (!options.any()) return RunJob(request, executable, arguments);
+                                    const Executable& executable, Arguments arguments) {
+  if (!options.any()) return RunJob(request, executable, std::move(arguments));
   Specials seen;
   HILO_ASSIGN_OR_RETURN(Job job, RunScreenedJob(request, executable, arguments, seen));
   const auto make_replay = [&] { return ReplayOf(request, executable, arguments); };

@@ -39,7 +39,7 @@ absl::StatusOr<Job> RunScreenedJob(Request request, const Executable& executable
 // RunJob, and then the verdict in the report and on standard error. Under MPI, set
 // request.share_results first, so that every process comes to the same verdict.
 absl::StatusOr<Job> RunJobAndDetect(const Request& request, const DetectOptions& options,
-                                    const Executable& executable, const Arguments& arguments);
+                                    const Executable& executable, Arguments arguments);
 
 // For a host that has a client of its own, and runs an executable of one rank again and again. Safe
 // to use from many threads at once.

@@ -52,8 +52,9 @@ std::optional<Birth> FirstSeen(const Replay& replay, Special special) {
                    .place = {site.instruction, site.computation, "", site.op_name},
                    .shape = site.shape,
                    .iterations = entry->iterations};
-    if (!site.source_file.empty())
+    if (!site.source_file.empty()) {
       birth.place.call_stack = {{site.source_file, "", site.source_line}};
+    }
     birth.SetRank(replay.executable.mesh(), rank);
     return birth;
   }

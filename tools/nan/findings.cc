@@ -19,8 +19,9 @@ Json Encode(const Place& place) {
 
 // JSON has no NaN and no infinity, so a value is a string.
 Json Encode(const OperandValues& operand) {
-  if (!operand.value.empty())
+  if (!operand.value.empty()) {
     return {{"instruction", operand.instruction}, {"value", operand.value}};
+  }
   const ValueSummary& values = operand.summary;
   return {{"instruction", operand.instruction},
           {"count", values.count},

@@ -15,6 +15,7 @@
 #include "tools/cli/progress.h"
 #include "tools/opt/artifacts.h"
 #include "tools/opt/optimizer.h"
+#include "tools/opt/pass_table.h"
 #include "tools/opt/request.h"
 #include "tools/opt/test_input.h"
 
@@ -71,7 +72,7 @@ int ProcessTests(const Request& request, Optimizer& optimizer) {
 int Main(int argc, char** argv) {
   Request request;
   if (const std::optional<int> status = ParseCommandLine(argc, argv, request)) return *status;
-  PassRegistry registry = PassRegistry::Builtin();
+  PassRegistry registry = AllPasses();
   for (const std::string& plugin : request.plugins) {
     if (const int status = cli::Finish(LoadPassPlugin(plugin, registry))) return status;
   }

@@ -42,7 +42,8 @@ absl::Status Optimizer::Prepare(const PassRegistry& registry) {
   if (request_.time_passes) AddHook(timer_.Hook());
   AddHook(DisablePasses(disabled));
   if (request_.pass_limit) {
-    AddHook(LimitPasses(*request_.pass_limit, request_.needs_back_end(), ToStandardError));
+    AddHook(LimitPasses({.count = *request_.pass_limit, .only_optional = request_.needs_back_end()},
+                        ToStandardError));
   }
   // These come before the verifier, so that they show the module that it refuses.
   if (request_.print_after_all || !printed.empty()) {
@@ -60,6 +61,7 @@ absl::Status Optimizer::Prepare(const PassRegistry& registry) {
 }
 
 absl::StatusOr<std::string> Optimizer::Run(Module& module) {
+  if (request_.num_partitions > 0) module.header().num_partitions = request_.num_partitions;
   const bool dumps = !request_.dump_to.empty();
   if (dumps) HILO_RETURN_IF_ERROR(Dump(module, "input.hlo", Print(module)));
   HILO_RETURN_IF_ERROR(requested_.Run(module).status());

@@ -103,6 +103,8 @@ std::optional<int> ParseCommandLine(int argc, char** argv, Request& request) {
   int64_t pass_limit = 0;
   AddWorkFlags(flags, request);
   AddCompileFlags(flags, request.compile);
+  flags.Add("num_partitions", &request.num_partitions, "N",
+            "Of a partitioned module; a proto does not say", 1);
   AddDebugFlags(flags, request, pass_limit);
   if (const std::optional<int> status = flags.Parse(argc, argv)) return status;
   if (const absl::Status status = CheckConsistent(request); !status.ok()) {

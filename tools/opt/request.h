@@ -17,7 +17,8 @@ struct Request {
   std::string output = "-";
   std::string passes;
   std::vector<std::string> plugins;
-  std::string stage;  // Empty for the module itself.
+  std::string stage;           // Empty for the module itself.
+  int64_t num_partitions = 0;  // 0 takes the module's.
   CompileOptions compile;
   bool runs_platform_passes = false;
 

@@ -4,7 +4,10 @@ add_library(hilo_pjrt MODULE ${sources})
 target_link_libraries(hilo_pjrt PRIVATE hilo_nan hilo_pch_base)
 set_source_files_properties(api.cc PROPERTIES COMPILE_DEFINITIONS HILO_VERSION="${PROJECT_VERSION}")
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(hilo_pjrt PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
+target_link_options(hilo_pjrt PRIVATE LINKER:--version-script=${exports})
+if(NOT HILO_SANITIZE)  # A sanitizer's functions come from the host.
+  target_link_options(hilo_pjrt PRIVATE LINKER:-z,defs)
+endif()
 set_target_properties(hilo_pjrt PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${exports}

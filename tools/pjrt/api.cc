@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/program.h"
 #include "tools/pjrt/abi.h"
 #include "tools/pjrt/array.h"
 #include "tools/pjrt/backend.h"

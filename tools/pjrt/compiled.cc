@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <new>
 #include <utility>
 
 #include "google/protobuf/unknown_field_set.h"
@@ -155,7 +156,8 @@ void Compiled::DeleteDonors(std::span<Array* const> arguments, Int64Span kept) c
   }
 }
 
-absl::Status Compiled::Run(Values arguments, Values results) {
+// A job must not throw: the queue, and whoever awaits the results, would wait for ever.
+absl::Status Compiled::Run(Values arguments, Values results) try {
   const auto start = std::chrono::steady_clock::now();
   const Client& client = backend_.client();
   absl::InlinedVector<Buffer, 8> buffers;
@@ -183,6 +185,8 @@ absl::Status Compiled::Run(Values arguments, Values results) {
   }
   was_quick_.store(std::chrono::steady_clock::now() - start < kQuickRun, std::memory_order_relaxed);
   return absl::OkStatus();
+} catch (const std::bad_alloc&) {
+  return ResourceExhausted("Out of memory on the host");
 }
 
 }  // namespace hilo::pjrt

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "ir/formats/file.h"
 #include "ir/status.h"
+#include "runtime/program.h"
 #include "tools/exec/checks.h"
 #include "tools/exec/session.h"
 #include "tools/run/compiler.h"

@@ -1,5 +1,6 @@
 // hilo-run: compiles a module and runs it. See docs/tools.md.
 #include <optional>
+#include <utility>
 
 #include "ir/status.h"
 #include "tools/cli/process.h"
@@ -10,8 +11,6 @@
 
 namespace hilo::run {
 namespace {
-
-constexpr int64_t kMostPartitions = 4096;
 
 constexpr char kSummary[] = "Compiles an HLO module and runs it.";
 
@@ -24,26 +23,27 @@ constexpr char kExamples[] = R"(  hilo-run model.hlo
   mpirun -n 4 hilo-run step.hlo --collectives=mpi --inputs=in.npz --outputs=out.npz
 )";
 
-absl::StatusOr<Job> CompileAndRun(Request& request, const DetectOptions& detect,
-                                  int64_t partitions) {
+absl::StatusOr<Job> CompileAndRun(Request& request, const DetectOptions& detect) {
   HILO_RETURN_IF_ERROR(CheckOutputPaths(request));
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, LoadModule(request.file));
-  if (partitions > 0) file.module->header().num_partitions = partitions;
+  HILO_ASSIGN_OR_RETURN(ModuleFile file, LoadModule(request));
   const Module& module = *file.module;
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/true));
   const Stopwatch stopwatch;
   HILO_ASSIGN_OR_RETURN(const Executable executable, CompileFor(request, module));
   const double compile_seconds = stopwatch.Seconds();
 
-  HILO_ASSIGN_OR_RETURN(const Arguments arguments,
-                        LoadArguments(request, module, executable.mesh().size(), file.arguments));
-  HILO_ASSIGN_OR_RETURN(Job job, RunJobAndDetect(request, detect, executable, arguments));
+  const bool replays_snapshot = file.arguments && file.result && request.inputs.empty();
+  HILO_ASSIGN_OR_RETURN(Arguments arguments,
+                        LoadArguments(request, module, executable.mesh().size(),
+                                      std::exchange(file.arguments, std::nullopt)));
+  const Arguments for_reference = request.reference_platform ? arguments : Arguments();
+  HILO_ASSIGN_OR_RETURN(Job job,
+                        RunJobAndDetect(request, detect, executable, std::move(arguments)));
   job.report.compile_seconds += compile_seconds;
-  if (file.arguments && file.result && request.inputs.empty())
-    CompareWithSnapshot(request, *file.result, job);
+  if (replays_snapshot) CompareWithSnapshot(request, *file.result, job);
   if (request.reference_platform) {
     HILO_ASSIGN_OR_RETURN(const Executable reference, CompileFor(ForReference(request), module));
-    HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, arguments, job));
+    HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, for_reference, job));
   }
   return job;
 }
@@ -57,16 +57,15 @@ int Main(int argc, char** argv) {
   AddOutputFlags(flags, request);
   AddDeviceFlags(flags, request);
   AddCompileFlags(flags, request);
-  int64_t partitions = 0;
-  flags.Add("num_partitions", &partitions, "N", "Of a partitioned module; a proto does not say", 1,
-            kMostPartitions);
+  AddModuleFlags(flags, request);
   AddTeamFlags(flags, request);
   AddReferenceFlags(flags, request);
   DetectOptions detect;
   AddDetectFlags(flags, detect);
   if (const std::optional<int> status = flags.Parse(argc, argv)) return *status;
   request.share_results = detect.any();
-  return WorkAsTeam(request, [&] { return CompileAndRun(request, detect, partitions); });
+  request.keeps_arguments = detect.any() || request.reference_platform;
+  return WorkAsTeam(request, [&] { return CompileAndRun(request, detect); });
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/kernel/device_scope.h"
 #include "codegen/kernel/mlir/state.h"
 #include "ir/status.h"
 
@@ -197,7 +196,7 @@ Value KernelBuilder::Atomic(AtomicOperation operation, Value pointer, Operand in
   mlir::OpBuilder b = state_->Here();
   auto atomic = LLVM::AtomicRMWOp::create(b, state_->location, ToMlir(operation, value.type()),
                                           Impl(address), Impl(value),
-                                          LLVM::AtomicOrdering::monotonic, DeviceScope(target()));
+                                          LLVM::AtomicOrdering::monotonic, target().device_scope);
   return state_->Wrap(atomic, value.type());
 }
 
@@ -206,7 +205,7 @@ Value KernelBuilder::CompareAndSwap(Value pointer, Operand index, Value expected
   mlir::OpBuilder b = state_->Here();
   auto exchange = LLVM::AtomicCmpXchgOp::create(
       b, state_->location, Impl(address), Impl(expected), Impl(desired),
-      LLVM::AtomicOrdering::monotonic, LLVM::AtomicOrdering::monotonic, DeviceScope(target()));
+      LLVM::AtomicOrdering::monotonic, LLVM::AtomicOrdering::monotonic, target().device_scope);
   return state_->Wrap(
       LLVM::ExtractValueOp::create(b, state_->location, exchange, llvm::ArrayRef<int64_t>{0}),
       desired.type());

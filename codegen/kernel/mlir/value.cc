@@ -1,7 +1,6 @@
 #include "codegen/kernel/value.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -351,11 +350,11 @@ Value Shuffle(Value a, Value b, std::span<const int> lanes) {
       });
 }
 
-Value ExtractLanes(Value vector, int first, int count) {
+Value ExtractLanes(Value vector, int first, int count, int step) {
   if (!vector.type().is_vector()) return Splat(vector, count);
-  if (count == vector.lanes()) return vector;
+  if (count == vector.lanes() && step == 1) return vector;
   std::vector<int> lanes(count);
-  std::iota(lanes.begin(), lanes.end(), first);
+  for (int i = 0; i < count; ++i) lanes[i] = first + i * step;
   return Shuffle(vector, vector, lanes);
 }
 

@@ -10,6 +10,7 @@
 #include "ir/formats/proto/sharding_codec.h"
 #include "ir/formats/text/literal_text.h"
 #include "ir/formats/text/window_text.h"
+#include "ir/schema.h"
 #include "ir/status.h"
 
 namespace hilo {

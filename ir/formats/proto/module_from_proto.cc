@@ -10,6 +10,7 @@
 #include "ir/formats/proto/module_codec.h"
 #include "ir/formats/proto/opaque_codec.h"
 #include "ir/formats/proto/unique_names.h"
+#include "ir/formats/text/other_releases.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -163,7 +164,7 @@ class ProtoReader {
 
   absl::Status ReadInstruction(const hlo::Instruction& proto, Scope& scope) {
     const std::optional<Opcode> opcode = ParseOpcode(proto.opcode());
-    if (!opcode) return InvalidArgument("unknown opcode ", Quoted(proto.opcode()));
+    if (!opcode) return InvalidArgument(UnknownOpcodeMessage(proto.opcode()));
     if (const int64_t number = proto.parameter_number(); opcode == Opcode::kParameter) {
       const InstructionSpan known = scope.computation.parameters();
       if (number < 0 || number >= scope.size || (number < known.size() && known[number])) {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "ir/formats/near_name.h"
 #include "ir/formats/text/vocabulary.h"
+#include "ir/schema.h"
 #include "ir/status.h"
 
 namespace hilo {

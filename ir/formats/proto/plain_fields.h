@@ -4,6 +4,7 @@
 #define HILO_IR_FORMATS_PROTO_PLAIN_FIELDS_H_
 
 #include "absl/status/status.h"
+#include "ir/attributes.h"
 #include "ir/formats/hlo.pb.h"
 #include "ir/opcode.h"
 

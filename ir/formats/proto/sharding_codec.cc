@@ -18,17 +18,17 @@ using Parts = ProtoList<hlo::MeshPart>;
 constexpr std::string_view kTypes[] = {"replicated", "maximal", "",         "",
                                        "manual",     "unknown", "unreduced"};
 
-absl::StatusOr<Mesh> MeshFromProto(const hlo::Mesh& proto) {
+absl::StatusOr<NamedMesh> MeshFromProto(const hlo::Mesh& proto) {
   if (proto.axes_size() > kMostDimensions) return InvalidArgument("a mesh has too many axes");
-  Mesh mesh{.device_ids = FromProto(proto.device_ids()),
-            .iota = {FromProto(proto.iota_transform().reshape_dims()),
-                     FromProto(proto.iota_transform().transpose_perm())}};
+  NamedMesh mesh{.device_ids = FromProto(proto.device_ids()),
+                 .iota = {FromProto(proto.iota_transform().reshape_dims()),
+                          FromProto(proto.iota_transform().transpose_perm())}};
   for (const hlo::Mesh::Axis& axis : proto.axes()) mesh.axes.push_back({axis.name(), axis.size()});
   return mesh;
 }
 
-void MeshToProto(const Mesh& mesh, hlo::Mesh& proto) {
-  for (const Mesh::Axis& axis : mesh.axes) {
+void MeshToProto(const NamedMesh& mesh, hlo::Mesh& proto) {
+  for (const NamedMesh::Axis& axis : mesh.axes) {
     hlo::Mesh::Axis& to = *proto.add_axes();
     to.set_name(axis.name);
     to.set_size(axis.size);
@@ -39,8 +39,9 @@ void MeshToProto(const Mesh& mesh, hlo::Mesh& proto) {
   ToProto(mesh.iota.permutation, *proto.mutable_iota_transform()->mutable_transpose_perm());
 }
 
-absl::StatusOr<std::vector<Mesh::Part>> PartsFromProto(const Parts& protos, const Mesh& mesh) {
-  std::vector<Mesh::Part> parts;
+absl::StatusOr<std::vector<NamedMesh::Part>> PartsFromProto(const Parts& protos,
+                                                            const NamedMesh& mesh) {
+  std::vector<NamedMesh::Part> parts;
   for (const hlo::MeshPart& proto : protos) {
     const int64_t axis = proto.mesh_axis_index();
     if (axis < 0 || axis >= mesh.axes.size()) return InvalidArgument("the mesh has no axis ", axis);
@@ -50,7 +51,7 @@ absl::StatusOr<std::vector<Mesh::Part>> PartsFromProto(const Parts& protos, cons
   return parts;
 }
 
-void PartToProto(const Mesh::Part& part, hlo::MeshPart& proto) {
+void PartToProto(const NamedMesh::Part& part, hlo::MeshPart& proto) {
   proto.set_mesh_axis_index(part.axis);
   if (part.size == 0) return;
   proto.mutable_sub_axis_info()->set_pre_size(part.before);
@@ -81,7 +82,7 @@ absl::StatusOr<std::string> SpellMetadata(const ProtoList<hlo::Metadata>& protos
 
 // mesh['a'=2,'b'=2], [{'a', ?}, {}], replicated={'b'}
 void ReadNamedSharding(Scanner& in, hlo::NamedSharding& proto) {
-  const Mesh mesh = ReadMesh(in);
+  const NamedMesh mesh = ReadMesh(in);
   MeshToProto(mesh, *proto.mutable_mesh());
   while (in.Accept(',')) {
     if (in.Peek() == '[') {
@@ -115,11 +116,11 @@ void ReadNamedSharding(Scanner& in, hlo::NamedSharding& proto) {
 
 absl::StatusOr<std::string> SpellNamedSharding(const hlo::NamedSharding& proto,
                                                const Payloads& payloads) {
-  HILO_ASSIGN_OR_RETURN(const Mesh mesh, MeshFromProto(proto.mesh()));
+  HILO_ASSIGN_OR_RETURN(const NamedMesh mesh, MeshFromProto(proto.mesh()));
   const auto spell = [&](const Parts& protos, bool is_closed) -> absl::StatusOr<std::string> {
-    HILO_ASSIGN_OR_RETURN(const std::vector<Mesh::Part> parts, PartsFromProto(protos, mesh));
+    HILO_ASSIGN_OR_RETURN(const std::vector<NamedMesh::Part> parts, PartsFromProto(protos, mesh));
     std::vector<std::string> words;
-    for (const Mesh::Part& part : parts) words.push_back(Spell(part, mesh));
+    for (const NamedMesh::Part& part : parts) words.push_back(Spell(part, mesh));
     if (!is_closed) words.emplace_back("?");
     return StrCat("{", StrJoin(words, ", "), "}");
   };
@@ -312,7 +313,7 @@ void ToProto(const ReplicaGroups& groups, hlo::Instruction& proto) {
     const MeshGroups mesh = ReadMeshGroups(in);
     hlo::MeshGroups& to = *proto.mutable_mesh_axes_replica_group_list();
     MeshToProto(mesh.mesh, *to.mutable_mesh());
-    for (const Mesh::Part& part : mesh.parts) PartToProto(part, *to.add_axes());
+    for (const NamedMesh::Part& part : mesh.parts) PartToProto(part, *to.add_axes());
   }
   HILO_CHECK(in.ok(), groups.spelling, ": ", in.failure());
 }

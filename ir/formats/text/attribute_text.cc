@@ -7,6 +7,7 @@
 #include "ir/formats/text/literal_text.h"
 #include "ir/formats/text/vocabulary.h"
 #include "ir/formats/text/window_text.h"
+#include "ir/schema.h"
 #include "ir/status.h"
 
 namespace hilo {

@@ -39,13 +39,13 @@ absl::StatusOr<Int64s> IdsOf(const IotaList& list, int64_t count) {
                  Select(RowMajorStrides(list.dimensions), list.permutation));
 }
 
-Int64s SizesOf(const Mesh& mesh) {
+Int64s SizesOf(const NamedMesh& mesh) {
   Int64s sizes;
-  for (const Mesh::Axis& axis : mesh.axes) sizes.push_back(axis.size);
+  for (const NamedMesh::Axis& axis : mesh.axes) sizes.push_back(axis.size);
   return sizes;
 }
 
-absl::StatusOr<Int64s> DeviceIdsOf(const Mesh& mesh) {
+absl::StatusOr<Int64s> DeviceIdsOf(const NamedMesh& mesh) {
   const Int64s sizes = SizesOf(mesh);
   if (!AreSizes(sizes)) return InvalidArgument("the axes of a mesh must have positive sizes");
   const int64_t count = Product(sizes);
@@ -56,14 +56,15 @@ absl::StatusOr<Int64s> DeviceIdsOf(const Mesh& mesh) {
   return InvalidArgument("a mesh of ", count, " devices has ", mesh.device_ids.size(), " ids");
 }
 
-absl::StatusOr<Int64Lists> GroupsOf(const Mesh& mesh, absl::Span<const Mesh::Part> parts) {
+absl::StatusOr<Int64Lists> GroupsOf(const NamedMesh& mesh,
+                                    absl::Span<const NamedMesh::Part> parts) {
   HILO_ASSIGN_OR_RETURN(const Int64s ids, DeviceIdsOf(mesh));
   const absl::Status overlap =
       InvalidArgument("the axes of replica groups must be distinct parts of their mesh");
   const Int64s mesh_strides = RowMajorStrides(SizesOf(mesh));
   Int64s sizes;
   Int64s strides;
-  for (const Mesh::Part& part : parts) {
+  for (const NamedMesh::Part& part : parts) {
     const int64_t whole = mesh.axes[part.axis].size;
     const int64_t size = part.size == 0 ? whole : part.size;
     if (!AreSizes({size, part.before}) || whole % Product({part.before, size}) != 0) return overlap;
@@ -138,8 +139,8 @@ std::string Spell(const IotaGroups& groups) {
   return out;
 }
 
-Mesh ReadMesh(Scanner& in) {
-  Mesh mesh;
+NamedMesh ReadMesh(Scanner& in) {
+  NamedMesh mesh;
   if (in.AcceptWord("maximal_mesh")) {
     in.Expect('[');
     in.Expect("device_id=");
@@ -169,7 +170,7 @@ Mesh ReadMesh(Scanner& in) {
   return mesh;
 }
 
-std::string Spell(const Mesh& mesh) {
+std::string Spell(const NamedMesh& mesh) {
   if (mesh.axes.empty() && mesh.device_ids.size() == 1) {
     return StrCat("maximal_mesh[device_id=", mesh.device_ids[0], "]");
   }
@@ -188,11 +189,11 @@ std::string Spell(const Mesh& mesh) {
   return out;
 }
 
-Mesh::Part ReadPart(Scanner& in, const Mesh& mesh) {
+NamedMesh::Part ReadPart(Scanner& in, const NamedMesh& mesh) {
   const size_t start = in.Mark();
   const bool by_number = IsDigit(in.Peek());
   const std::string name = ReadAxisName(in);
-  Mesh::Part part;
+  NamedMesh::Part part;
   while (part.axis < mesh.axes.size() && mesh.axes[part.axis].name != name &&
          !(by_number && StrCat(part.axis) == name)) {
     ++part.axis;
@@ -207,7 +208,7 @@ Mesh::Part ReadPart(Scanner& in, const Mesh& mesh) {
   return part;
 }
 
-std::string Spell(const Mesh::Part& part, const Mesh& mesh) {
+std::string Spell(const NamedMesh::Part& part, const NamedMesh& mesh) {
   const std::string name = SpellAxisName(mesh.axes[part.axis].name);
   return part.size == 0 ? name : StrCat(name, ":(", part.before, ")", part.size);
 }
@@ -220,7 +221,7 @@ MeshGroups ReadMeshGroups(Scanner& in) {
 
 std::string Spell(const MeshGroups& groups) {
   std::vector<std::string> parts;
-  for (const Mesh::Part& part : groups.parts) parts.push_back(Spell(part, groups.mesh));
+  for (const NamedMesh::Part& part : groups.parts) parts.push_back(Spell(part, groups.mesh));
   return StrCat(Spell(groups.mesh), " {", StrJoin(parts), "}");
 }
 

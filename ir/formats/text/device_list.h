@@ -33,7 +33,7 @@ IotaGroups ReadIotaGroups(Scanner& in);
 std::string Spell(const IotaGroups& groups);
 
 // `mesh['x'=2,'y'=4]`: devices in a grid with named axes.
-struct Mesh {
+struct NamedMesh {
   struct Axis {
     std::string name;
     int64_t size = 0;
@@ -48,15 +48,15 @@ struct Mesh {
   Int64s device_ids;  // In the order of the mesh. None means those of `iota`, or else 0, 1, ...
   IotaList iota;
 };
-Mesh ReadMesh(Scanner& in);
-std::string Spell(const Mesh& mesh);
-Mesh::Part ReadPart(Scanner& in, const Mesh& mesh);
-std::string Spell(const Mesh::Part& part, const Mesh& mesh);
+NamedMesh ReadMesh(Scanner& in);
+std::string Spell(const NamedMesh& mesh);
+NamedMesh::Part ReadPart(Scanner& in, const NamedMesh& mesh);
+std::string Spell(const NamedMesh::Part& part, const NamedMesh& mesh);
 
 // `mesh['x'=2,'y'=4] {'y'}`: the devices of a group differ only along the listed axes.
 struct MeshGroups {
-  Mesh mesh;
-  std::vector<Mesh::Part> parts;
+  NamedMesh mesh;
+  std::vector<NamedMesh::Part> parts;
 };
 MeshGroups ReadMeshGroups(Scanner& in);
 std::string Spell(const MeshGroups& groups);

@@ -16,6 +16,7 @@
 #include "ir/formats/text/metadata_text.h"
 #include "ir/formats/text/other_releases.h"
 #include "ir/formats/text/vocabulary.h"
+#include "ir/schema.h"
 #include "ir/shape_inference.h"
 
 namespace hilo {
@@ -300,13 +301,7 @@ class ModuleReader {
                                        : Opcode::kAsyncUpdate;
       return;
     }
-    if (IsLaterOpcode(word)) {
-      return in_.Fail(start, "the opcode ", Quoted(word),
-                      " is not supported: it is newer than the HLO of jaxlib 0.10.2");
-    }
-    std::vector<std::string_view> names;
-    for (Opcode opcode : AllOpcodes()) names.push_back(Name(opcode));
-    in_.Fail(start, "unknown opcode ", Quoted(word), DidYouMean(word, names));
+    in_.Fail(start, UnknownOpcodeMessage(word));
   }
 
   Instruction* ReadOperand(Scope& scope) {

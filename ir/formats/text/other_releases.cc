@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "ir/formats/near_name.h"
 
@@ -44,9 +45,14 @@ bool ReadAttributeOfOtherRelease(Scanner& in, std::string_view key, Opcode opcod
   return true;
 }
 
-bool IsLaterOpcode(std::string_view name) {
-  constexpr std::string_view kLater[] = {"collective-reduce", "exp2", "fma", "log2", "shuffle"};
-  return std::ranges::count(kLater, name) > 0;
+std::string UnknownOpcodeMessage(std::string_view name) {
+  constexpr std::string_view kLater[] = {"collective-reduce", "shuffle"};
+  if (std::ranges::count(kLater, name) > 0) {
+    return StrCat("the opcode ", Quoted(name), " is not supported: it is newer than Hilo's HLO");
+  }
+  std::vector<std::string_view> names;
+  for (Opcode opcode : AllOpcodes()) names.push_back(Name(opcode));
+  return StrCat("unknown opcode ", Quoted(name), DidYouMean(name, names));
 }
 
 }  // namespace hilo

@@ -1,8 +1,9 @@
-// Hilo's HLO is that of jaxlib 0.10.2. Earlier and later releases of XLA spell a few things in
-// other ways, which are read here as what they mean.
+// Hilo's HLO is that of jaxlib 0.10.2, with the opcodes that JAX 0.12.1 adds. Earlier and later
+// releases of XLA spell a few things in other ways, which are read here as what they mean.
 #ifndef HILO_IR_FORMATS_TEXT_OTHER_RELEASES_H_
 #define HILO_IR_FORMATS_TEXT_OTHER_RELEASES_H_
 
+#include <string>
 #include <string_view>
 
 #include "ir/formats/text/scanner.h"
@@ -15,8 +16,9 @@ namespace hilo {
 bool ReadAttributeOfOtherRelease(Scanner& in, std::string_view key, Opcode opcode,
                                  InstructionSpan operands, Attributes& attributes);
 
-// Whether a later release has this opcode, so that it is no misspelling of one of ours.
-bool IsLaterOpcode(std::string_view name);
+// For a name that is none of our opcodes: that a later release has it, or what it may be a slip
+// for.
+std::string UnknownOpcodeMessage(std::string_view name);
 
 }  // namespace hilo
 

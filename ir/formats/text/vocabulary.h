@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "ir/attributes.h"
 #include "ir/opcode.h"
 
 namespace hilo {

@@ -109,11 +109,11 @@ struct FftProblem {
 };
 
 absl::StatusOr<FftProblem> Describe(const CustomCallArguments& arguments) {
+  static const LazyRE2 kConfig = {"(I?)(R?)FFT ([1-3])"};
   std::string inverse;
   std::string real;
   int rank = 0;
-  if (!RE2::FullMatch(std::string(arguments.backend_config), "(I?)(R?)FFT ([1-3])", &inverse, &real,
-                      &rank)) {
+  if (!RE2::FullMatch(std::string(arguments.backend_config), *kConfig, &inverse, &real, &rank)) {
     return InvalidArgument("hilo.fft has the backend_config '", arguments.backend_config,
                            "', but needs a type and a rank, such as 'RFFT 2'");
   }

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "ir/status.h"
 #include "re2/re2.h"
 
@@ -100,14 +101,15 @@ int64_t LapackCall::Dimension(int operand, int from_end) {
 }
 
 int64_t LapackCall::Integer(std::string_view name) {
-  const std::string config(call_.backend_config);
-  const std::string key = StrCat("\\b", name, "\\s*=\\s*");
-  int64_t value = 0;
-  if (RE2::PartialMatch(config, key + "true")) return 1;
-  Require(RE2::PartialMatch(config, key + "false") ||
-              RE2::PartialMatch(config, key + "(-?\\d+)", &value),
-          StrCat("backend_config has no attribute '", name, "'"));
-  return value;
+  static const LazyRE2 kAttribute = {R"((\w+)\s*=\s*(true|false|-?\d+))"};
+  re2::StringPiece rest(call_.backend_config.data(), call_.backend_config.size());
+  for (std::string key, text; RE2::FindAndConsume(&rest, *kAttribute, &key, &text);) {
+    if (key != name) continue;
+    if (text == "true" || text == "false") return text == "true";
+    if (int64_t value = 0; absl::SimpleAtoi(text, &value)) return value;
+  }
+  Require(false, StrCat("backend_config has no attribute '", name, "'"));
+  return 0;
 }
 
 char LapackCall::Letter(std::string_view name, std::string_view allowed) {

@@ -36,7 +36,6 @@ enum class Wait : uint32_t {
   kNone,     // It has finished. The driver sets this before it starts or resumes a thread.
   kBarrier,  // For every live thread of the block.
   kShuffle,  // For every live lane of the wave. Then `value` is what lane `source_lane` offered.
-  kBallot,   // Likewise. Then bit i of `value` tells whether lane i offered anything but 0.
   kTrap,     // The kernel faults, and the thread is never resumed. A plain kernel just returns.
 };
 

@@ -65,7 +65,7 @@ class GridRun {
   const Lane* RunWave(std::span<Lane> wave, uint32_t block);
   void RunTurn(Lane& lane, uint32_t block);
   bool Meet(const Lane*& first, const Lane& lane);
-  void Exchange(std::span<Lane> wave, Wait wait) const;
+  void Exchange(std::span<Lane> wave) const;
 
   static void* AllocateFrame(Thread* thread, uint64_t bytes);
   static void* Access(Thread* thread, void* pointer, uint32_t bytes, uint32_t alignment,
@@ -157,7 +157,7 @@ const GridRun::Lane* GridRun::RunWave(std::span<Lane> wave, uint32_t block) {
     }
     if (traffic_) traffic_->Converge();
     if (first == nullptr || first->wait == Wait::kBarrier) return first;
-    Exchange(wave, first->wait);
+    Exchange(wave);
     shared_races_.PassShuffle();
   }
 }
@@ -186,18 +186,13 @@ bool GridRun::Meet(const Lane*& first, const Lane& lane) {
   return false;
 }
 
-void GridRun::Exchange(std::span<Lane> wave, Wait wait) const {
+void GridRun::Exchange(std::span<Lane> wave) const {
   std::array<uint64_t, kMaxLanes> offers;
   offers.fill(~uint64_t{0});
-  uint64_t ballot = 0;
   for (const Lane& lane : wave) {
-    if (lane.finished) continue;
-    offers[lane.lane] = lane.value;
-    if (lane.value != 0) ballot |= uint64_t{1} << lane.lane;
+    if (!lane.finished) offers[lane.lane] = lane.value;
   }
-  for (Lane& lane : wave) {
-    lane.value = wait == Wait::kBallot ? ballot : offers[lane.source_lane & (grid_.wave_size - 1)];
-  }
+  for (Lane& lane : wave) lane.value = offers[lane.source_lane & (grid_.wave_size - 1)];
 }
 
 void* GridRun::AllocateFrame(Thread* thread, uint64_t bytes) {

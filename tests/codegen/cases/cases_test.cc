@@ -11,6 +11,7 @@
 
 #include "codegen/compile.h"
 #include "runtime/client.h"
+#include "runtime/program.h"
 #include "tests/codegen/cases/case_file.h"
 #include "tests/support/status_macros.h"
 
@@ -47,7 +48,7 @@ void ExpectCopies(const Case& c, Platform platform) {
   ASSERT_OK_AND_ASSIGN(const Executable executable,
                        Compile(*c.module, {.platform = platform, .keep_loops = true}));
   int64_t copies = 0;
-  EXPECT_OK(executable.Walk([&](const Command& command) {
+  EXPECT_OK(Walk(executable.program().root, [&](const Command& command) {
     const auto* copy = command.As<CopyCommand>();
     copies += copy && copy->target.shape.element_count() > 1;
     return absl::OkStatus();

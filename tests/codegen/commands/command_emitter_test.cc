@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "codegen/compile.h"
+#include "runtime/program.h"
 #include "tests/support/parse.h"
 #include "tests/support/status_macros.h"
 
@@ -126,7 +127,7 @@ TEST(Compile, ADecodingLoopWithADonatedCacheCopiesNoArray) {
     })"),
                                                             {.keep_loops = true}));
   Int64s trip_counts;
-  ASSERT_OK(executable.Walk([&](const Command& command) {
+  ASSERT_OK(Walk(executable.program().root, [&](const Command& command) {
     if (const auto* copy = command.As<CopyCommand>()) EXPECT_TRUE(copy->target.shape.is_scalar());
     if (const auto* loop = command.As<WhileCommand>()) {
       trip_counts.push_back(loop->trip_count.value_or(-1));

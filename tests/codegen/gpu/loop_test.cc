@@ -2,6 +2,7 @@
 #include <string>
 
 #include "absl/strings/str_replace.h"
+#include "ir/str_cat.h"
 #include "tests/codegen/gpu/simulated_run.h"
 #include "tests/support/parse.h"
 
@@ -90,6 +91,31 @@ TEST_P(SimulatedRun, ConcatenateGivesEachPieceItsBlocks) {
     y = f32[100,3] parameter(1)
     z = f32[100,1] parameter(2)
     ROOT r = f32[100,516] concatenate(x, y, z, x), dimensions={1})");
+}
+
+// One kernel for all of them would have more arguments than a launch has room for.
+TEST_P(SimulatedRun, ChainOfSelectsFitsTheArgumentsOfALaunch) {
+  std::string entry = "a0 = s32[8] parameter(0)\n";
+  for (int i = 1; i <= 300; ++i) {
+    StrAppend(entry, "a", i, " = s32[8] select(pred[8] parameter(", 2 * i - 1,
+              "), s32[8] parameter(", 2 * i, "), a", i - 1, ")\n");
+  }
+  EXPECT_EQ(ExpectAgreement(entry, {.least = 0, .most = 1}).launches, 2);
+}
+
+// The arrays are tiny, but their positions in the padding pass 2^32.
+TEST_P(SimulatedRun, IndicesAreWideEnoughForThePadding) {
+  ExpectAgreement(R"(
+    x = f32[8] parameter(0)
+    v = f32[] parameter(1)
+    ROOT r = f32[8] pad(x, v), padding=-4294967294_-25769803785_4294967297)",
+                  {.least = 1, .most = 99});
+  ExpectAgreement(R"(
+    x = f32[8] parameter(0)
+    ROOT r = f32[2] reduce-window(x, f32[] constant(0)),
+      window={size=2 stride=4294967296 pad=4294967296_0}, to_apply=plus)",
+                  {.least = 1, .most = 99},
+                  "plus { ROOT r = f32[] add(f32[] parameter(0), f32[] parameter(1)) }");
 }
 
 // Huge angles take the libraries' slow paths, through 128-bit arithmetic and the bits of 2/pi.

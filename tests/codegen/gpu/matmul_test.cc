@@ -57,6 +57,18 @@ TEST_P(SimulatedRun, HugeDotGetsOperandsThatALibraryReads) {
   EXPECT_EQ(counters.bytes_written, counters.bytes_read);
 }
 
+// The simulated library rounds to TF32 where it may, and these numbers have a bit too many for it.
+TEST_P(SimulatedRun, FastMathKeepsTheAlgorithmOfADot) {
+  const SimulatorCounters counters =
+      ExpectAgreement(R"(
+    a = f32[1024,2] parameter(0)
+    b = f32[2,1024] parameter(1)
+    ROOT c = f32[1024,1024] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0},
+      algorithm=dot_f32_f32_f32)",
+                      {.least = 2049, .most = 2800, .fast_math = true});
+  EXPECT_EQ(counters.bytes_written, 0);  // The library did it.
+}
+
 TEST_P(SimulatedRun, ConvolutionIsAMatmulWithAnEpilogue) {
   const SimulatorCounters counters = ExpectAgreement(R"(
     x = f32[2,15,14,8] parameter(0)

@@ -29,9 +29,11 @@ struct Function {
 
 constexpr Function kFunctions[] = {
     {Opcode::kExp, 1.5, [](Real x, Real) { return std::exp(x); }},
+    {Opcode::kExp2, 1.5, [](Real x, Real) { return std::exp2(x); }},
     {Opcode::kExpm1, 2, [](Real x, Real) { return std::expm1(x); }},
     {Opcode::kLog, 1.5, [](Real x, Real) { return std::log(x); }},
     {Opcode::kLog1p, 2, [](Real x, Real) { return std::log1p(x); }},
+    {Opcode::kLog2, 2.5, [](Real x, Real) { return std::log2(x); }},
     {Opcode::kTanh, 3, [](Real x, Real) { return std::tanh(x); }},
     {Opcode::kLogistic, 3, [](Real x, Real) { return 1 / (1 + std::exp(-x)); }},
     {Opcode::kErf, 3, [](Real x, Real) { return std::erf(x); }},

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <numbers>
 #include <string>
 #include <vector>
 
@@ -96,6 +97,10 @@ class Cases {
       const std::complex<long double> y = arguments_[1].GetComplex(i);
       if (std::isfinite(abs(y * log(x)))) magnified = 0x1p-51 * abs(y * log(x));
     }
+    if (absl::StrContains(c.expression, "exp2(")) {
+      const long double size = abs(std::complex<long double>(arguments_[0].GetComplex(i)));
+      if (std::isfinite(size)) magnified = 0x1p-51 * size * std::numbers::ln2;
+    }
     return abs(g - w) <= (16 * epsilon + magnified) * abs(w) + 16 * DecodeFloat(real, 1);
   }
 
@@ -156,6 +161,7 @@ TEST_P(ElementwiseTest, Arithmetic) {
             : type;
     cases.Add(result, operation, IsExact(opcode, type));
   }
+  cases.Add(type, "fma(x, x, y)");
   for (const char* direction : {"EQ", "NE", "LT", "LE", "GT", "GE"}) {
     cases.Add(kPred, StrCat("compare(x, y), direction=", direction));
     cases.Add(kPred, StrCat("compare(x, y), type=TOTALORDER, direction=", direction));

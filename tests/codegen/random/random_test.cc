@@ -23,6 +23,7 @@
 #include "passes/async_wrapper.h"
 #include "runtime/client.h"
 #include "runtime/dependencies.h"
+#include "runtime/program.h"
 #include "tests/support/random_carries.h"
 #include "tests/support/random_module.h"
 #include "tests/support/status_macros.h"

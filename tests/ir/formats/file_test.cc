@@ -5,7 +5,8 @@
 
 #include <filesystem>
 
-#include "ir/formats/npz_slice.h"
+#include "ir/formats/npz_ranks.h"
+#include "ir/formats/parser.h"
 #include "tests/support/status_macros.h"
 
 namespace hilo {
@@ -21,6 +22,16 @@ class File : public testing::Test {
   const fs::path directory_ = fs::temp_directory_path() / StrCat("hilo_file_test_", getpid());
   const std::string path_ = directory_ / "out";
 };
+
+TEST_F(File, CarriesArgumentsThroughAnArchive) {
+  ASSERT_OK_AND_ASSIGN(const auto module, ParseModule("y = tuple(bf16[2] a, s32[] b)"));
+  ASSERT_OK_AND_ASSIGN(const Literal both, ParseLiteral("(bf16[2] {1, -2}, s32[] 3)"));
+  ASSERT_OK(WriteNpz(path_, both));
+  ASSERT_OK_AND_ASSIGN(const std::vector<NamedArray> arrays, ReadArrays(path_));
+  ASSERT_OK_AND_ASSIGN(const auto arguments, MatchArguments(arrays, *module->entry()));
+  EXPECT_TRUE(arguments == both.elements());
+  EXPECT_ERROR(WriteNpy(path_, both), "holds one array");
+}
 
 TEST_F(File, GivesOneRankItsSliceOfArraysInEitherOrder) {
   const auto slice = [&](RankSlice own) { return ReadArraySlices(path_, own).value().at(0).value; };

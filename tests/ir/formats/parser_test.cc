@@ -81,7 +81,7 @@ TEST(Parser, RefusesBadInstructions) {
       {"y = f32[4] all-to-all(x), replica_groups=[2,2]<=[5]", "must multiply to its 4 devices"},
       {"y = f32[4] all-to-all(x), replica_groups=[1,99999999999]<=[99999999999]", "too large"},
       {"y = f32[4] all-to-all(x), replica_groups=mesh['a'=2,'b'=2] {'a','a'}", "distinct parts"},
-      {"y = f32[4] log2(x)", "'log2' is not supported: it is newer"},
+      {"y = f32[4] shuffle(x)", "'shuffle' is not supported: it is newer"},
       {"y = pred[4] compare(x, x), direction=LT, order=WEAK", "'WEAK' is not supported"},
       {"y = f32[4] collective-broadcast(x), has_dynamic_root=true", "not supported"},
       {"y = f32[4] abs(x#0)", "tuple"},

@@ -204,5 +204,31 @@ TEST(InferShape, Communication) {
   });
 }
 
+// Each of these would have a back end read or write outside an array, or drop a part of a value.
+TEST(InferShape, RefusesWhatHasNoMeaning) {
+  const std::string ragged =
+      "ragged-dot(a, b, c), lhs_contracting_dims={2}, rhs_contracting_dims={1}, "
+      "lhs_ragged_dims={1}, rhs_group_dims={0}";
+  constexpr std::string_view kExchange = "ragged-all-to-all(a, b, c, c, c, c)";
+  Expect({
+      {"f32[5,3,2];f32[2,2,4];s32[5,2]", "f32[5,3,4]", ragged},
+      {"f32[5,3,2];f32[2,2,4];s32[1,2]", "f32[5,3,4]", ragged, "one list of them or s32[5,2]"},
+      {"f32[3,4];f32[5,4];s32[1]", "f32[5,4]", kExchange},
+      {"f32[3,4];f32[5,1];s32[1]", "f32[5,1]", kExchange, "cannot send rows"},
+      {"f64[3];bf16[3];s32[1]", "bf16[3]", kExchange, "cannot send rows"},
+      {"f32[];f32[];s32[1]", "f32[]", kExchange, "cannot send rows"},
+      {"(f32[4])", "(f32[4])", "bitcast(a)"},
+      {"(f32[4])", "f32[400]", "bitcast(a)", "gives (f32[4])"},
+      {"(f32[4])", "(f64[4])", "bitcast(a)", "gives (f32[4])"},
+      {"(bf16[4])", "(f64[4])", "copy(a)", "gives (bf16[4])"},
+      {"f64[2]", "(f16[2], u32[5])", "rng-bit-generator(a), algorithm=rng_philox", "gives (f64[2]"},
+      {"", "u64[9]", "rng-get-and-update-state(), delta=1", "gives u64[2]"},
+      {"c64[4]", "(c64[2], s32[2])", "topk(a), k=2", "cannot order"},
+      {"c64[4];f32[]", "c64[4,4]", "scaled-dot(a, a, b, b)", "needs real numbers"},
+      {"f32[4];f32[2]", "f32[4]", "fma(a, b, a)", "different dimensions"},
+      {"s32[4]", "s32[4]", "fma(a, a, a)", "not defined for s32"},
+  });
+}
+
 }  // namespace
 }  // namespace hilo

@@ -87,10 +87,10 @@ TEST_F(VerifierTest, ADoneNeedsItsOwnKindOfStart) {
 
 TEST_F(VerifierTest, AWrongShapeIsLetPassOnlyWhereItCannotRun) {
   Computation* unused = module_->CloneComputation(callee_);
-  EXPECT_FALSE(HasFaultInUnreachableCode(*module_));
+  EXPECT_FALSE(internal::HasFaultInUnreachableCode(*module_));
   Builder(*unused->root()).Reverse(unused->root(), {7});
   EXPECT_OK(Verify(*module_));
-  EXPECT_TRUE(HasFaultInUnreachableCode(*module_));
+  EXPECT_TRUE(internal::HasFaultInUnreachableCode(*module_));
   y_.SetCalledComputation(0, unused);
   EXPECT_ERROR(Verify(*module_), "out of range");
 }

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "ir/verifier.h"
-#include "passes/memory/prepare.h"
 #include "tests/passes/memory/planned.h"
 #include "tests/support/status_macros.h"
 
@@ -97,30 +96,6 @@ TEST(Scheduler, KeepsWorkForAStartThatHasToWait) {
     })";
   EXPECT_THAT(Order(kBackwardPass, {.max_in_flight = 1}),
               testing::ContainsRegex("s2 (x )?other (x )?d2"));
-}
-
-TEST(PrepareForBuffers, LeavesOnlyAsyncStartsAndDones) {
-  const std::unique_ptr<Module> module = Sketch(R"(
-    work {
-      p = A parameter(0)
-      ROOT r = A run(p)
-    }
-    ENTRY main {
-      p = A parameter(0)
-      start = ((A), A) async-start(p), calls=work
-      middle = ((A), A) async-update(start)
-      done = A async-done(middle)
-      copying = (A, A, u32[]) copy-start(done)
-      ROOT copied = A copy-done(copying)
-    })");
-  ASSERT_OK(PrepareForBuffers(*module));
-  ASSERT_OK(Verify(*module));
-  std::vector<Opcode> opcodes;
-  for (const Instruction* instruction : module->entry()->PostOrder()) {
-    opcodes.push_back(instruction->opcode());
-  }
-  EXPECT_EQ(StrJoin(opcodes, " "), "parameter async-start async-done async-start async-done");
-  EXPECT_FALSE(*PrepareForBuffers(*module));
 }
 
 }  // namespace

@@ -74,8 +74,7 @@ TEST(LoweringPasses, EachKeepsTheResult) {
   const int changed = CheckResultsStay([](PassManager& passes, uint64_t) {
     Add(passes,
         "drop-layouts,call-inliner,expand,opt-barrier-expander,split-reductions,pad-convolutions,"
-        "dce,fusion,hlo-memory-scheduler,async-wrapper,prepare-for-buffers,"
-        "latency-hiding-scheduler,fusions-to-calls");
+        "dce,fusion,hlo-memory-scheduler,async-wrapper,latency-hiding-scheduler,fusions-to-calls");
   });
   EXPECT_EQ(changed, SeedCount());
 }

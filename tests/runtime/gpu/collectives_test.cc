@@ -7,6 +7,7 @@
 #include "runtime/gpu/device.h"
 #include "runtime/gpu/sim/simulator.h"
 #include "runtime/gpu/vendors/vendors.h"
+#include "runtime/host_collectives.h"
 #include "tests/runtime/gpu/test_programs.h"
 #include "tests/support/status_macros.h"
 

@@ -428,10 +428,12 @@ TEST(GpuDevice, GivesTheDriverThePtxOfACubinThatDoesNotFit) {
   struct Compiler : sim::Simulator {
     Compiler() : Simulator({}) {}
     absl::StatusOr<gpu::CodeModule> LoadModule(const std::string& image) override {
+      if (image == "of an unknown GPU") return gpu::DriverError(gpu::ErrorCode{300}, "invalid");
       return LoadImage(image == "// PTX" ? TestImage("sm_90", 32) : image);
     }
   };
-  for (const std::string& cubin : {TestImage("sm_80", 32), std::string("of a newer toolkit")}) {
+  for (const std::string& cubin : {TestImage("sm_80", 32), std::string("of a newer toolkit"),
+                                   std::string("of an unknown GPU")}) {
     Rig rig(kSimulated, std::make_shared<Compiler>(), {});
     Program program = MakeProgram(rig.device, Diamond());
     program.images = {{cubin, "// PTX"}};

@@ -3,10 +3,11 @@
 import functools
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,19 @@ class Dump:
 
     def __str__(self) -> str:
         return shlex.join(self.arguments)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole, and is gone after any error."""
+    target = path.resolve()
+    neighbour = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        with neighbour.open("wb") as file:
+            yield file
+        neighbour.replace(target)
+    finally:
+        neighbour.unlink(missing_ok=True)
 
 
 def dump(
@@ -69,6 +83,8 @@ def dump(
     stem.parent.mkdir(parents=True, exist_ok=True)
     name = stem.name.removesuffix(".hlo")
     files = Dump(stem.with_name(f"{name}.hlo"), stem.with_name(f"{name}.npz"))
-    files.module.write_text(text, encoding="utf-8")
-    np.savez(files.inputs, *inputs)
+    with _replacing(files.module) as module, _replacing(files.inputs) as npz:
+        module.write(text.encode())
+        module.flush()  # So that neither file is replaced unless both fit.
+        np.savez(npz, *inputs)
     return files

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 
 from hilo import _callbacks, _flags, _native
-from hilo._definitions import DEFINITIONS
 
 NAME = "hilo"
 OLDEST_VERSION = (0, 10, 2)
@@ -103,10 +102,6 @@ def _teach_lowering() -> None:
     _teach_callbacks()
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
         rules[NAME][primitive] = rules["cpu"][primitive]
-    for name, definition in DEFINITIONS.items():
-        if hasattr(jax.lax, name):
-            rule = mlir.lower_fun(definition, multiple_results=False)
-            mlir.register_lowering(getattr(jax.lax, name), rule, platform=NAME)
 
 
 def register_plugin() -> None:

@@ -18,6 +18,8 @@ _TEXT = re.compile(rb"(?:\s*(?://|#).*\n)*\s*(?:module|func\.func|\"builtin\.mod
 # Tells a user's program from the MLIR of Hilo's own kernels.
 _KERNEL_DIALECT = re.compile(rb"\b(?:llvm|gpu|memref)\.")
 _HEAD_BYTES = 1 << 16
+# What follows one of these is not read, whatever it holds.
+_OUTPUT_FLAGS = ("-o", "--outputs", "--report", "--profile", "--html")
 
 
 def _is_flatbuffer(head: bytes) -> bool:
@@ -77,10 +79,9 @@ def _nameless_file(data: bytes) -> int:
     return descriptor
 
 
-def main() -> None:
-    tool, *arguments = sys.argv
+def _convert_inputs(arguments: list[str]) -> None:
     for i, argument in enumerate(arguments):
-        if i > 0 and arguments[i - 1] == "-o":
+        if i > 0 and arguments[i - 1] in _OUTPUT_FLAGS:
             continue
         if argument == "-":
             data = sys.stdin.buffer.read()
@@ -88,5 +89,15 @@ def main() -> None:
             os.dup2(_nameless_file(_to_hlo(code, "<stdin>") if code else data), sys.stdin.fileno())
         elif _may_hold_stablehlo(argument) and (code := _stablehlo_in(Path(argument).read_bytes())):
             arguments[i] = f"/dev/fd/{_nameless_file(_to_hlo(code, argument))}"
+
+
+def main() -> None:
+    tool, *arguments = sys.argv
     program = str(_native.tool_path(Path(tool).name))
-    os.execv(program, [program, *arguments])
+    try:
+        _convert_inputs(arguments)
+        os.execv(program, [program, *arguments])
+    except KeyboardInterrupt:
+        sys.exit("error: interrupted")
+    except OSError as error:
+        sys.exit(f"error: cannot pass the input on to {Path(tool).name}: {error}")

@@ -16,7 +16,7 @@
 #include "absl/strings/numbers.h"
 #include "runtime/gpu/blas.h"
 #include "runtime/gpu/sim/simulator.h"
-#include "runtime/gpu/vendors/library.h"
+#include "runtime/gpu/vendors/arguments.h"
 
 namespace hilo::sim {
 

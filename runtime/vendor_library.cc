@@ -1,10 +1,10 @@
-#include "runtime/gpu/vendors/library.h"
+#include "runtime/vendor_library.h"
 
 #include <dlfcn.h>
 
 #include "ir/status.h"
 
-namespace hilo::gpu {
+namespace hilo {
 
 absl::StatusOr<VendorLibrary> VendorLibrary::Open(const std::string& directory,
                                                   std::initializer_list<std::string_view> sonames,
@@ -31,24 +31,4 @@ absl::Status VendorLibrary::Complete() const {
   return FailedPrecondition(name_, " is too old: it lacks ", StrJoin(missing_, ", "));
 }
 
-std::vector<void*> ArgumentAddresses(const KernelCall& call) {
-  std::vector<void*> addresses;
-  addresses.reserve(call.arguments.size());
-  for (const uint64_t& argument : call.arguments) {
-    addresses.push_back(const_cast<uint64_t*>(&argument));
-  }
-  return addresses;
-}
-
-const void* GemmOne(bool double_precision) {
-  alignas(16) static constexpr float kSingle[2] = {1, 0};
-  alignas(16) static constexpr double kDouble[2] = {1, 0};
-  return double_precision ? static_cast<const void*>(kDouble) : kSingle;
-}
-
-const void* GemmZero() {
-  alignas(16) static constexpr double kZero[2] = {0, 0};
-  return kZero;
-}
-
-}  // namespace hilo::gpu
+}  // namespace hilo

@@ -1,21 +1,18 @@
 // A vendor's library, opened at run time, and its entry points. An entry point can only be called
 // for a status, which the compiler does not let a caller drop.
-#ifndef HILO_RUNTIME_GPU_VENDORS_LIBRARY_H_
-#define HILO_RUNTIME_GPU_VENDORS_LIBRARY_H_
+#ifndef HILO_RUNTIME_VENDOR_LIBRARY_H_
+#define HILO_RUNTIME_VENDOR_LIBRARY_H_
 
 #include <functional>
 #include <initializer_list>
-#include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "runtime/gpu/driver.h"
 
-namespace hilo::gpu {
+namespace hilo {
 
 // The library stays loaded until the process ends: the vendors' own threads outlive any user.
 class VendorLibrary {
@@ -63,40 +60,6 @@ class EntryPoint<Result (*)(Parameters...)> {
   Result (*function_)(Parameters...);
 };
 
-// A further library of the vendor's, opened at its first use.
-template <typename Table>
-class OpenedOnce {
- public:
-  using Opener = absl::StatusOr<std::unique_ptr<Table>> (*)(const std::string& directory);
+}  // namespace hilo
 
-  absl::StatusOr<Table*> Get(Opener open, const std::string& directory) {
-    std::call_once(once_, [&] { table_ = open(directory); });
-    if (!table_.ok()) return table_.status();
-    return table_->get();
-  }
-
- private:
-  std::once_flag once_;
-  absl::StatusOr<std::unique_ptr<Table>> table_;
-};
-
-// Between Hilo's handles and the vendor's pointers.
-template <typename Pointer, typename Handle>
-Pointer ToVendor(Handle handle) {
-  return reinterpret_cast<Pointer>(static_cast<uintptr_t>(handle));
-}
-template <typename Handle, typename Pointer>
-Handle FromVendor(Pointer pointer) {
-  return static_cast<Handle>(reinterpret_cast<uintptr_t>(pointer));
-}
-
-// The address of each argument, which is how both vendors take them.
-std::vector<void*> ArgumentAddresses(const KernelCall& call);
-
-// The 1 and 0 that a GEMM scales by, as f32, f64, c64 or c128.
-const void* GemmOne(bool double_precision);
-const void* GemmZero();
-
-}  // namespace hilo::gpu
-
-#endif  // HILO_RUNTIME_GPU_VENDORS_LIBRARY_H_
+#endif  // HILO_RUNTIME_VENDOR_LIBRARY_H_
