@@ -96,12 +96,6 @@ absl::StatusOr<Literal> Converted(const Literal& array, ElementType type) {
   return result;
 }
 
-ElementType WideType(ElementType type) {
-  return IsFloat(type)     ? ElementType::kF64
-         : IsComplex(type) ? ElementType::kC128
-                           : ElementType::kU64;
-}
-
 int64_t IndexAt(const Literal& indices, int64_t position) {
   const int64_t value = indices.GetInteger(position);
   const bool wrapped = value < 0 && indices.shape().type() == ElementType::kU64;

@@ -68,9 +68,6 @@ absl::StatusOr<Literal> Part(const Literal& array, int64_t dimension, int64_t i,
 Literal Reshaped(const Literal& array, Int64Span sizes);
 absl::StatusOr<Literal> Converted(const Literal& array, ElementType type);
 
-// u64, f64 or c128: the type in which sums and products of `type` are accumulated.
-ElementType WideType(ElementType type);
-
 // An element of an integer array as an index. One beyond the range of int64 saturates.
 int64_t IndexAt(const Literal& indices, int64_t position);
 

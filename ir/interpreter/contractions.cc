@@ -1,5 +1,6 @@
-// Dots and convolutions. Products are summed in the wide type of the result and rounded once.
+// Dots and convolutions. Products are summed in a wide type, and the sum is converted once.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <string>
 #include <utility>
@@ -46,8 +47,16 @@ void MultiplyAdd(const BlockProduct& p, const Literal& lhs, const Literal& rhs, 
   }
 }
 
-// The operand as the instruction's algorithm sees it, widened and with its dimensions in `order`.
-absl::StatusOr<Literal> Prepared(const Instruction& instruction, Literal x, Int64Span order) {
+// The wide type of the richest kind among the operands and the result.
+ElementType SumType(const Instruction& instruction, const Literal& lhs, const Literal& rhs) {
+  const std::array types = {lhs.shape().type(), rhs.shape().type(), instruction.shape().type()};
+  if (std::ranges::any_of(types, IsComplex)) return ElementType::kC128;
+  return std::ranges::any_of(types, IsFloat) ? ElementType::kF64 : ElementType::kU64;
+}
+
+// The operand as the instruction's algorithm sees it, in `type` and with its dimensions in `order`.
+absl::StatusOr<Literal> Prepared(const Instruction& instruction, Literal x, ElementType type,
+                                 Int64Span order) {
   const std::string& algorithm = instruction.Get(attr::kAlgorithm);
   const bool rounds = IsFloat(x.shape().type()) && algorithm.find("_x") == std::string::npos;
   if (rounds && algorithm.starts_with("dot_bf16")) {
@@ -65,11 +74,12 @@ absl::StatusOr<Literal> Prepared(const Instruction& instruction, Literal x, Int6
     }
   }
   HILO_ASSIGN_OR_RETURN(x, Transposed(x, order));
-  return Converted(x, WideType(instruction.shape().type()));
+  return Converted(x, type);
 }
 
 // The operands of a dot as lhs[batch, rows, depth] and rhs[groups, batch, depth, columns].
 struct Matrices {
+  ElementType type;
   Literal lhs, rhs;
   int64_t batch, rows, depth, columns;
   Int64s lhs_free;
@@ -84,10 +94,11 @@ absl::StatusOr<Matrices> AsMatrices(const Instruction& dot, const Literal& lhs,
                    dot.Get(attr::kRhsContractingDims));
   const Int64s rhs_free = Complement(rhs.shape().rank(), rhs_leading);
   Matrices m;
+  m.type = SumType(dot, lhs, rhs);
   m.lhs_free = Complement(lhs.shape().rank(), Concatenated(lhs_batch, lhs_contracting));
-  HILO_ASSIGN_OR_RETURN(m.lhs,
-                        Prepared(dot, lhs, Concatenated(lhs_batch, m.lhs_free, lhs_contracting)));
-  HILO_ASSIGN_OR_RETURN(m.rhs, Prepared(dot, rhs, Concatenated(rhs_leading, rhs_free)));
+  HILO_ASSIGN_OR_RETURN(
+      m.lhs, Prepared(dot, lhs, m.type, Concatenated(lhs_batch, m.lhs_free, lhs_contracting)));
+  HILO_ASSIGN_OR_RETURN(m.rhs, Prepared(dot, rhs, m.type, Concatenated(rhs_leading, rhs_free)));
   m.batch = Product(Select(lhs.shape().dimensions(), lhs_batch));
   m.rows = Product(Select(lhs.shape().dimensions(), m.lhs_free));
   m.depth = Product(Select(lhs.shape().dimensions(), lhs_contracting));
@@ -102,10 +113,6 @@ BlockProduct WholeProduct(const Matrices& m, int64_t b) {
           {b * m.rows * m.depth, m.depth},
           {b * m.depth * m.columns, m.columns},
           {b * m.rows * m.columns, m.columns}};
-}
-
-absl::StatusOr<Literal> WideZeros(const Shape& shape) {
-  return Literal::Create(shape.WithType(WideType(shape.type())));
 }
 
 bool IsFinite(const Literal& wide) {
@@ -133,7 +140,7 @@ absl::StatusOr<Literal> Scaled(const Literal& x, const Literal& scale) {
 
 absl::StatusOr<Literal> Dot(const Instruction& dot, Operands operands) {
   HILO_ASSIGN_OR_RETURN(const Matrices m, AsMatrices(dot, operands[0], operands[1]));
-  HILO_ASSIGN_OR_RETURN(Literal result, WideZeros(dot.shape()));
+  HILO_ASSIGN_OR_RETURN(Literal result, Literal::Create(dot.shape().WithType(m.type)));
   if (result.shape().element_count() > 0) {
     for (int64_t b = 0; b < m.batch; ++b) MultiplyAdd(WholeProduct(m, b), m.lhs, m.rhs, result);
   }
@@ -152,7 +159,7 @@ absl::StatusOr<Literal> RaggedDot(const Instruction& dot, Operands operands) {
   const int64_t ragged = dot.Get(attr::kLhsRaggedDims)[0];
   if (Contains(dot.Get(attr::kLhsBatchDims), ragged)) return Dot(dot, operands);
   HILO_ASSIGN_OR_RETURN(const Matrices m, AsMatrices(dot, operands[0], operands[1]));
-  HILO_ASSIGN_OR_RETURN(Literal result, WideZeros(dot.shape()));
+  HILO_ASSIGN_OR_RETURN(Literal result, Literal::Create(dot.shape().WithType(m.type)));
   const bool is_free = Contains(m.lhs_free, ragged);
   const Int64s& peers = is_free ? m.lhs_free : dot.Get(attr::kLhsContractingDims);
   const Int64s peer_sizes = Select(operands[0].shape().dimensions(), peers);
@@ -194,19 +201,20 @@ absl::StatusOr<Literal> Convolution(const Instruction& convolution, Operands ope
   if (shape.element_count() == 0) return Literal::Create(shape);
   const ConvolutionDimensions& labels = convolution.Get(attr::kDimLabels);
   const Window& window = convolution.Get(attr::kWindow);
+  const ElementType type = SumType(convolution, operands[0], operands[1]);
   HILO_ASSIGN_OR_RETURN(
       const Literal input,
-      Prepared(convolution, operands[0],
+      Prepared(convolution, operands[0], type,
                Concatenated(labels.input_spatial, {labels.input_batch, labels.input_feature})));
   HILO_ASSIGN_OR_RETURN(
       const Literal kernel,
-      Prepared(convolution, operands[1],
+      Prepared(convolution, operands[1], type,
                Concatenated(labels.kernel_spatial,
                             {labels.kernel_input_feature, labels.kernel_output_feature})));
   const Int64s order =
       Concatenated(labels.output_spatial, {labels.output_batch, labels.output_feature});
   HILO_ASSIGN_OR_RETURN(Literal result,
-                        WideZeros(Shape(shape.type(), Select(shape.dimensions(), order))));
+                        Literal::Create(Shape(type, Select(shape.dimensions(), order))));
 
   const int64_t feature_groups = convolution.GetOr(attr::kFeatureGroupCount, 1);
   const int64_t batch_groups = convolution.GetOr(attr::kBatchGroupCount, 1);
@@ -219,7 +227,7 @@ absl::StatusOr<Literal> Convolution(const Instruction& convolution, Operands ope
   const View input_view = View::Of(input.shape());
   const View kernel_view = View::Of(kernel.shape());
   // Padding and the holes of a dilation are zeros, which an infinite weight turns into NaN.
-  HILO_ASSIGN_OR_RETURN(const Literal zeros, WideZeros(Shape(shape.type(), {depth})));
+  HILO_ASSIGN_OR_RETURN(const Literal zeros, Literal::Create(Shape(type, {depth})));
   const bool zeros_add_nothing = IsFinite(kernel);
   Odometer tap(WindowSizes(window));
   for (Odometer out(Select(shape.dimensions(), labels.output_spatial)); !out.done();

@@ -114,6 +114,7 @@ class CollectiveExpander {
   }
 
   Instruction* Fold(Instruction* pieces) {
+    if (members_ == 1) return Piece(pieces, 0);  // It never meets the reducer, or its type.
     Computation* reducer = collective_.called_computation();
     const ElementType type = reducer->root()->shape().type();
     Instruction* total = b_.Convert(Piece(pieces, 0), type);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 
 #include "passes/expand/expander.h"
 
@@ -145,18 +146,40 @@ Instruction* NormalizeReduction(Builder& b, const Instruction& instruction) {
   return Pack(b, instruction.shape(), Unpack(b, uniform));
 }
 
+// The type in which a product is summed: that of its result, unless an operand is of a richer kind.
+ElementType SumType(ElementType lhs, ElementType rhs, ElementType result) {
+  const auto kind = [](ElementType t) {
+    return std::tuple(IsComplex(t), IsFloat(t), IsInteger(t));
+  };
+  if (std::max(kind(lhs), kind(rhs)) <= kind(result)) return result;
+  if (!IsInexact(lhs) && !IsInexact(rhs)) return ElementType::kS64;
+  return Wider(Wider(Wider(ElementType::kF32, lhs), rhs), result);
+}
+
+// The type that an operand of a real product needs, so that a narrow `sum` does not round it.
+ElementType FloatFactorType(ElementType operand, ElementType sum) {
+  if (IsFloat(operand)) return operand;
+  const bool is_exact = BitWidth(sum) >= 16 && BitWidth(operand) <= FormatOf(sum).mantissa_bits + 1;
+  return is_exact ? sum : Wider(sum, ElementType::kF32);
+}
+
+// The one type that both operands of a product get.
+ElementType FactorType(ElementType lhs, ElementType rhs, ElementType sum) {
+  if (!IsFloat(sum)) return lhs == rhs && IsInteger(lhs) && IsInteger(sum) ? lhs : sum;
+  const ElementType type = Wider(FloatFactorType(lhs, sum), FloatFactorType(rhs, sum));
+  return type == ElementType::kF8E8M0FNU ? ElementType::kF32 : type;  // Padding needs a zero.
+}
+
 Instruction* NormalizeProduct(Builder& b, const Instruction& product) {
   const ElementType lhs = product.operand(0)->shape().type();
   const ElementType rhs = product.operand(1)->shape().type();
   const ElementType result = product.shape().type();
-  ElementType type = result;
-  if (IsFloat(lhs) && IsFloat(rhs) && IsFloat(result)) type = Wider(lhs, rhs);
-  if (type == ElementType::kF8E8M0FNU) type = ElementType::kF32;  // Padding needs a zero.
-  if (lhs == rhs && IsInteger(lhs) && IsInteger(result)) type = lhs;
-  if (lhs == type && rhs == type) return nullptr;
-  return Remake(b, product,
-                {b.Convert(product.operand(0), type), b.Convert(product.operand(1), type)},
-                product.shape());
+  const ElementType sum = SumType(lhs, rhs, result);
+  const ElementType type = FactorType(lhs, rhs, sum);
+  if (lhs == type && rhs == type && sum == result) return nullptr;
+  const Instructions factors = {b.Convert(product.operand(0), type),
+                                b.Convert(product.operand(1), type)};
+  return b.Convert(Remake(b, product, factors, product.shape().WithType(sum)), result);
 }
 
 Instruction* CopyLeaves(Builder& b, Instruction* x) {
