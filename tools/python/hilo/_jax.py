@@ -14,7 +14,7 @@ from hilo import _callbacks, _flags, _native
 
 NAME = "hilo"
 OLDEST_VERSION = (0, 10, 2)
-TESTED_VERSIONS = "0.10.2 and 0.12.1"
+TESTED_VERSIONS = "0.10.2 and 0.12.2"
 
 _lowers_for_tools = ContextVar("lowers_for_tools", default=False)
 
