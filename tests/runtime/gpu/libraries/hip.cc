@@ -1,8 +1,7 @@
 // The simulator as libamdhip64 and librocblas. The headers' declarations check each definition.
-#include <hip/hip_runtime_api.h>
-
 #include <map>
 
+#include "runtime/gpu/vendors/hip_api.h"
 #include "runtime/gpu/vendors/rocblas_api.h"
 #include "tests/runtime/gpu/libraries/fake_vendor.h"
 
@@ -16,14 +15,15 @@ Simulator& TheSimulator() {
 namespace {
 
 using gpu::FromVendor;
+namespace hip = gpu::hip;
 namespace rocblas = gpu::rocblas;
 
-hipError_t Result(const absl::Status& status) { return ToResult<hipError_t>(status); }
-gpu::Stream Own(hipStream_t stream) { return FromVendor<gpu::Stream>(stream); }
-gpu::Event Own(hipEvent_t event) { return FromVendor<gpu::Event>(event); }
-gpu::Graph Own(hipGraph_t graph) { return FromVendor<gpu::Graph>(graph); }
-gpu::GraphExec Own(hipGraphExec_t exec) { return FromVendor<gpu::GraphExec>(exec); }
-gpu::CodeModule Own(hipModule_t module) { return FromVendor<gpu::CodeModule>(module); }
+hip::Result Result(const absl::Status& status) { return ToResult<hip::Result>(status); }
+gpu::Stream Own(hip::Stream stream) { return FromVendor<gpu::Stream>(stream); }
+gpu::Event Own(hip::Event event) { return FromVendor<gpu::Event>(event); }
+gpu::Graph Own(hip::Graph graph) { return FromVendor<gpu::Graph>(graph); }
+gpu::GraphExec Own(hip::GraphExec exec) { return FromVendor<gpu::GraphExec>(exec); }
+gpu::CodeModule Own(hip::Module module) { return FromVendor<gpu::CodeModule>(module); }
 gpu::BlasHandle Own(rocblas::Handle handle) { return FromVendor<gpu::BlasHandle>(handle); }
 
 ElementType Own(rocblas::Type type) {
@@ -35,7 +35,8 @@ ElementType Own(rocblas::Type type) {
 }
 
 rocblas::Result BlasResult(const absl::Status& status) {
-  return Result(status) == hipSuccess ? rocblas::Result::kSuccess : rocblas::Result::kInternalError;
+  return Result(status) == hip::Result::kSuccess ? rocblas::Result::kSuccess
+                                                 : rocblas::Result::kInternalError;
 }
 
 absl::Status CheckForDevice() {
@@ -47,127 +48,129 @@ absl::Status CheckForDevice() {
 
 extern "C" {
 
-const char* hipGetErrorString(hipError_t) { return LastMessage().c_str(); }
-hipError_t hipInit(unsigned) { return Result(CheckForDevice()); }
-hipError_t hipGetDeviceCount(int* count) {
+#define DECLARE(name, ...) hip::name##_t name;
+HILO_HIP_FUNCTIONS(DECLARE)
+
+const char* hipGetErrorString(hip::Result) { return LastMessage().c_str(); }
+hip::Result hipInit(unsigned) { return Result(CheckForDevice()); }
+hip::Result hipGetDeviceCount(int* count) {
   *count = TheSimulator().DeviceCount();
   return Result(CheckForDevice());
 }
-hipError_t hipDeviceGetName(char* name, int size, hipDevice_t device) {
+hip::Result hipDeviceGetName(char* name, int size, int device) {
   return Result(CopyName(name, size, TheSimulator().Describe(device)));
 }
-hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
+hip::Result hipDeviceGetAttribute(int* value, hip::Attribute attribute, int device) {
   const auto description = TheSimulator().Describe(device);
   if (!description.ok()) return Result(description.status());
   *value = description->wave_size;
-  return Result(Require(attribute == hipDeviceAttributeWarpSize, "an attribute that it knows"));
+  return Result(Require(attribute == hip::Attribute::kWarpSize, "an attribute that it knows"));
 }
-hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t device) {
+hip::Result hipDeviceTotalMem(size_t* bytes, int device) {
   const auto description = TheSimulator().Describe(device);
   if (description.ok()) *bytes = description->memory_bytes;
   return Result(description.status());
 }
 // All but the architecture is poison, since no other field can be trusted across versions.
-hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
+hip::Result hipGetDeviceProperties(hip::Properties* properties, int device) {
   const auto description = TheSimulator().Describe(device);
   if (!description.ok()) return Result(description.status());
   std::memset(properties, kPoison, sizeof(*properties));
-  std::snprintf(properties->gcnArchName, sizeof(properties->gcnArchName), "%s:sramecc+:xnack-",
+  std::snprintf(properties->architecture, sizeof(properties->architecture), "%s:sramecc+:xnack-",
                 description->arch.c_str());
-  return hipSuccess;
+  return hip::Result::kSuccess;
 }
-hipError_t hipSetDevice(int device) { return Result(TheSimulator().SetCurrent(device)); }
+hip::Result hipSetDevice(int device) { return Result(TheSimulator().SetCurrent(device)); }
 
-hipError_t hipMalloc(void** data, size_t bytes) {
+hip::Result hipMalloc(void** data, size_t bytes) {
   return Result(Give(data, TheSimulator().Allocate(bytes)));
 }
-hipError_t hipFree(void* data) { return Result(TheSimulator().Free(Bytes(data))); }
-hipError_t hipHostMalloc(void** data, size_t bytes, unsigned) {
+hip::Result hipFree(void* data) { return Result(TheSimulator().Free(Bytes(data))); }
+hip::Result hipHostMalloc(void** data, size_t bytes, unsigned) {
   return Result(Give(data, TheSimulator().AllocatePinned(bytes)));
 }
-hipError_t hipHostFree(void* data) { return Result(TheSimulator().FreePinned(Bytes(data))); }
-hipError_t hipMemcpyAsync(void* target, const void* source, size_t bytes, hipMemcpyKind kind,
-                          hipStream_t stream) {
-  const std::map<hipMemcpyKind, gpu::CopyKind> kinds = {
-      {hipMemcpyHostToDevice, gpu::CopyKind::kHostToDevice},
-      {hipMemcpyDeviceToHost, gpu::CopyKind::kDeviceToHost},
-      {hipMemcpyDeviceToDevice, gpu::CopyKind::kDeviceToDevice}};
-  if (!kinds.contains(kind)) return hipErrorInvalidMemcpyDirection;
+hip::Result hipHostFree(void* data) { return Result(TheSimulator().FreePinned(Bytes(data))); }
+hip::Result hipMemcpyAsync(void* target, const void* source, size_t bytes, hip::Direction kind,
+                           hip::Stream stream) {
+  const std::map<hip::Direction, gpu::CopyKind> kinds = {
+      {hip::Direction::kHostToDevice, gpu::CopyKind::kHostToDevice},
+      {hip::Direction::kDeviceToHost, gpu::CopyKind::kDeviceToHost},
+      {hip::Direction::kDeviceToDevice, gpu::CopyKind::kDeviceToDevice}};
+  if (!kinds.contains(kind)) return hip::Result::kInvalidValue;
   return Result(
       TheSimulator().EnqueueCopy(kinds.at(kind), Bytes(target), Bytes(source), bytes, Own(stream)));
 }
-hipError_t hipMemsetAsync(void* target, int byte, size_t bytes, hipStream_t stream) {
+hip::Result hipMemsetAsync(void* target, int byte, size_t bytes, hip::Stream stream) {
   return Result(TheSimulator().EnqueueMemset(Bytes(target), byte, bytes, Own(stream)));
 }
 
-hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
-  if (flags != hipStreamNonBlocking) return Result(Require(false, "non-blocking streams"));
+hip::Result hipStreamCreateWithFlags(hip::Stream* stream, unsigned flags) {
+  if (flags != hip::kNonBlockingStream) return Result(Require(false, "non-blocking streams"));
   return Result(Give(stream, TheSimulator().CreateStream()));
 }
-hipError_t hipStreamDestroy(hipStream_t stream) {
+hip::Result hipStreamDestroy(hip::Stream stream) {
   return Result(TheSimulator().DestroyStream(Own(stream)));
 }
-hipError_t hipStreamSynchronize(hipStream_t stream) {
+hip::Result hipStreamSynchronize(hip::Stream stream) {
   return Result(TheSimulator().SynchronizeStream(Own(stream)));
 }
-hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
+hip::Result hipStreamWaitEvent(hip::Stream stream, hip::Event event, unsigned) {
   return Result(TheSimulator().WaitEvent(Own(stream), Own(event)));
 }
-hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
-  return Result(Give(event, TheSimulator().CreateEvent((flags & hipEventDisableTiming) == 0)));
+hip::Result hipEventCreateWithFlags(hip::Event* event, unsigned flags) {
+  return Result(Give(event, TheSimulator().CreateEvent((flags & hip::kUntimedEvent) == 0)));
 }
-hipError_t hipEventDestroy(hipEvent_t event) {
+hip::Result hipEventDestroy(hip::Event event) {
   return Result(TheSimulator().DestroyEvent(Own(event)));
 }
-hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+hip::Result hipEventRecord(hip::Event event, hip::Stream stream) {
   return Result(TheSimulator().RecordEvent(Own(event), Own(stream)));
 }
-hipError_t hipEventSynchronize(hipEvent_t event) {
+hip::Result hipEventSynchronize(hip::Event event) {
   return Result(TheSimulator().SynchronizeEvent(Own(event)));
 }
-hipError_t hipEventQuery(hipEvent_t event) { return Result(QueryEvent(Own(event))); }
-hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t end) {
+hip::Result hipEventQuery(hip::Event event) { return Result(QueryEvent(Own(event))); }
+hip::Result hipEventElapsedTime(float* milliseconds, hip::Event start, hip::Event end) {
   return Result(Give(milliseconds, TheSimulator().ElapsedMilliseconds(Own(start), Own(end))));
 }
 
-hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
+hip::Result hipModuleLoadData(hip::Module* module, const void* image) {
   return Result(Give(module, LoadImage(image)));
 }
-hipError_t hipModuleUnload(hipModule_t module) {
+hip::Result hipModuleUnload(hip::Module module) {
   return Result(TheSimulator().UnloadModule(Own(module)));
 }
-hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
+hip::Result hipModuleGetFunction(hip::Function* function, hip::Module module, const char* name) {
   return Result(Give(function, TheSimulator().GetFunction(Own(module), name)));
 }
-hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned gy, unsigned gz,
-                                 unsigned bx, unsigned by, unsigned bz, unsigned shared,
-                                 hipStream_t stream, void** parameters, void** extra) {
+hip::Result hipModuleLaunchKernel(hip::Function function, unsigned gx, unsigned gy, unsigned gz,
+                                  unsigned bx, unsigned by, unsigned bz, unsigned shared,
+                                  hip::Stream stream, void** parameters, void** extra) {
   return Result(
       Launch(function, gx, bx, uint64_t{gy} * gz * by * bz, shared, stream, parameters, extra));
 }
 
-hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
-  if (mode != hipStreamCaptureModeThreadLocal) return Result(Require(false, "a local capture"));
+hip::Result hipStreamBeginCapture(hip::Stream stream, hip::CaptureMode mode) {
+  if (mode != hip::CaptureMode::kThreadLocal) return Result(Require(false, "a local capture"));
   return Result(TheSimulator().BeginCapture(Own(stream)));
 }
-hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+hip::Result hipStreamEndCapture(hip::Stream stream, hip::Graph* graph) {
   return Result(Give(graph, TheSimulator().EndCapture(Own(stream))));
 }
-hipError_t hipGraphDestroy(hipGraph_t graph) {
+hip::Result hipGraphDestroy(hip::Graph graph) {
   return Result(TheSimulator().DestroyGraph(Own(graph)));
 }
-hipError_t hipGraphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, hipGraphNode_t*, char*,
-                               size_t) {
+hip::Result hipGraphInstantiate(hip::GraphExec* exec, hip::Graph graph, hip::GraphNode*, char*,
+                                size_t) {
   return Result(Give(exec, TheSimulator().InstantiateGraph(Own(graph))));
 }
-hipError_t hipGraphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, hipGraphNode_t*,
-                              hipGraphExecUpdateResult*) {
+hip::Result hipGraphExecUpdate(hip::GraphExec exec, hip::Graph graph, hip::GraphNode*, int32_t*) {
   return Result(TheSimulator().UpdateGraph(Own(exec), Own(graph)));
 }
-hipError_t hipGraphLaunch(hipGraphExec_t exec, hipStream_t stream) {
+hip::Result hipGraphLaunch(hip::GraphExec exec, hip::Stream stream) {
   return Result(TheSimulator().LaunchGraph(Own(exec), Own(stream)));
 }
-hipError_t hipGraphExecDestroy(hipGraphExec_t exec) {
+hip::Result hipGraphExecDestroy(hip::GraphExec exec) {
   return Result(TheSimulator().DestroyGraphExec(Own(exec)));
 }
 
