@@ -1,28 +1,41 @@
-"""Conformance: each case against its recorded results, or else against the interpreter."""
+"""Conformance: the kit's modules against the interpreter, and suites against their records."""
 
-from concurrent.futures import ThreadPoolExecutor
+import hashlib
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import arrays
-from machine import KIT, Row, attempt, require
+from machine import Machine, require
+from table import Check
 
-MOST_NOTES = 10
+
+def against_interpreter(name: str, machine: Machine) -> None:
+    """The second run records a graph, and the third replays it."""
+    module = machine.module("cases", name)
+    machine.run(module, "--reference_platform=interpreter", "--num_repeats=3")
 
 
-def check(machine, case):
-    name = case["name"]
-    if "results" not in case:
-        machine.run(name, "--reference_platform=interpreter", "--num_repeats=3")
-        return
-    stem, outputs = KIT / "data" / name, machine.scratch / f"{name.replace('/', '.')}.npz"
-    machine.run(name, f"--inputs={stem}.in.npz", f"--outputs={outputs}")
-    got, wanted = arrays.load(outputs), arrays.load(f"{stem}.out.npz")
-    forms = [[(x.shape, x.itemsize) for x in results] for results in (got, wanted)]
-    require(forms[0] == forms[1], f"the results are {forms[0]}, not {forms[1]}")
-    for i, result in enumerate(case["results"]):
-        table = machine.contents["narrow_values"].get(result["type"].split("[")[0])
+def own_checks(machine: Machine) -> list[Check]:
+    return [
+        Check(f"emitters/{name}", partial(against_interpreter, name), suite="emitters")
+        for name in machine.modules("cases")
+    ]
+
+
+def against_record(stem: Path, case: dict[str, Any], machine: Machine) -> None:
+    outputs = machine.folder / "out.npz"
+    flags = [f"--inputs={stem}.in.npz", f"--outputs={outputs}"]
+    if "num_replicas" in case:
+        flags.append(f"--num_replicas={case['num_replicas']}")
+    machine.run(Path(f"{stem}.hlo"), *flags)
+    pairs = arrays.load_pairs(outputs, Path(f"{stem}.out.npz"))
+    for i, ((got, want), result) in enumerate(zip(pairs, case["results"], strict=True)):
+        element = result["type"].partition("[")[0]
         complaint = arrays.difference(
-            arrays.values(got[i], table),
-            arrays.values(wanted[i], table),
+            arrays.values(got, element),
+            arrays.values(want, element),
             result.get("rtol", 0),
             result.get("atol", 0),
             case.get("signed_zeros", False),
@@ -30,20 +43,20 @@ def check(machine, case):
         require(complaint is None, f"result {i}: {complaint}")
 
 
-def summarize(suite, rows):
-    failed = [row for row in rows if row.failed]
-    left = [row for row in rows if row.partial]
-    result = f"{len(rows) - len(failed) - len(left)} passed"
-    result += f", {len(failed)} FAILED" * bool(failed) + f", {len(left)} not run" * bool(left)
-    notes = [f"{row.name}: {row.notes[0]}" for row in failed[:MOST_NOTES]]
-    notes += sorted({f"not run: {row.notes[0]}" for row in left})
-    return Row(f"cases: {suite}", result, bool(failed), bool(left), notes)
-
-
-def run_all(machine, jobs):
-    suites = {}
-    with ThreadPoolExecutor(jobs) as pool:
-        cases = machine.contents["cases"]
-        for row in pool.map(lambda case: attempt(case["name"], check, machine, case), cases):
-            suites.setdefault(row.name.split("/")[0], []).append(row)
-    return [summarize(suite, rows) for suite, rows in suites.items()]
+def suite_checks(machine: Machine) -> list[Check]:
+    """Small suites come first and each is shuffled, so that a deadline leaves a fair sample."""
+    suites = []
+    for manifest in sorted(machine.kit.glob("suites/cases/*/manifest.json")):
+        folder, cases = manifest.parent, json.loads(manifest.read_text())["cases"]
+        cases.sort(key=lambda case: hashlib.sha256(case["name"].encode()).digest())
+        suites.append(
+            [
+                Check(
+                    f"{folder.name}/{case['name']}",
+                    partial(against_record, folder / case["name"], case),
+                    suite=folder.name,
+                )
+                for case in cases
+            ]
+        )
+    return [check for suite in sorted(suites, key=len) for check in suite]

@@ -1,120 +1,205 @@
-"""Runs the kit's executables on this machine, and turns what happens into rows of the table."""
+"""Starts Hilo's tools and other processes, and ends them when their time is up."""
 
-import json
 import os
 import re
+import shlex
+import signal
 import subprocess
 import sys
+import tempfile
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-KIT = Path(__file__).resolve().parent
-LONGEST_RUN_SECONDS = 90
-BLAS = {
-    "cuda": ("libcublas.so.13", "libcublas.so.12"),
-    "rocm": ("librocblas.so.5", "librocblas.so.4", "librocblas.so.3"),
-}
+SANITIZER = "compute-sanitizer"
+SANITIZER_FLAGS = (
+    "--target-processes=application-only",  # Not ptxas.
+    "--report-api-errors=no",  # Hilo checks each call itself, and some probes make one fail.
+    "--launch-timeout=0",  # The kit has its own.
+    "--max-connections=256",  # Several run at a time.
+)
+# A log without a summary means that nothing was checked.
+CLEAN_SUMMARY = re.compile(r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards")
+LACK_OF_DEVICES = re.compile(r"\d+ devices are needed.*|cannot load lib[nr]ccl\S*")
+POLL_SECONDS = 0.02
+SECONDS_TO_DIE = 3  # A process that hangs inside the driver may outlast SIGKILL.
+BRIEF_CHARACTERS = 300
 
 
 class Failed(Exception):
-    pass
+    """The table gets the message, and the log the exception's notes too."""
 
 
 class NotRun(Exception):
+    """This machine lacks something that a check needs."""
+
+
+class OutOfTime(NotRun):
     pass
 
 
-@dataclass
-class Row:
-    name: str
-    result: str = "passed"
-    failed: bool = False
-    partial: bool = False
-    notes: list = field(default_factory=list)
-    figures: tuple = ()
-
-
-def attempt(name, check, *arguments):
-    """The row for a function that may raise either of the above."""
-    try:
-        check(*arguments)
-    except Failed as error:
-        return Row(name, "FAILED", failed=True, notes=[str(error)])
-    except NotRun as reason:
-        return Row(name, "not run", partial=True, notes=[str(reason)])
-    return Row(name)
-
-
-def require(condition, complaint):
+def require(condition: object, complaint: str) -> None:
     if not condition:
         raise Failed(complaint)
 
 
+class Deadline:
+    def __init__(self) -> None:
+        self.end = float("inf")
+        self.is_stopped = False
+
+    def restart(self, seconds: float) -> None:
+        self.end = time.monotonic() + seconds
+
+    def stop(self) -> None:
+        self.is_stopped = True
+
+    def check(self) -> None:
+        if self.is_stopped:
+            raise OutOfTime("the kit was stopped")
+        if time.monotonic() >= self.end:
+            raise OutOfTime("the part's time was up")
+
+
+@dataclass(frozen=True)
 class Machine:
-    def __init__(self, scratch, arch, own_libc):
-        self.scratch = scratch
-        self.contents = json.loads((KIT / "contents.json").read_text())
-        self.simulated = self.contents["simulated"]
-        self.deadline = float("inf")
-        folders = [KIT / "simulator"] * self.simulated + [KIT / "lib"]
-        search = ":".join(filter(None, [*map(str, folders), os.environ.get("LD_LIBRARY_PATH")]))
-        self.environment = os.environ | {"LD_LIBRARY_PATH": search}
-        self.program = [KIT / "hilo-exec"]
-        if own_libc or not self.succeeds(*self.program, "--version"):
-            loader = next(KIT.glob("system/ld-linux*"))
-            self.program[:0] = [loader, "--library-path", f"{KIT / 'system'}:{search}"]
-        self.choose_architecture(arch)
+    """What a check runs on. Each check gets a copy with a folder of its own."""
 
-    def succeeds(self, *command):
-        done = subprocess.run(command, env=self.environment, check=False, capture_output=True)
-        return done.returncode == 0
+    kit: Path  # The unpacked script.
+    site: Path  # The unpacked wheel.
+    folder: Path
+    platform: str
+    flags: list[str]
+    deadline: Deadline
+    timeout: float
+    sanitizer: str | None = None  # The tool of compute-sanitizer that watches each run.
 
-    def choose_architecture(self, wanted):
-        packed = self.contents["architectures"]
-        require(wanted in (None, *packed), f"the kit has code for {', '.join(packed)} alone")
-        # A driver compiles the PTX of any older GPU.
-        newest_first = sorted(packed, key=lambda arch: (arch[0], len(arch), arch), reverse=True)
-        complaints = []
-        for arch in [wanted] if wanted else newest_first:
-            self.arch, self.platform = arch, "cuda" if arch.startswith("sm_") else "rocm"
-            if self.simulated:
-                self.environment |= {"HILO_SIM_ARCH": arch, "HILO_SIM_MEMORY": str(256 << 20)}
-            row = attempt(arch, self.run, "probes/empty")
-            if not row.failed:
-                return
-            complaints.append(f"{arch}: {row.notes[0]}")
-        raise Failed("\n".join(["no GPU here runs the kit's code", *complaints]))
+    @property
+    def is_simulated(self) -> bool:
+        return self.platform.endswith("-sim")
 
-    def describe(self):
-        load = [sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])"]
-        blas = next((name for name in BLAS[self.platform] if self.succeeds(*load, name)), None)
-        where = "the simulator, so the times mean nothing" if self.simulated else "this GPU"
-        matmuls = blas or "generated kernels, since the vendor's BLAS does not load"
-        return f"Code for {self.arch} on {where}. Large matmuls run on {matmuls}."
+    @property
+    def hilo_flags(self) -> list[str]:
+        return [f"--platform={self.platform}", *self.flags]
 
-    def seconds_left(self):
-        return self.deadline - time.monotonic()
+    @property
+    def rows(self) -> int:
+        """What ROWS stands for in modules/. On a GPU, no cache then holds an array."""
+        return 16 if self.is_simulated else 8192
 
-    def run(self, name, *flags, status=0):
-        """Runs an executable, which must end with `status`."""
-        if self.seconds_left() <= 0:
-            raise NotRun("there was no time left")
-        command = [*self.program, KIT / self.arch / f"{name}.hilo", f"--platform={self.platform}"]
-        limit = min(LONGEST_RUN_SECONDS, self.seconds_left() + 20)
+    def environment(self) -> dict[str, str]:
+        def path_list(variable: str, *folders: str) -> dict[str, str]:
+            return {variable: os.pathsep.join(filter(None, [*folders, os.environ.get(variable)]))}
+
+        return (
+            os.environ
+            | path_list("PYTHONPATH", str(self.site))
+            | path_list("HILO_PACKAGE_PATH", *sys.path)  # Where NVIDIA's wheels are.
+            | {"HILO_FLAGS": shlex.join(self.hilo_flags)}
+        )
+
+    def modules(self, file: str) -> dict[str, str]:
+        """The modules of one file of modules/, by name."""
+        reducers = (self.kit / "modules/reducers.hlo").read_text()
+        text = (self.kit / f"modules/{file}.hlo").read_text().replace("ROWS", str(self.rows))
+        modules = {}
+        for section in text.split("// ----- ")[1:]:
+            name, body = section.split("\n", 1)
+            header = re.match(r"(HloModule .*\n)?", body).group()
+            modules[name] = (header or f"HloModule {name}\n") + reducers + body[len(header) :]
+        return modules
+
+    def module(self, file: str, name: str) -> Path:
+        path = self.folder / f"{name}.hlo"
+        path.write_text(self.modules(file)[name])
+        return path
+
+    def run(self, module: Path, *flags: str, status: int = 0) -> "Process":
+        """Runs hilo-run, which must end with `status`."""
+        command = [self.site / "hilo/bin/hilo-run", module, *self.hilo_flags, *flags]
+        return Process(self, command).finish(status)
+
+
+class Process:
+    """Its output goes to files, so that neither a full pipe nor a stuck process holds the kit."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        command: Sequence[str | Path],
+        variables: dict[str, str] | None = None,
+    ) -> None:
+        machine.deadline.check()
+        self.machine = machine
+        self.folder = Path(tempfile.mkdtemp(dir=machine.folder))
+        if machine.sanitizer:
+            where = f"--log-file={self.folder / 'sanitizer'}"
+            command = [SANITIZER, f"--tool={machine.sanitizer}", *SANITIZER_FLAGS, where, *command]
+        self.command = [str(word) for word in command]
+        with (self.folder / "stdout").open("w") as out, (self.folder / "stderr").open("w") as err:
+            try:
+                self.popen = subprocess.Popen(
+                    self.command,
+                    stdin=subprocess.PIPE,
+                    stdout=out,
+                    stderr=err,
+                    bufsize=0,
+                    env=machine.environment() | (variables or {}),
+                    process_group=0,
+                )
+            except PermissionError as error:
+                raise Failed(f"{error}; set TMPDIR to a folder where programs may run") from None
+
+    def read(self, name: str) -> str:
+        path = self.folder / name
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    @property
+    def stdout(self) -> str:
+        return self.read("stdout")
+
+    @property
+    def stderr(self) -> str:
+        return self.read("stderr")
+
+    def failure(self, complaint: str) -> Failed:
+        last_words = " ".join(self.stderr.split())[-BRIEF_CHARACTERS:]
+        error = Failed(f"{complaint}: {last_words}" if last_words else complaint)
+        error.add_note(f"$ {shlex.join(self.command)}\n{self.stderr}{self.read('sanitizer')}")
+        return error
+
+    def kill(self) -> None:
+        self.popen.stdin.close()
+        if self.popen.poll() is None:
+            os.killpg(self.popen.pid, signal.SIGKILL)
+            with suppress(subprocess.TimeoutExpired):
+                self.popen.wait(SECONDS_TO_DIE)
+
+    def wait(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Returns when the process has ended or `until` holds. Kills it if it takes too long."""
+        start = time.monotonic()
         try:
-            done = subprocess.run(
-                [*command, *flags],
-                env=self.environment,
-                check=False,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=limit,
-            )
-        except subprocess.TimeoutExpired:
-            raise Failed(f"it was still running after {limit:.0f} s") from None
-        if lack := re.search(r"\d+ devices are needed.*|cannot load lib[nr]ccl\S*", done.stderr):
+            while self.popen.poll() is None and not until():
+                self.machine.deadline.check()
+                if time.monotonic() - start > self.machine.timeout:
+                    raise self.failure(f"still running after {self.machine.timeout:g} s")
+                time.sleep(POLL_SECONDS)
+        except BaseException:
+            self.kill()
+            raise
+
+    def finish(self, status: int = 0) -> "Process":
+        """Waits for the end, which must come with `status` and with no finding of the sanitizer."""
+        self.popen.stdin.close()
+        self.wait()
+        actual = self.popen.returncode
+        if actual != status and (lack := LACK_OF_DEVICES.search(self.stderr)):
             raise NotRun(lack.group())
-        require(done.returncode == status, f"exit status {done.returncode}: {done.stderr.strip()}")
-        return done
+        if self.machine.sanitizer and not CLEAN_SUMMARY.search(log := self.read("sanitizer")):
+            first_words = " ".join(log.replace("=========", "").split())[:BRIEF_CHARACTERS]
+            raise self.failure(first_words or f"{SANITIZER} left no log")
+        if actual != status:
+            raise self.failure(signal.strsignal(-actual) if actual < 0 else f"exit status {actual}")
+        return self
