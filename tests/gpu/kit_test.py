@@ -177,7 +177,7 @@ class KitTest(unittest.TestCase):
 
     def test_fails_on_a_fault_in_training(self):
         flags = ("checks", "--filter=donated", "--flags=--inject=fault:100")
-        self.assertRegex(self.run_kit(*flags, status=FAILED), "donated FAILED: .*JaxRuntimeError")
+        self.assertRegex(self.run_kit(*flags, status=FAILED), "donated FAILED: exit status 1: jax")
 
     def test_races_modules(self):
         table = self.run_kit("bench", "--filter=softmax|good", status=0)

@@ -15,6 +15,7 @@ import arrays
 import jax
 import numpy as np
 import programs
+from jax.extend.backend import get_compile_options
 
 ENOUGH_SECONDS = 2  # A slow program is not repeated for longer, once it has run three times.
 
@@ -57,11 +58,12 @@ def run_module(module: str, inputs: str, backend: str, repeats: int, outputs: st
     device = jax.devices(backend)[0]
     proto = _hlo.hlo_module_from_text(Path(module).read_text()).as_serialized_hlo_module_proto()
     code = _jax.mlir.hlo_to_stablehlo(proto)
+    options = get_compile_options(num_replicas=1, num_partitions=1)  # They name JAX's libdevice.
     stored = arrays.load(Path(inputs))
     typed = [x.view(jax.numpy.bfloat16) if x.dtype == "V2" else x for x in stored]
     with jax.enable_x64(True):
         return measure(
-            lambda: device.client.compile_and_load(code, [device], _jax.CompileOptions()).execute,
+            lambda: device.client.compile_and_load(code, [device], options).execute,
             [jax.device_put(typed, device)],
             repeats,
             outputs,

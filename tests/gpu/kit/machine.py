@@ -23,6 +23,7 @@ SANITIZER_FLAGS = (
 # A log without a summary means that nothing was checked.
 CLEAN_SUMMARY = re.compile(r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards")
 LACK_OF_DEVICES = re.compile(r"\d+ devices are needed.*|cannot load lib[nr]ccl\S*")
+PYTHON_FRAMES = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*")
 POLL_SECONDS = 0.02
 SECONDS_TO_DIE = 3  # A process that hangs inside the driver may outlast SIGKILL.
 BRIEF_CHARACTERS = 300
@@ -165,7 +166,7 @@ class Process:
         return self.read("stderr")
 
     def failure(self, complaint: str) -> Failed:
-        last_words = " ".join(self.stderr.split())[-BRIEF_CHARACTERS:]
+        last_words = " ".join(PYTHON_FRAMES.split(self.stderr)[-1].split())[-BRIEF_CHARACTERS:]
         error = Failed(f"{complaint}: {last_words}" if last_words else complaint)
         error.add_note(f"$ {shlex.join(self.command)}\n{self.stderr}{self.read('sanitizer')}")
         return error
