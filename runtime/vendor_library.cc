@@ -3,17 +3,35 @@
 #include <dlfcn.h>
 
 #include "ir/status.h"
+#include "runtime/package_path.h"
 
 namespace hilo {
+
+std::vector<std::string> VendorLibrary::Candidates(
+    const std::string& directory, std::initializer_list<std::string_view> sonames) {
+  std::vector<std::string> files;
+  for (const std::string_view soname : sonames) {
+    const bool is_path = soname.find('/') != std::string_view::npos;
+    if (is_path || !directory.empty()) {
+      files.push_back(is_path ? std::string(soname) : StrCat(directory, "/", soname));
+      continue;
+    }
+    for (std::string& file : FindInPythonPackages(StrCat("nvidia/*/lib/", soname))) {
+      files.push_back(std::move(file));
+    }
+    files.emplace_back(soname);
+  }
+  return files;
+}
 
 absl::StatusOr<VendorLibrary> VendorLibrary::Open(const std::string& directory,
                                                   std::initializer_list<std::string_view> sonames,
                                                   bool global) {
   std::string reason;
-  for (const std::string_view soname : sonames) {
+  for (const std::string& file : Candidates(directory, sonames)) {
     VendorLibrary library;
-    library.name_ = directory.empty() ? std::string(soname) : StrCat(directory, "/", soname);
-    library.handle_ = dlopen(library.name_.c_str(), RTLD_NOW | (global ? RTLD_GLOBAL : RTLD_LOCAL));
+    library.name_ = file;
+    library.handle_ = dlopen(file.c_str(), RTLD_NOW | (global ? RTLD_GLOBAL : RTLD_LOCAL));
     if (library.handle_ != nullptr) return library;
     if (const char* text = dlerror(); reason.empty() && text != nullptr) reason = text;
   }

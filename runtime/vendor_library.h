@@ -17,7 +17,13 @@ namespace hilo {
 // The library stays loaded until the process ends: the vendors' own threads outlive any user.
 class VendorLibrary {
  public:
-  // Tries `sonames` in order. If `global`, libraries that are opened later see its symbols.
+  // What to give dlopen for each of `sonames`: its file in `directory` if there is one; otherwise
+  // its files in NVIDIA's wheels, and then the bare name. A path stands for itself.
+  static std::vector<std::string> Candidates(const std::string& directory,
+                                             std::initializer_list<std::string_view> sonames);
+
+  // Opens the first candidate that loads. If `global`, libraries that are opened later see its
+  // symbols.
   static absl::StatusOr<VendorLibrary> Open(const std::string& directory,
                                             std::initializer_list<std::string_view> sonames,
                                             bool global = false);

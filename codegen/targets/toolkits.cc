@@ -1,5 +1,6 @@
 #include "codegen/targets/toolkits.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
+#include "runtime/package_path.h"
 
 namespace hilo {
 namespace {
@@ -30,24 +32,37 @@ std::optional<std::string> FindUnder(const Paths& roots, const Paths& relative_p
   return std::nullopt;
 }
 
+std::string RootOf(llvm::StringRef ptxas) {
+  return llvm::sys::path::parent_path(llvm::sys::path::parent_path(ptxas)).str();
+}
+
 Paths CudaRoots() {
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (auto root = Environment(variable)) return {*root};
   }
   Paths roots;
+  // NVIDIA's wheels are laid out as toolkits: nvidia/cu13, and for CUDA 12 nvidia/cuda_nvcc.
+  for (const std::string& ptxas : FindInPythonPackages("nvidia/*/bin/ptxas")) {
+    roots.push_back(RootOf(ptxas));
+  }
   llvm::SmallString<128> ptxas;
   if (auto found = llvm::sys::findProgramByName("ptxas");
       found && !llvm::sys::fs::real_path(*found, ptxas)) {
-    roots.emplace_back(llvm::sys::path::parent_path(llvm::sys::path::parent_path(ptxas)));
+    roots.push_back(RootOf(ptxas));
   }
   if (auto conda = Environment("CONDA_PREFIX")) roots.push_back(*conda);
   roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda"});
+#ifdef HILO_BUILT_WITH_CUDA_ROOT
+  if (std::ranges::count(roots, HILO_BUILT_WITH_CUDA_ROOT) == 0) {
+    roots.emplace_back(HILO_BUILT_WITH_CUDA_ROOT);
+  }
+#endif
   return roots;
 }
 
 Paths RocmLibraryDirectories() {
   if (auto directory = Environment("HIP_DEVICE_LIB_PATH")) return {*directory};
-  Paths directories;
+  Paths directories = {InstallPrefix() + "/share/hilo"};
   if (auto root = Environment("ROCM_PATH")) directories.push_back(*root + "/amdgcn/bitcode");
   if (auto conda = Environment("CONDA_PREFIX")) {
     directories.push_back(*conda + "/lib/amdgcn/bitcode");
@@ -55,6 +70,9 @@ Paths RocmLibraryDirectories() {
   directories.insert(directories.end(),
                      {"/opt/rocm/amdgcn/bitcode", "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
                       "/usr/lib/aarch64-linux-gnu/amdgcn/bitcode", "/usr/lib64/amdgcn/bitcode"});
+#ifdef HILO_BUILT_WITH_OCML_DIRECTORY
+  directories.emplace_back(HILO_BUILT_WITH_OCML_DIRECTORY);
+#endif
   return directories;
 }
 
@@ -72,7 +90,8 @@ absl::StatusOr<Toolkit> FindCudaToolkit() {
   if (!libdevice) missing.emplace_back("nvvm/libdevice/libdevice.10.bc");
   return FailedPrecondition("compiling for CUDA needs the CUDA toolkit, but there is no ",
                             StrJoin(missing, " and no "), " in ", StrJoin(roots, ", "),
-                            "; install the toolkit, or set CUDA_HOME to its directory");
+                            "\n  note: pip install 'hilo[cuda]' brings both. Or install the "
+                            "toolkit, and set CUDA_HOME to its directory or leave it unset");
 }
 
 absl::StatusOr<Toolkit> FindRocmToolkit() {

@@ -14,12 +14,12 @@ struct Toolkit {
   std::string assembler;     // Empty where LLVM makes the machine code itself.
 };
 
-// In $CUDA_HOME or $CUDA_PATH if one is set. Otherwise the toolkit of the ptxas on the PATH, or one
-// in a usual place.
+// In $CUDA_HOME or $CUDA_PATH if one is set. Otherwise in NVIDIA's wheels, the toolkit of the ptxas
+// on the PATH, one in a usual place, or the one that Hilo was built with.
 absl::StatusOr<Toolkit> FindCudaToolkit();
 
-// Its ocml.bc is in $HIP_DEVICE_LIB_PATH if that is set, or else under $ROCM_PATH or in a usual
-// place.
+// Its ocml.bc is in $HIP_DEVICE_LIB_PATH if that is set, or else it is the wheel's own, the one
+// under $ROCM_PATH, one in a usual place, or the one that Hilo was built with.
 absl::StatusOr<Toolkit> FindRocmToolkit();
 
 }  // namespace hilo

@@ -1,20 +1,10 @@
-"""The compiled parts of the package, and the system libraries that they need."""
+"""The compiled parts of the package, and how they find the libraries that they open."""
 
 import ctypes
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
-
-# Each shared library, with the Debian 12 package that has it.
-SYSTEM_LIBRARIES = {
-    "libLLVM.so.22.1": "libllvm22",
-    "libMLIR.so.22.1": "libmlir-22",
-    "libabsl_status.so.20220623": "libabsl20220623",
-    "libprotobuf.so.32": "libprotobuf32",
-    "libre2.so.9": "libre2-9",
-    "libz.so.1": "zlib1g",
-    "libzip.so.4": "libzip4",
-    "libzstd.so.1": "libzstd1",
-}
 
 # See tools/pjrt/python.h.
 _Reply = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t)
@@ -49,19 +39,24 @@ def tool_path(name: str) -> Path:
     return Path(__file__).parent / "bin" / name
 
 
-def _opens(library: str) -> bool:
-    try:
-        ctypes.CDLL(library)
-    except OSError:
-        return False
-    return True
+def export_package_path() -> None:
+    """Tells the compiled parts where NVIDIA's and SciPy's wheels lie; see runtime/package_path.h.
+
+    The script's own folder and the current one are left out: libraries are loaded only from where
+    packages are installed.
+    """
+    folders = [folder for folder in sys.path[not sys.flags.safe_path :] if os.path.isabs(folder)]
+    given = os.environ.get("HILO_PACKAGE_PATH", "").split(os.pathsep)
+    os.environ["HILO_PACKAGE_PATH"] = os.pathsep.join(dict.fromkeys(filter(None, given + folders)))
 
 
 def check_libraries() -> None:
-    """Raises an ImportError that names the packages to install, if the plugin cannot be loaded."""
+    """Raises an ImportError that says what is missing, if the plugin cannot be loaded."""
     try:
         ctypes.CDLL(str(library_path()))
     except OSError as error:
-        missing = [package for name, package in SYSTEM_LIBRARIES.items() if not _opens(name)]
-        advice = f"\nOn Debian 12, run: apt-get install {' '.join(missing)}" if missing else ""
-        raise ImportError(f"Hilo cannot load its library: {error}{advice}") from None
+        advice = (
+            "A package that pip built from source needs the libraries that `tools/dev setup` "
+            "installs. The one that `tools/dev wheel` makes needs none."
+        )
+        raise ImportError(f"Hilo cannot load its library: {error}\n{advice}") from None
