@@ -2,4 +2,4 @@ file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} formats/
 hilo_library(ir SOURCES *.cc PROTOS ${protos}
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::span absl::inlined_vector
          absl::function_ref absl::flat_hash_map absl::flat_hash_set Threads::Threads
-  PRIVATE ZLIB::ZLIB PkgConfig::libzip)
+  PRIVATE hilo_z hilo_zip)

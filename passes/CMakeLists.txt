@@ -1,3 +1,3 @@
-hilo_library(passes SOURCES *.cc PUBLIC hilo_ir PRIVATE PkgConfig::re2 ${CMAKE_DL_LIBS})
+hilo_library(passes SOURCES *.cc PUBLIC hilo_ir PRIVATE hilo_re2 ${CMAKE_DL_LIBS})
 set_source_files_properties(plugin.cc PROPERTIES
   COMPILE_DEFINITIONS HILO_VERSION="${PROJECT_VERSION}")

@@ -34,7 +34,7 @@ add_test(NAME rooms_test COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR
 if(NOT HILO_SANITIZE)
   add_test(NAME docs_test COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs_test.py
            --bin ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-  set(compilers --no-warn-unused-cli -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
+  set(compilers --no-warn-unused-cli -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
   add_test(NAME install_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/run ${PROJECT_BINARY_DIR}
            -G ${CMAKE_GENERATOR} ${compilers})
   add_test(NAME fetch_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/fetch ${PROJECT_BINARY_DIR}

@@ -1,6 +1,6 @@
 # Each subdirectory is one ctest test, lit_AREA. To run one file:
 #   /usr/lib/llvm-22/bin/lit -v build/tests/lit/passes/cse.hlo
-find_program(HILO_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(HILO_LIT NAMES lit llvm-lit HINTS ${HILO_LLVM_ROOT}/bin REQUIRED)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.hlo */*.test)

@@ -1,6 +1,7 @@
 """The package apart from the plugin: importing it, hilo.dump, and the tools."""
 
 import gzip
+import os
 import re
 import resource
 import shutil
@@ -42,21 +43,27 @@ def test_jax_is_unchanged_unless_it_asks_for_hilo(python):
     assert python(script, platforms="").stderr == ""
 
 
-def test_the_list_of_system_libraries_is_whole():
-    everywhere = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
-    needed = set()
-    for path in [hilo.library_path(), *_native.tool_path("").glob("hilo-*")]:
-        headers = subprocess.check_output(["objdump", "-p", path], text=True)
-        needed.update(re.findall(r"NEEDED\s+(\S+)", headers))
-    needed = {re.sub(r"libabsl_\w+", "libabsl_status", name) for name in needed}
-    assert {name for name in needed if not everywhere.match(name)} == set(_native.SYSTEM_LIBRARIES)
+def test_the_library_exports_nothing_of_llvm_or_protobuf():
+    library = hilo.library_path().with_name("libhilo.so")
+    names = subprocess.check_output(["nm", "-DCj", "--defined-only", library], text=True)
+    assert "hilo::Verify(hilo::Module const&" in names
+    mangled = subprocess.check_output(["nm", "-Dj", "--defined-only", library], text=True).split()
+    ours = re.compile(r"_Z[A-Z]+4(hilo|absl)|Hilo|_Z\d+hilo_")
+    assert [name for name in mangled if not ours.match(name)] == []
 
 
 def test_a_missing_library_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(_native, "library_path", lambda: tmp_path / "libhilo_pjrt.so")
-    monkeypatch.setitem(_native.SYSTEM_LIBRARIES, "libabsent.so.1", "libabsent1")
-    with pytest.raises(ImportError, match="apt-get install libabsent1$"):
+    with pytest.raises(ImportError, match="libhilo_pjrt.so: cannot open(.|\n)*tools/dev setup"):
         _native.check_libraries()
+
+
+def test_libraries_are_sought_among_packages_and_not_beside_the_script(monkeypatch):
+    monkeypatch.setattr(sys, "path", ["/script", "", "relative", "/site-packages"])
+    monkeypatch.setenv("HILO_PACKAGE_PATH", "/given")
+    for _ in range(2):
+        _native.export_package_path()
+        assert os.environ["HILO_PACKAGE_PATH"] == "/given:/site-packages"
 
 
 def test_jax_says_why_hilo_cannot_start(python, tmp_path):

@@ -1,7 +1,5 @@
 # All of running a module that needs no compiler. hilo-run and hilo-debug build on the library.
 hilo_library(exec SOURCES *.cc EXCLUDE "/main\\.cc$" PUBLIC hilo_cli hilo_runtime
   PRIVATE nlohmann_json::nlohmann_json)
-add_executable(hilo-exec main.cc)
-target_link_libraries(hilo-exec PRIVATE hilo_exec hilo_pch_base)
 set_source_files_properties(team.cc PROPERTIES
   COMPILE_DEFINITIONS HILO_VERSION="${PROJECT_VERSION}")

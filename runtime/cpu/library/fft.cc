@@ -5,9 +5,9 @@
 #include <cmath>
 #include <complex>
 #include <cstring>
-#include <kissfft/kissfft.hh>
 #include <numbers>
 #include <span>
+#include <unsupported/Eigen/FFT>
 #include <vector>
 
 #include "ir/literal.h"
@@ -19,7 +19,8 @@ namespace {
 
 using Complex = std::complex<double>;
 
-// KISS FFT takes time n p for a prime factor p. Bluestein's method costs about as much as this one.
+// Eigen's FFT takes time n p for a prime factor p. Bluestein's method costs about as much as this
+// one.
 constexpr int64_t kLargestDirectFactor = 61;
 
 bool HasOnlySmallFactors(int64_t n) {
@@ -36,9 +37,10 @@ class LineTransform {
   LineTransform(int64_t n, bool inverse)
       : n_(n),
         padded_(HasOnlySmallFactors(n) ? n : std::bit_ceil(static_cast<uint64_t>(2 * n - 1))),
-        plan_(padded_, inverse && padded_ == n),
+        plan_is_inverse_(inverse && padded_ == n),
         input_(padded_),
         output_(padded_) {
+    plan_.SetFlag(Eigen::FFT<double>::Unscaled);
     if (padded_ == n) return;
     const double unit = (inverse ? 1 : -1) * std::numbers::pi / static_cast<double>(n);
     for (int64_t j = 0, square = 0; j < n; square = (square + 2 * j++ + 1) % (2 * n)) {
@@ -46,29 +48,40 @@ class LineTransform {
       input_[j] = input_[(padded_ - j) % padded_] = conj(chirp_[j]) / static_cast<double>(padded_);
     }
     filter_.resize(padded_);
-    plan_.transform(input_.data(), filter_.data());
+    TransformInto(filter_);
   }
 
   std::span<Complex> input() { return std::span(input_).first(n_); }
 
   std::span<const Complex> Run() {
     if (chirp_.empty()) {
-      plan_.transform(input_.data(), output_.data());
+      TransformInto(output_);
       return output_;
     }
     for (int64_t j = 0; j < padded_; ++j) input_[j] = j < n_ ? input_[j] * chirp_[j] : 0.0;
-    plan_.transform(input_.data(), output_.data());
+    TransformInto(output_);
     // Conjugating before and after makes the forward plan an inverse one.
     for (int64_t j = 0; j < padded_; ++j) input_[j] = conj(output_[j] * filter_[j]);
-    plan_.transform(input_.data(), output_.data());
+    TransformInto(output_);
     for (int64_t j = 0; j < n_; ++j) output_[j] = conj(output_[j]) * chirp_[j];
     return std::span(output_).first(n_);
   }
 
  private:
+  void TransformInto(std::vector<Complex>& target) {
+    if (padded_ == 1) {  // Eigen 3.4 has no plan for this length.
+      target = input_;
+    } else if (plan_is_inverse_) {
+      plan_.inv(target.data(), input_.data(), padded_);
+    } else {
+      plan_.fwd(target.data(), input_.data(), padded_);
+    }
+  }
+
   int64_t n_;
   int64_t padded_;
-  kissfft<double> plan_;
+  bool plan_is_inverse_;
+  Eigen::FFT<double> plan_;
   std::vector<Complex> input_;
   std::vector<Complex> output_;
   std::vector<Complex> chirp_;

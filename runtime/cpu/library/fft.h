@@ -1,4 +1,4 @@
-// Fourier transforms of any length in O(n log n), on KISS FFT, computed in f64.
+// Fourier transforms of any length in O(n log n), on Eigen's FFT, computed in f64.
 #ifndef HILO_RUNTIME_CPU_LIBRARY_FFT_H_
 #define HILO_RUNTIME_CPU_LIBRARY_FFT_H_
 

@@ -1,0 +1,40 @@
+# libhilo.so holds the compiler, the runtime and all the tools. The programs and the PJRT plugin are
+# thin fronts on it.
+add_library(hilo SHARED)
+target_link_libraries(hilo PRIVATE hilo_debug hilo_opt hilo_pjrt_api hilo_pch_base)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(hilo PRIVATE LINKER:--version-script=${exports},-Bsymbolic,--gc-sections)
+if(NOT HILO_SANITIZE)  # A sanitizer's functions come from the program.
+  target_link_options(hilo PRIVATE LINKER:-z,defs)
+endif()
+set_target_properties(hilo PROPERTIES
+  # A pass plugin may call anything in ir and passes, and only its front calls the PJRT API.
+  LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,hilo_ir,hilo_passes,hilo_pjrt_api"
+  LINK_DEPENDS ${exports}
+  INSTALL_RPATH_USE_LINK_PATH ON
+  BUILD_WITH_INSTALL_RPATH ON)
+
+function(hilo_make_front target)
+  target_link_libraries(${target} PRIVATE hilo)
+  target_link_options(${target} PRIVATE LINKER:--as-needed)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/../lib BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
+
+add_library(hilo_pjrt MODULE pjrt_front.cc)
+hilo_make_front(hilo_pjrt)
+set_target_properties(hilo hilo_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+foreach(tool debug exec opt run)
+  set_source_files_properties(../${tool}/main.cc PROPERTIES COMPILE_DEFINITIONS main=hilo_${tool}_main)
+  add_executable(hilo-${tool} tool_front.cc)
+  target_compile_definitions(hilo-${tool} PRIVATE HILO_MAIN=hilo_${tool}_main)
+  if(tool STREQUAL exec AND NOT HILO_PORTABLE)
+    # Where LLVM is the system's, hilo-exec is for the machines that lack it.
+    target_sources(hilo-exec PRIVATE ../exec/main.cc)
+    target_link_libraries(hilo-exec PRIVATE hilo_exec hilo_pch_base)
+    set_target_properties(hilo-exec PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  else()
+    target_sources(hilo PRIVATE ../${tool}/main.cc)
+    hilo_make_front(hilo-${tool})
+  endif()
+endforeach()

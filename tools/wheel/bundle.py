@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Turns a wheel that needs the conda environment into one that needs only glibc.
+
+    bundle.py UNBUNDLED.whl DIRECTORY
+
+`tools/dev wheel` runs it on the environment's Python. conda-forge has protobuf, RE2 and libzip only
+as shared libraries, which need a newer libstdc++ than most systems have. `auditwheel repair` leaves
+libstdc++ to the system, and would let another protobuf in the process stand in for ours. So this
+copies every library but glibc's into the wheel, and renames its file and each of its symbols:
+
+    libstdc++.so.6 defines _Znwm   =>   lib/bundled/libhilo_stdc++.so.6 defines hilo__Znwm
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+PLATFORM = "manylinux_2_28_x86_64"
+MOST_BYTES = 45_000_000
+ENVIRONMENT = Path(sys.prefix)
+NOTICE = Path(__file__).parents[2] / "third_party" / "NOTICE.md"
+GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|rt)\.so")
+
+
+def run(*command: str | Path) -> str:
+    return subprocess.check_output(command, text=True)
+
+
+def needed_by(binary: Path) -> list[str]:
+    """The sonames that `binary` needs, but for those of glibc and of Hilo."""
+    sonames = run("patchelf", "--print-needed", binary).split()
+    return [soname for soname in sonames if not GLIBC.match(soname) and soname != "libhilo.so"]
+
+
+def bundled_name(soname: str) -> str:
+    return "libhilo_" + soname.removeprefix("lib")
+
+
+def copy_libraries(binaries: list[Path], folder: Path) -> dict[str, Path]:
+    """Copies all that `binaries` need, directly or not. Returns each soname's copy."""
+    folder.mkdir()
+    copies: dict[str, Path] = {}
+    pending = list(binaries)
+    while pending:
+        for soname in needed_by(pending.pop()):
+            if soname not in copies:
+                copies[soname] = folder / bundled_name(soname)
+                run("llvm-strip", "--strip-all", ENVIRONMENT / "lib" / soname, "-o", copies[soname])
+                pending.append(copies[soname])
+    return copies
+
+
+def symbols_of(library: Path) -> set[str]:
+    """What `library` defines. The absolute symbols are the names of its versions."""
+    rows = map(str.split, run("llvm-nm", "--dynamic", "--defined-only", library).splitlines())
+    return {name.partition("@")[0] for _, kind, name in rows if kind != "A"}
+
+
+def isolate(binary: Path, search_path: str, renames: Path) -> None:
+    for soname in needed_by(binary):
+        run("patchelf", "--replace-needed", soname, bundled_name(soname), binary)
+    run("patchelf", "--rename-dynamic-symbols", renames, binary)
+    run("patchelf", "--set-rpath", search_path, binary)
+
+
+def bundle_libraries(package: Path, scratch: Path) -> list[str]:
+    """Returns the sonames of what it has bundled."""
+    library = package / "lib" / "libhilo.so"
+    copies = copy_libraries([library], package / "lib" / "bundled")
+    symbols = sorted(set().union(*map(symbols_of, copies.values())))
+    renames = scratch / "renames.txt"
+    renames.write_text("".join(f"{symbol} hilo_{symbol}\n" for symbol in symbols))
+    isolate(library, "$ORIGIN/bundled", renames)
+    for copy in copies.values():
+        run("patchelf", "--set-soname", copy.name, copy)
+        isolate(copy, "$ORIGIN", renames)
+    for front in [package / "lib" / "libhilo_pjrt.so", *(package / "bin").iterdir()]:
+        if needed := needed_by(front):
+            sys.exit(f"error: {front.name} must need only libhilo.so, but needs {needed}")
+        run("patchelf", "--set-rpath", "$ORIGIN/../lib", front)
+    return list(copies)
+
+
+def copy_licences(sonames: list[str], folder: Path) -> None:
+    """Copies the licence of each package in the notice, which must list every bundled library's."""
+    installed: dict[str, Any] = {}
+    for path in (ENVIRONMENT / "conda-meta").glob("*.json"):
+        record = json.loads(path.read_text())
+        installed[record["name"]] = record
+    listed = re.findall(r"^\|[^|]+\| `(.+?)` \|", NOTICE.read_text(), re.MULTILINE)
+    files = {file for name in listed for file in installed[name]["files"]}
+    if unlisted := [soname for soname in sonames if f"lib/{soname}" not in files]:
+        sys.exit(f"error: {NOTICE} lists no package that has {', '.join(unlisted)}")
+    for name in listed:
+        record = installed[name]
+        (folder / name).mkdir()
+        # A package keeps its licences among its metadata, or else installs them.
+        texts = [ENVIRONMENT / file for file in record["files"] if "share/licenses/" in file]
+        texts += Path(record["extracted_package_dir"], "info", "licenses").rglob("*")
+        if not texts:
+            sys.exit(f"error: the package {name} has no licence text")
+        for text in filter(Path.is_file, texts):
+            shutil.copyfile(text, folder / name / text.name)
+
+
+def check(wheel: Path) -> None:
+    report = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    glibc = re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)_', report)
+    if not glibc or int(glibc[1]) > 28:
+        sys.exit(f"error: the wheel is not fit for {PLATFORM}. auditwheel says: {report}")
+    if (size := wheel.stat().st_size) > MOST_BYTES:
+        sys.exit(f"error: the wheel has {size:,} bytes, and may have {MOST_BYTES:,}")
+
+
+def main() -> None:
+    unbundled, directory = map(Path, sys.argv[1:])
+    wheel_tool = (sys.executable, "-m", "wheel")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        run(*wheel_tool, "unpack", unbundled, "--dest", scratch)
+        (root,) = scratch.iterdir()
+        (metadata,) = root.glob("*.dist-info")
+        copy_licences(bundle_libraries(root / "hilo", scratch), metadata / "licenses")
+        tags = metadata / "WHEEL"
+        tags.write_text(tags.read_text().replace("linux_x86_64", PLATFORM))
+        run(*wheel_tool, "pack", root, "--dest-dir", scratch)
+        (wheel,) = scratch.glob("*.whl")
+        check(wheel)
+        directory.mkdir(exist_ok=True)
+        shutil.copyfile(wheel, directory / wheel.name)
+        print(f"{directory / wheel.name}: {wheel.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
