@@ -18,6 +18,7 @@ target_link_libraries(optimize PRIVATE fuse_rsqrt Hilo::passes)
 
 enable_testing()
 find_program(LIT NAMES lit llvm-lit HINTS /usr/lib/llvm-22/bin REQUIRED)
-find_program(FILECHECK FileCheck HINTS /usr/lib/llvm-22/bin REQUIRED)
+cmake_path(GET LIT PARENT_PATH llvm_bin)  # Debian keeps FileCheck beside lit, and conda in libexec.
+find_program(FILECHECK FileCheck HINTS ${llvm_bin} ${llvm_bin}/../libexec/llvm REQUIRED)
 add_test(NAME lit COMMAND ${LIT} -v ${PROJECT_SOURCE_DIR}/test -Dbuild=${PROJECT_BINARY_DIR}
          -Dhilo-opt=${HILO_OPT} -DFileCheck=${FILECHECK})
