@@ -36,7 +36,7 @@ absl::StatusOr<Program> Assemble(const Module& source, const Module& optimized,
     HILO_RETURN_IF_ERROR(AddChecks(optimized, set, program));
   program.options.arch = target.arch;
   if (!target.is_gpu()) program.cpu_features = target.features;
-  if (!target.is_gpu() && !options.KeepsLoops()) MakeSmallLoopsKernels(program.root, set);
+  if (!target.is_gpu() && !options.KeepsLoops()) MakeSmallLoopsKernels(program, set);
   HILO_RETURN_IF_ERROR(std::move(set).Finish(finish, program));
   HILO_RETURN_IF_ERROR(VerifyAsync(program.root));
   return program;

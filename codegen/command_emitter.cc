@@ -94,11 +94,13 @@ Command CommandFor(const Instruction& instruction, Kind kind) {
 
 class CommandEmitter {
  public:
-  CommandEmitter(const Module& module, const CompileOptions& options, FusionCodeLookup code)
+  CommandEmitter(const Module& module, const CompileOptions& options, FusionCodeLookup code,
+                 std::vector<Allocation>& allocations)
       : module_(module),
         mesh_{options.num_replicas > 0 ? options.num_replicas : module.header().replica_count,
               module.header().num_partitions},
-        code_(code) {}
+        code_(code),
+        allocations_(allocations) {}
 
   absl::StatusOr<Command> Emit(const BufferAssignment& assignment) && {
     open_.push_back({.name = module_.entry()->name()});
@@ -176,6 +178,7 @@ class CommandEmitter {
         EmitFusion(instruction, operands, results, step.scratch);
         return absl::OkStatus();
       case Opcode::kCopy: EmitCopies(instruction, operands, results); return absl::OkStatus();
+      case Opcode::kRngGetAndUpdateState: return EmitRngStateRead(instruction, results);
       case Opcode::kCustomCall:
         AppendWithValues(instruction,
                          CustomCallCommand{instruction.Get(attr::kCustomCallTarget),
@@ -202,6 +205,18 @@ class CommandEmitter {
       command.equals = {equals[i]};
       Append(std::move(command));
     }
+  }
+
+  absl::Status EmitRngStateRead(const Instruction& read, const ShapedSlices& results) {
+    if (read.Get(attr::kDelta) != 0) {
+      return Unimplemented(read.name(), ": this ", read.opcode(), " has not been expanded");
+    }
+    const BufferSlice state = {static_cast<int32_t>(allocations_.size()), 0,
+                               Allocation::kRngStateBytes};
+    allocations_.push_back(
+        {.kind = Allocation::Kind::kRngState, .size = state.size, .name = read.name()});
+    EmitCopies(read, {{state, read.shape()}}, results);
+    return absl::OkStatus();
   }
 
   void EmitFusion(const Instruction& fusion, const ShapedSlices& operands,
@@ -260,6 +275,7 @@ class CommandEmitter {
   const Module& module_;
   const Mesh mesh_;
   const FusionCodeLookup code_;
+  std::vector<Allocation>& allocations_;
   std::vector<Command> open_;  // From the root to the sequence that is being filled.
   absl::flat_hash_map<const Instruction*, int32_t> async_ids_;
   int32_t async_count_ = 0;
@@ -336,7 +352,8 @@ absl::StatusOr<Program> EmitProgram(const Module& optimized, const CompileOption
                      .results = assignment.results,
                      .peak = LargestAtPeak(optimized, assignment)};
   program.allocations = RuntimeAllocations(assignment);
-  HILO_ASSIGN_OR_RETURN(program.root, CommandEmitter(optimized, options, code).Emit(assignment));
+  HILO_ASSIGN_OR_RETURN(
+      program.root, CommandEmitter(optimized, options, code, program.allocations).Emit(assignment));
   return program;
 }
 

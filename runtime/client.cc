@@ -87,6 +87,8 @@ void* Buffer::address() const { return state_->memory.address(); }
 
 const Executable& LoadedExecutable::executable() const { return state_->executable; }
 
+uint64_t LoadedExecutable::TakeRngRun() const { return state_->TakeRngRun(); }
+
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
   return CatchingBadAlloc([&]() -> absl::StatusOr<Client> {
     auto state = std::make_shared<State>(options);

@@ -7,10 +7,11 @@
 //   HILO_ASSIGN_OR_RETURN(std::vector<Literal> values, client.TransferFromDevice(results));
 //
 // The three classes are handles: cheap to copy, safe to use from many threads at once, and free to
-// be destroyed in any order.
+// be destroyed in any order. A run that waits in a custom call holds up no other.
 #ifndef HILO_RUNTIME_CLIENT_H_
 #define HILO_RUNTIME_CLIENT_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -54,6 +55,9 @@ class Buffer {
 class LoadedExecutable {
  public:
   const Executable& executable() const;
+  // The next number for ExecuteOptions::rng_run. A device counts from 0, over all the executables
+  // that use `rng`. For any other executable this is 0, and the count stays.
+  uint64_t TakeRngRun() const;
 
   // For Hilo itself.
   struct State;
@@ -70,7 +74,7 @@ enum class ElidedConstants : uint8_t { kError, kZeros, kRandom };
 struct LoadOptions {
   int device = 0;
   ElidedConstants elided_constants = ElidedConstants::kError;
-  uint64_t seed = 0;  // Of random constants.
+  uint64_t seed = 0;  // Of random constants, and of the opcode `rng`.
   // If not empty, each run leaves here, as npy files, the outputs of the commands that match the
   // regular expression `save_filter`.
   std::string save_buffers_directory;
@@ -84,6 +88,12 @@ struct ExecuteOptions {
   // be used again. If false, they are copied first.
   bool donate = true;
   Profile* profile = nullptr;
+  // Once another thread or a signal handler sets this, the run fails with kCancelled at its next
+  // command, or the next trip of a loop. It must then stay set until Execute returns.
+  const std::atomic<bool>* cancel = nullptr;
+  // What `rng` draws follows from the seed, the rank and this number, on every platform. If it is
+  // not given, the run takes its device's next. To replay a run, give the same number again.
+  std::optional<uint64_t> rng_run;
 
   // For Hilo itself.
   CheckLog* check_log = nullptr;         // Receives what the checker kernels found.

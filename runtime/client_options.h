@@ -24,7 +24,8 @@ struct ClientOptions {
   int devices = 1;
   // What a simulator pretends to be. Empty means sm_90 or gfx942.
   std::string arch;
-  // Bounds each device's arguments, results, constants and temporaries, in bytes. 0 means no bound.
+  // Bounds each device's arguments, results, constants, temporaries and scratch, in bytes. 0 means
+  // no bound.
   int64_t memory_limit = 0;
   // CPU: the threads that run kernels, the caller's included. 0 means one for each usable core.
   int threads = 0;

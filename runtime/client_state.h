@@ -43,11 +43,15 @@ class BufferHolds {
 };
 
 struct LoadedExecutable::State {
+  uint64_t TakeRngRun() const { return uses_rng ? device->TakeRngRun() : 0; }
+
   std::shared_ptr<ManagedDevice> device;
   Executable executable;
   std::optional<Program> altered;  // What runs instead, if the load options change it.
   std::unique_ptr<LoadedProgram> program;
   Mesh mesh;
+  uint64_t seed = 0;
+  bool uses_rng = false;
 
   std::vector<DeviceMemory> constants;
   std::vector<void*> addresses;         // Of each allocation; null but for the constants.

@@ -16,8 +16,8 @@ constexpr size_t kMaxIndentedDepth = 32;
 
 constexpr std::string_view kAccessNames[] = {"read", "write", "scratch", "consume"};
 constexpr std::string_view kResourceNames[] = {"communicator", "side-effects"};
-constexpr std::string_view kAllocationNames[] = {"parameter", "constant", "result", "temporary",
-                                                 "check-log"};
+constexpr std::string_view kAllocationNames[] = {
+    "parameter", "constant", "result", "temporary", "check-log", "rng-state", "cancel-flag"};
 
 std::string Describe(const Program& program, const Launch& launch) {
   std::string text;

@@ -15,6 +15,8 @@
 
 namespace hilo {
 
+struct HostCallContext;
+
 // A row-major array. A result may have the address of an operand, if the instruction aliases them.
 struct ArrayView {
   void* data = nullptr;
@@ -25,6 +27,9 @@ struct CustomCallArguments {
   std::span<const ArrayView> operands;  // The leaves, in order. Not to be written.
   std::span<const ArrayView> results;
   std::string_view backend_config;
+
+  // For Hilo itself.
+  const HostCallContext* context = nullptr;
 };
 
 // Gets host memory, and is finished when it returns. On a GPU platform the device waits for the

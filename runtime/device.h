@@ -9,6 +9,7 @@
 #ifndef HILO_RUNTIME_DEVICE_H_
 #define HILO_RUNTIME_DEVICE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -24,13 +25,25 @@
 namespace hilo {
 
 class Communicator;
+class ManagedDevice;
 
 // One run of a program.
 struct Execution {
+  // A device asks before each command that the host takes part in, and on each trip of a loop.
+  absl::Status CheckCancelled() const {
+    if (cancel == nullptr || !cancel->load(std::memory_order_relaxed)) return absl::OkStatus();
+    return absl::CancelledError("the run was cancelled");
+  }
+
   // The address of each of Program::allocations. It may be null where the size is 0.
   std::span<void* const> allocations;
   Profile* profile = nullptr;
   Communicator* communicator = nullptr;  // This rank's. Null if the program has one rank.
+  const std::atomic<bool>* cancel = nullptr;
+  ManagedDevice* device = nullptr;  // For any memory that the run needs beside its allocations.
+  // For the interpreter. Compiled code reads the state of rng from an allocation.
+  uint64_t seed = 0;
+  uint64_t rng_run = 0;
 };
 
 // A program with its kernels on one device, which must outlive it.

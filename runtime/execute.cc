@@ -1,6 +1,9 @@
 // One execution: from the arguments, through the memory of a run, to the results.
+#include <array>
+#include <atomic>
 #include <utility>
 
+#include "ir/rng_state.h"
 #include "ir/status.h"
 #include "runtime/check_log.h"
 #include "runtime/client_state.h"
@@ -8,6 +11,10 @@
 
 namespace hilo {
 namespace {
+
+// Generated code reads the flag as one byte.
+static_assert(sizeof(std::atomic<bool>) == 1 && std::atomic<bool>::is_always_lock_free);
+constexpr std::atomic<bool> kNeverCancelled = false;
 
 absl::Status AlreadyDonated(const Buffer::State& buffer) {
   return FailedPrecondition("the buffer ", buffer.shape,
@@ -51,13 +58,19 @@ class Run {
 
   absl::Status Perform() {
     holds_.KeepDonations();
+    rng_run_ = options_.rng_run ? *options_.rng_run : loaded_.TakeRngRun();
     for (const int32_t i : loaded_.variable) {
       const Allocation& allocation = program_.allocations[i];
       if (IsDonated(allocation)) owned_[i] = std::move(ArgumentOf(allocation).memory);
     }
     for (const int32_t i : loaded_.variable) HILO_RETURN_IF_ERROR(Provide(i));
-    HILO_RETURN_IF_ERROR(
-        loaded_.program->Run({addresses_, options_.profile, options_.communicator}));
+    HILO_RETURN_IF_ERROR(loaded_.program->Run({.allocations = addresses_,
+                                               .profile = options_.profile,
+                                               .communicator = options_.communicator,
+                                               .cancel = options_.cancel,
+                                               .device = loaded_.device.get(),
+                                               .seed = loaded_.seed,
+                                               .rng_run = rng_run_}));
     return options_.check_log != nullptr ? ReadLog() : absl::OkStatus();
   }
 
@@ -93,22 +106,47 @@ class Run {
     return IsDonated(parameter) ? holds_.HoldToDonate(buffer) : holds_.HoldToRead(buffer);
   }
 
+  // Gives allocation `i` its address, and the contents that the program expects there.
   absl::Status Provide(int32_t i) {
-    const Allocation& allocation = program_.allocations[i];
-    const bool is_parameter = allocation.kind == Allocation::Kind::kParameter;
-    if (is_parameter) {
-      const Buffer::State& argument = ArgumentOf(allocation);
-      if (!argument.error.ok()) return argument.error;
-      if (!allocation.donated || options_.donate) {
-        addresses_[i] = allocation.donated ? owned_[i].address() : argument.memory.address();
+    switch (program_.allocations[i].kind) {
+      case Allocation::Kind::kParameter: return ProvideArgument(i);
+      case Allocation::Kind::kRngState: return ProvideRngState(i);
+      case Allocation::Kind::kCancelFlag:
+        addresses_[i] =
+            const_cast<std::atomic<bool>*>(options_.cancel ? options_.cancel : &kNeverCancelled);
         return absl::OkStatus();
-      }
+      default: return Allocate(i);
     }
-    HILO_ASSIGN_OR_RETURN(owned_[i], loaded_.device->Allocate(allocation.size, program_.peak));
+  }
+
+  absl::Status Allocate(int32_t i) {
+    HILO_ASSIGN_OR_RETURN(owned_[i],
+                          loaded_.device->Allocate(program_.allocations[i].size, program_.peak));
     addresses_[i] = owned_[i].address();
-    if (!is_parameter || allocation.size == 0) return absl::OkStatus();
-    const Transfer copy = {addresses_[i], ArgumentOf(allocation).memory.address(), allocation.size};
-    return loaded_.device->Copy(CopyDirection::kWithinDevice, {&copy, 1});
+    return absl::OkStatus();
+  }
+
+  absl::Status AllocateCopy(int32_t i, CopyDirection direction, const void* source) {
+    HILO_RETURN_IF_ERROR(Allocate(i));
+    const Transfer copy = {addresses_[i], source, owned_[i].size()};
+    return copy.bytes > 0 ? loaded_.device->Copy(direction, {&copy, 1}) : absl::OkStatus();
+  }
+
+  absl::Status ProvideArgument(int32_t i) {
+    const Allocation& parameter = program_.allocations[i];
+    const Buffer::State& argument = ArgumentOf(parameter);
+    if (!argument.error.ok()) return argument.error;
+    if (parameter.donated && !options_.donate) {
+      return AllocateCopy(i, CopyDirection::kWithinDevice, argument.memory.address());
+    }
+    addresses_[i] = parameter.donated ? owned_[i].address() : argument.memory.address();
+    return absl::OkStatus();
+  }
+
+  absl::Status ProvideRngState(int32_t i) {
+    const int64_t rank = options_.communicator ? options_.communicator->rank() : 0;
+    const std::array<uint64_t, 2> state = InitialRngState(loaded_.seed, rng_run_, rank);
+    return AllocateCopy(i, CopyDirection::kToDevice, state.data());
   }
 
   absl::Status ReadLog() {
@@ -135,6 +173,7 @@ class Run {
   const absl::Span<const Buffer> arguments_;
   const ExecuteOptions& options_;
   BufferHolds holds_;
+  uint64_t rng_run_ = 0;
   // Both by allocation.
   absl::InlinedVector<void*, 16> addresses_;
   absl::InlinedVector<DeviceMemory, 16> owned_;

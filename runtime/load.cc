@@ -1,4 +1,5 @@
 // Puts an executable on a device: its kernels, its constants and the probes that were asked for.
+#include <set>
 #include <utility>
 
 #include "ir/random_literal.h"
@@ -42,6 +43,24 @@ absl::Status FillElidedInSource(const LoadOptions& options, Program& program) {
   return absl::OkStatus();
 }
 
+// As written, so that every platform counts the same runs, whatever its passes remove.
+bool UsesRng(const Module& module) {
+  std::vector<const Computation*> pending = {module.entry()};
+  std::set<const Computation*> seen;  // Abseil's sets would not survive a failure to grow.
+  while (!pending.empty()) {
+    const Instructions instructions = pending.back()->PostOrder();
+    pending.pop_back();
+    for (const Instruction* instruction : instructions) {
+      const Opcode opcode = instruction->opcode();
+      if (opcode == Opcode::kRng || opcode == Opcode::kRngGetAndUpdateState) return true;
+      for (const Computation* callee : instruction->called_computations()) {
+        if (seen.insert(callee).second) pending.push_back(callee);
+      }
+    }
+  }
+  return false;
+}
+
 absl::Status UploadConstants(const LoadOptions& options, LoadedExecutable::State& state) {
   const Program& program = state.executable.program();
   std::vector<Literal> values;
@@ -71,6 +90,8 @@ absl::Status LoadOnDevice(const LoadOptions& options, CustomCallRegistry custom_
                           LoadedExecutable::State& state) {
   const Program& program = state.executable.program();
   state.mesh = state.executable.mesh();
+  state.seed = options.seed;
+  state.uses_rng = UsesRng(*program.source);
   const bool interprets = program.options.platform == Platform::kInterpreter;
   const bool has_probes =
       !options.flip_instruction.empty() || !options.save_buffers_directory.empty();

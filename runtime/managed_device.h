@@ -1,5 +1,5 @@
 // A device, with the rules that hold on every platform: the memory limit, injected failures of
-// allocations and transfers, and the words for running out of memory.
+// allocations and transfers, the words for running out of memory, and the count of runs for rng.
 #ifndef HILO_RUNTIME_MANAGED_DEVICE_H_
 #define HILO_RUNTIME_MANAGED_DEVICE_H_
 
@@ -58,6 +58,7 @@ class ManagedDevice {
   Device& device() const { return *device_; }
   int64_t bytes_in_use() const { return in_use_; }
   int64_t peak_bytes_in_use() const { return peak_; }
+  uint64_t TakeRngRun() { return rng_runs_++; }
 
   // An error lists `largest`, the arrays to blame. No bytes take no allocation.
   absl::StatusOr<DeviceMemory> Allocate(int64_t bytes, std::span<const LiveArray> largest = {});
@@ -76,6 +77,7 @@ class ManagedDevice {
   std::atomic<int64_t> peak_ = 0;
   std::atomic<int64_t> allocations_ = 0;
   std::atomic<int64_t> transfers_ = 0;
+  std::atomic<uint64_t> rng_runs_ = 0;
 };
 
 }  // namespace hilo

@@ -14,15 +14,20 @@
 
 namespace hilo {
 
-// A block of device memory, aligned to 64 bytes on the CPU and to 256 on a GPU.
+// A block of device memory. But for the flag, it is aligned to 64 bytes on the CPU and 256 on a
+// GPU.
 struct Allocation {
   enum class Kind : uint8_t {
     kParameter,
     kConstant,
-    kResult,     // Made for each run and handed to the caller.
-    kTemporary,  // The arena.
-    kCheckLog,   // A temporary that the client reads after the run.
+    kResult,      // Made for each run and handed to the caller.
+    kTemporary,   // The arena.
+    kCheckLog,    // A temporary that the client reads after the run.
+    kRngState,    // The u64[2] with which the run starts. Commands only read it.
+    kCancelFlag,  // CPU: the byte of ExecuteOptions::cancel, for a kernel that is a whole loop.
   };
+
+  static constexpr int64_t kRngStateBytes = 16;
 
   Kind kind = Kind::kTemporary;
   int64_t size = 0;

@@ -28,6 +28,10 @@ absl::Status VerifyAllocations(const Program& program) {
              allocation.size == parameters[allocation.parameter_leaf].byte_size();
     } else if (allocation.kind == Kind::kConstant) {
       fits &= allocation.size == allocation.constant.shape().byte_size();
+    } else if (allocation.kind == Kind::kRngState) {
+      fits &= allocation.size == Allocation::kRngStateBytes;
+    } else if (allocation.kind == Kind::kCancelFlag) {
+      fits &= allocation.size == 1 && program.options.platform == Platform::kCpu;
     }
     if (!fits)
       return InvalidArgument("the allocation ", allocation.name, " does not fit its value");
@@ -70,6 +74,8 @@ absl::Status VerifyUse(const Program& program, const BufferUse& use) {
     return InvalidArgument("reaches outside ", allocation.name);
   }
   const bool is_read_only = allocation.kind == Kind::kConstant ||
+                            allocation.kind == Kind::kRngState ||
+                            allocation.kind == Kind::kCancelFlag ||
                             (allocation.kind == Kind::kParameter && !allocation.donated);
   if (is_read_only && size > 0 && use.access != Access::kRead) {
     return InvalidArgument("writes to ", allocation.name, ", which is read-only");

@@ -1,6 +1,7 @@
 #include "codegen/cpu/whole_loop.h"
 
 #include <algorithm>
+#include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -24,6 +25,8 @@ constexpr int64_t kMostCommands = 250;
 constexpr int64_t kMostInstructions = 4000;
 constexpr int64_t kLargestLocalBytes = 256;
 constexpr int64_t kBytesCopiedPerCycle = 16;
+// A trip takes at most kMostMeanCost * kMostCommands cycles, so these take milliseconds at most.
+constexpr int64_t kTripsPerCancelCheck = 1024;
 
 bool IsSmall(const Command& loop, const KernelSet& set) {
   if (loop.As<WhileCommand>()->trip_count.value_or(kLeastTrips) < kLeastTrips) return false;
@@ -147,8 +150,8 @@ class Arrays {
 
 class LoopEmitter {
  public:
-  LoopEmitter(KernelBuilder& b, const KernelSet& set, const Arrays& arrays)
-      : b_(b), set_(set), arrays_(arrays) {}
+  LoopEmitter(KernelBuilder& b, const KernelSet& set, const Arrays& arrays, Value cancel_flag)
+      : b_(b), set_(set), arrays_(arrays), cancel_flag_(cancel_flag) {}
 
   void Emit(const Command& command) {
     if (const auto* kernel = command.As<KernelCommand>()) {
@@ -179,12 +182,34 @@ class LoopEmitter {
                    arrays_.AddressOf(scalar), 0);
   }
 
+  // Another thread sets the flag. The fence is no instruction, but keeps the load inside the loop.
+  Value IsNotCancelled() {
+    b_.Fence("singlethread", /*release=*/false);
+    return Equal(b_.Load(Type::Unsigned(8), cancel_flag_, 0), 0);
+  }
+
   void EmitWhile(const WhileCommand& loop, const Command& condition, const Command& body) {
     const auto trip = [&] { return Emit(body), arrays_.HideCounters(b_), Values(); };
-    if (loop.trip_count) return b_.For(0, *loop.trip_count, 1, [&](Value) { trip(); });
-    b_.While(
-        {}, [&](ValueSpan) { return Emit(condition), NotEqual(Read(loop.predicate), 0); },
-        [&](ValueSpan) { return trip(); });
+    if (loop.trip_count) return EmitCountedLoop(*loop.trip_count, trip);
+    const auto goes_on = [&](ValueSpan) {
+      Emit(condition);
+      const Value again = NotEqual(Read(loop.predicate), 0);
+      return again & IsNotCancelled();
+    };
+    b_.While({}, goes_on, [&](ValueSpan) { return trip(); });
+  }
+
+  // The flag is read once for each batch of trips, so that the inner loop is a bare count.
+  void EmitCountedLoop(int64_t trips, absl::FunctionRef<Values()> trip) {
+    const auto goes_on = [&](ValueSpan left) {
+      const Value has_trips = left[0] > 0;
+      return has_trips & IsNotCancelled();
+    };
+    b_.While({b_.Index(trips)}, goes_on, [&](ValueSpan left) {
+      const Value batch = Min(left[0], kTripsPerCancelCheck);
+      b_.For(0, batch, 1, [&](Value) { trip(); });
+      return Values{left[0] - batch};
+    });
   }
 
   void EmitBranches(Value selector, const std::vector<Command>& branches, size_t first) {
@@ -197,15 +222,24 @@ class LoopEmitter {
   KernelBuilder& b_;
   const KernelSet& set_;
   const Arrays& arrays_;
+  const Value cancel_flag_;
 };
 
-void MakeKernel(Command& loop, KernelSet& set) {
+ShapedSlice AddCancelFlag(Program& program) {
+  const BufferSlice slice = {static_cast<int32_t>(program.allocations.size()), 0, 1};
+  program.allocations.push_back({.kind = Allocation::Kind::kCancelFlag, .size = slice.size});
+  return {slice, Shape::Scalar(ElementType::kPred)};
+}
+
+void MakeKernel(Command& loop, const ShapedSlice& cancel_flag, KernelSet& set) {
   Arrays arrays(loop);
   KernelCommand kernel = {.buffers = arrays.Uses()};
+  kernel.buffers.push_back(BufferUse::Read(cancel_flag));
+  const int buffers = static_cast<int>(kernel.buffers.size());
   set.AddKernels([&](KernelModule& shard, int32_t first) {
-    KernelBuilder b(shard, loop.name, {.buffers = static_cast<int>(kernel.buffers.size())});
+    KernelBuilder b(shard, loop.name, {.buffers = buffers});
     arrays.Open(b);
-    LoopEmitter(b, set, arrays).Emit(loop);
+    LoopEmitter(b, set, arrays, b.Buffer(buffers - 1)).Emit(loop);
     arrays.Close(b);
     const int64_t trips = loop.As<WhileCommand>()->trip_count.value_or(kLeastTrips);
     kernel.launch = OneLaunch(b, 1, static_cast<double>(trips) * kMostMeanCost).launches[0];
@@ -219,9 +253,12 @@ void MakeKernel(Command& loop, KernelSet& set) {
 
 }  // namespace
 
-void MakeSmallLoopsKernels(Command& root, KernelSet& set) {
-  WalkMutable(root, [&](Command& command) {
-    if (command.As<WhileCommand>() && IsSmall(command, set)) MakeKernel(command, set);
+void MakeSmallLoopsKernels(Program& program, KernelSet& set) {
+  std::optional<ShapedSlice> cancel_flag;
+  WalkMutable(program.root, [&](Command& command) {
+    if (!command.As<WhileCommand>() || !IsSmall(command, set)) return absl::OkStatus();
+    if (!cancel_flag) cancel_flag = AddCancelFlag(program);
+    MakeKernel(command, *cancel_flag, set);
     return absl::OkStatus();
   }).IgnoreError();
 }

@@ -4,13 +4,13 @@
 #define HILO_CODEGEN_CPU_WHOLE_LOOP_H_
 
 #include "codegen/kernel_set.h"
-#include "runtime/command.h"
+#include "runtime/program.h"
 
 namespace hilo {
 
-// Replaces each outermost loop below `root` that holds only small kernels, copies, loops and
-// branches. The new kernels go into `set`.
-void MakeSmallLoopsKernels(Command& root, KernelSet& set);
+// Replaces each outermost loop of `program` that holds only small kernels, copies, loops and
+// branches. The new kernels go into `set`. They end early if the run is cancelled.
+void MakeSmallLoopsKernels(Program& program, KernelSet& set);
 
 }  // namespace hilo
 

@@ -77,7 +77,9 @@ absl::Status Execution::Start(const Instruction& instruction, Literals operands)
 }
 
 absl::Status Execution::Run() {
+  const std::atomic<bool>* const cancel = device_.options.cancel;
   while (!result_ && !collective_) {
+    if (cancel != nullptr && *cancel) return absl::CancelledError("the run was cancelled");
     const Frame& frame = frames_.back();
     HILO_RETURN_IF_ERROR(frame.next == frame.plan->order.size() ? Return() : Step());
   }

@@ -10,7 +10,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/interpreter/scalar_function.h"
-#include "ir/rng_constants.h"
 
 namespace hilo::interpreter {
 
@@ -26,7 +25,7 @@ struct Device {
   const InterpreterOptions& options;
   std::optional<Mesh> mesh;  // None while folding constants.
   int64_t rank = 0;
-  __uint128_t rng_counter = kRngInitialCounter;
+  __uint128_t rng_counter = 0;
   double work = 0;
   int nesting = 0;  // Of reducers within reducers, which alone use the native stack.
   absl::flat_hash_map<const Computation*, std::unique_ptr<Plan>> plans;

@@ -6,6 +6,7 @@
 
 #include "ir/interpreter/collectives.h"
 #include "ir/interpreter/execution.h"
+#include "ir/rng_state.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -88,8 +89,10 @@ absl::StatusOr<Literals> InterpretOnMesh(const Module& module, Mesh mesh,
   std::deque<Execution> executions;
   for (int64_t rank = 0; rank < mesh.size(); ++rank) {
     HILO_RETURN_IF_ERROR(CheckArguments(*module.entry(), arguments[rank]));
-    executions.emplace_back(devices.emplace_back(Device{options, mesh, rank}), /*is_observed=*/true)
-        .Start(*module.entry(), arguments[rank]);
+    const auto [low, high] = InitialRngState(options.seed, options.rng_run, rank);
+    Device& device =
+        devices.emplace_back(Device{options, mesh, rank, __uint128_t{high} << 64 | low});
+    executions.emplace_back(device, /*is_observed=*/true).Start(*module.entry(), arguments[rank]);
   }
   for (bool met = true; met;) {
     met = false;

@@ -5,6 +5,7 @@
 #ifndef HILO_IR_INTERPRETER_INTERPRETER_H_
 #define HILO_IR_INTERPRETER_INTERPRETER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -38,6 +39,11 @@ struct InterpreterOptions {
   std::function<absl::StatusOr<Literal>(const Instruction&)> elided_constant;
   // Sees every instruction outside reducers and comparators. An error from it ends the run.
   std::function<absl::Status(const Observation&)> observer;
+  // Once another thread sets this, the run fails with kCancelled at its next instruction.
+  const std::atomic<bool>* cancel = nullptr;
+  // What `rng` draws follows from these two and the rank. See ExecuteOptions::rng_run.
+  uint64_t seed = 0;
+  uint64_t rng_run = 0;
 };
 
 // Runs the entry computation on one device. There is one argument for each parameter.

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "ir/interpreter/operations.h"
-#include "ir/rng_constants.h"
+#include "ir/rng_state.h"
 #include "ir/status.h"
 
 namespace hilo::interpreter {
@@ -147,3 +147,12 @@ Literal RngGetAndUpdateState(const Instruction& update, __uint128_t& state) {
 }
 
 }  // namespace hilo::interpreter
+
+namespace hilo {
+
+// For one seed, Philox maps each pair of a run and a rank to a value of its own.
+std::array<uint64_t, 2> InitialRngState(uint64_t seed, uint64_t run, int64_t rank) {
+  return interpreter::Philox(seed, __uint128_t{static_cast<uint64_t>(rank)} << 64 | run);
+}
+
+}  // namespace hilo

@@ -41,7 +41,7 @@ bool IsCommand(Opcode opcode) {
   return IsPlumbing(opcode) || IsControlFlow(opcode) || IsCollective(opcode) ||
          IsAsyncStart(opcode) || IsAsyncDone(opcode) || opcode == kFusion || opcode == kAfterAll ||
          opcode == kOptimizationBarrier || opcode == kReplicaId || opcode == kPartitionId ||
-         opcode == kCustomCall;
+         opcode == kCustomCall || opcode == kRngGetAndUpdateState;
 }
 
 absl::Status CheckEach(const Module& module, absl::Status (*check)(const Instruction&)) {

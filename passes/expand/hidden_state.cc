@@ -15,8 +15,9 @@ using enum Opcode;
 // A computation that needs the state takes it as a last parameter, and returns (result, state).
 class Threader {
  public:
-  Threader(const Literal& initial, InstructionFilter uses_state, StatefulExpansion expand)
-      : initial_(initial), uses_state_(uses_state), expand_(expand) {}
+  Threader(const Shape& state_shape, InitialState initial, InstructionFilter uses_state,
+           StatefulExpansion expand)
+      : state_shape_(state_shape), initial_(initial), uses_state_(uses_state), expand_(expand) {}
 
   absl::Status Thread(Computation& computation) {
     const bool is_entry = &computation == computation.parent().entry();
@@ -24,7 +25,7 @@ class Threader {
     for (Instruction* instruction : computation.PostOrder()) {
       if (!uses_state_(*instruction) && !CallsStateful(*instruction)) continue;
       Builder b(*instruction);
-      if (!state) state = is_entry ? b.Constant(initial_) : b.Parameter(initial_.shape());
+      if (!state) state = is_entry ? initial_(b) : b.Parameter(state_shape_);
       HILO_ASSIGN_OR_RETURN(Instruction * value, Expand(b, *instruction, state));
       // An async pair becomes a plain call. Nothing is swept up, since the state has no use yet.
       Instruction* last = instruction;
@@ -64,7 +65,7 @@ class Threader {
     Builder b = outer.NewComputation(callee->name());
     Instruction* state = nullptr;
     Instruction* argument = TakeApart(
-        b, b.Parameter(Shape::Tuple({callee->parameter(0)->shape(), initial_.shape()})), state);
+        b, b.Parameter(Shape::Tuple({callee->parameter(0)->shape(), state_shape_})), state);
     Instruction* result = Call(b, callee, {argument}, state);
     return b.Return(b.Tuple({result, state}));
   }
@@ -108,7 +109,8 @@ class Threader {
                 {instruction.operands().begin(), instruction.operands().end()}, state);
   }
 
-  const Literal& initial_;
+  const Shape& state_shape_;
+  InitialState initial_;
   InstructionFilter uses_state_;
   StatefulExpansion expand_;
   absl::flat_hash_set<const Computation*> stateful_;
@@ -116,10 +118,10 @@ class Threader {
 
 }  // namespace
 
-absl::Status ExposeHiddenState(Module& module, const Literal& initial, InstructionFilter uses_state,
-                               StatefulExpansion expand) {
+absl::Status ExposeHiddenState(Module& module, const Shape& state_shape, InitialState initial,
+                               InstructionFilter uses_state, StatefulExpansion expand) {
   module.RemoveUnreachableComputations();
-  Threader threader(initial, uses_state, expand);
+  Threader threader(state_shape, initial, uses_state, expand);
   for (Computation* computation : module.PostOrder())
     HILO_RETURN_IF_ERROR(threader.Thread(*computation));
   return InlineCalls(module).status();

@@ -7,6 +7,9 @@
 
 namespace hilo {
 
+// Gives the state with which the entry computation starts.
+using InitialState = absl::FunctionRef<Instruction*(Builder&)>;
+
 // Gives the value of an instruction, and moves `state` on.
 using StatefulExpansion =
     absl::FunctionRef<Instruction*(Builder&, const Instruction&, Instruction*& state)>;
@@ -14,8 +17,8 @@ using StatefulExpansion =
 // Expands each instruction that `uses_state` accepts, in the order in which they run. The calls,
 // loops and branches around them come to pass the state in and out; calls are then inlined. It
 // fails if a reducer or comparator uses the state.
-absl::Status ExposeHiddenState(Module& module, const Literal& initial, InstructionFilter uses_state,
-                               StatefulExpansion expand);
+absl::Status ExposeHiddenState(Module& module, const Shape& state_shape, InitialState initial,
+                               InstructionFilter uses_state, StatefulExpansion expand);
 
 }  // namespace hilo
 

@@ -6,7 +6,7 @@
 #include <numbers>
 #include <utility>
 
-#include "ir/rng_constants.h"
+#include "ir/rng_state.h"
 #include "ir/status.h"
 #include "passes/expand/expander.h"
 #include "passes/expand/hidden_state.h"
@@ -190,6 +190,22 @@ bool UsesCounter(const Instruction& instruction) {
          (instruction.is(kRngGetAndUpdateState) && instruction.shape() == Shape(kU64, {2}));
 }
 
+Instruction* ReadInitialCounter(Builder& b) {
+  return b.Make(kRngGetAndUpdateState, {}, {{attr::kDelta, int64_t{0}}});
+}
+
+// Whether all uses of the counter are those that ReadInitialCounter makes.
+bool IsExpanded(const Module& module) {
+  for (const Computation* computation : module.PostOrder()) {
+    for (const Instruction* instruction : computation->PostOrder()) {
+      if (!UsesCounter(*instruction)) continue;
+      const bool only_reads = !instruction->is(kRng) && instruction->Get(attr::kDelta) == 0;
+      if (!only_reads || computation != module.entry()) return false;
+    }
+  }
+  return true;
+}
+
 Instruction* ExpandCounterUse(Builder& b, const Instruction& instruction, Instruction*& state) {
   Instruction* before = state;
   const Pair counter = {Word(b, state, 0), Word(b, state, 1)};
@@ -208,15 +224,11 @@ absl::StatusOr<bool> ExpandRngBitGenerators(Module& module) {
 }
 
 absl::StatusOr<bool> ExpandRng(Module& module) {
-  const auto has_use = [](const Computation* computation) {
-    return std::ranges::any_of(computation->PostOrder(),
-                               [](const Instruction* i) { return UsesCounter(*i); });
-  };
-  if (std::ranges::none_of(module.PostOrder(), has_use)) return false;
+  if (IsExpanded(module)) return false;
   HILO_RETURN_IF_ERROR(ExpandScans(module).status());  // Loops can carry the counter.
   HILO_RETURN_IF_ERROR(FlattenScalarComputations(module).status());
-  const Literal initial = Literal::FromIntegers(Shape(kU64, {2}), {kRngInitialCounter, 0});
-  HILO_RETURN_IF_ERROR(ExposeHiddenState(module, initial, UsesCounter, ExpandCounterUse));
+  HILO_RETURN_IF_ERROR(ExposeHiddenState(module, Shape(kU64, {2}), ReadInitialCounter, UsesCounter,
+                                         ExpandCounterUse));
   return true;
 }
 

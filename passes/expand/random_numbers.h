@@ -11,8 +11,11 @@ namespace hilo {
 absl::StatusOr<bool> ExpandRngBitGenerators(Module& module);
 
 // Makes the hidden counter of rng and rng-get-and-update-state a value, which calls, loops and
-// branches pass along (see ir/rng_constants.h). Numbers are drawn in the order of the
-// instructions, so to match the interpreter this runs before any pass that reorders them.
+// branches pass along (see ir/rng_state.h). Numbers are drawn in the order of the instructions, so
+// to match the interpreter this runs before any pass that reorders them.
+//
+// All that is left is an rng-get-and-update-state with delta=0 in the entry computation, which
+// reads the counter that the run starts with.
 absl::StatusOr<bool> ExpandRng(Module& module);
 
 }  // namespace hilo

@@ -9,6 +9,7 @@
 #include "runtime/cpu/kernel_library.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/step_runner.h"
+#include "runtime/managed_device.h"
 
 namespace hilo {
 namespace {
@@ -17,12 +18,20 @@ using Libraries = std::vector<std::unique_ptr<KernelLibrary>>;
 
 class CpuProgram final : public LoadedProgram {
  public:
-  CpuProgram(HostDevice& device, ThreadPool& pool, Libraries libraries, StepList list)
-      : device_(device), pool_(pool), libraries_(std::move(libraries)), list_(std::move(list)) {}
+  CpuProgram(const Program& program, HostDevice& device, ThreadPool& pool, Libraries libraries,
+             StepList list)
+      : program_(program),
+        device_(device),
+        pool_(pool),
+        libraries_(std::move(libraries)),
+        list_(std::move(list)) {}
 
   absl::Status Run(const Execution& execution) override {
+    const int64_t scratch_bytes = list_.main_scratch_bytes + list_.async_scratch_bytes;
+    HILO_ASSIGN_OR_RETURN(const DeviceMemory scratch,
+                          execution.device->Allocate(scratch_bytes, program_.peak));
     HILO_ASSIGN_OR_RETURN(std::unique_ptr<StepRunner> runner, TakeRunner());
-    absl::Status status = runner->Run(execution);
+    absl::Status status = runner->Run(execution, static_cast<std::byte*>(scratch.address()));
     const std::scoped_lock lock(mutex_);
     idle_runners_.push_back(std::move(runner));
     return status;
@@ -32,13 +41,14 @@ class CpuProgram final : public LoadedProgram {
   absl::StatusOr<std::unique_ptr<StepRunner>> TakeRunner() {
     const std::scoped_lock lock(mutex_);
     if (idle_runners_.empty()) {
-      return StepRunner::Create(list_, pool_, device_.allocator(), device_.name());
+      return StepRunner::Create(list_, pool_, device_.name());
     }
     std::unique_ptr<StepRunner> runner = std::move(idle_runners_.back());
     idle_runners_.pop_back();
     return runner;
   }
 
+  const Program& program_;
   HostDevice& device_;
   ThreadPool& pool_;
   const Libraries libraries_;
@@ -66,7 +76,8 @@ class CpuDevice final : public HostDevice {
     }
     HILO_ASSIGN_OR_RETURN(StepList list,
                           FlattenCommands(program, kernels, custom_calls, pool_.threads()));
-    return std::make_unique<CpuProgram>(*this, pool_, std::move(libraries), std::move(list));
+    return std::make_unique<CpuProgram>(program, *this, pool_, std::move(libraries),
+                                        std::move(list));
   }
 
  private:
@@ -77,7 +88,7 @@ class CpuDevice final : public HostDevice {
 
 std::vector<std::unique_ptr<Device>> CreateCpuDevices(const ClientOptions& options) {
   const int threads = options.threads > 0 ? options.threads : UsableCores();
-  const auto allocator = std::make_shared<HostAllocator>();
+  const auto allocator = std::make_shared<HostAllocator>(options);
   std::vector<std::unique_ptr<Device>> devices;
   for (int i = 0; i < options.devices; ++i) {
     devices.push_back(

@@ -1,10 +1,11 @@
 #include "runtime/cpu/host_allocator.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-#include <algorithm>
+#include <cstddef>
 #include <cstdlib>
-#include <new>
 
 #include "ir/shape.h"
 #include "ir/status.h"
@@ -15,117 +16,95 @@ namespace hilo {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
-constexpr int64_t kSmallestMapped = 16 << 10;
-constexpr int64_t kSlabBytes = 8 * kHugePage;
-constexpr int64_t kLargestInSlab = 2 * kHugePage;
-// A page and nine cache lines. An odd count of lines visits every set before it repeats one.
-constexpr int64_t kStagger = 4096 + 9 * 64;
+constexpr int64_t kSmallestMapped = kHugePage;
+constexpr int64_t kSmallestStaggered = 16 << 10;
+// The sets of a first-level cache repeat after this many bytes.
+constexpr int64_t kSetPeriod = 4096;
+// That and nine cache lines. An odd count of lines visits every set before it repeats one.
+constexpr int64_t kStagger = kSetPeriod + 9 * 64;
 constexpr int64_t kStaggerPeriod = 64;
-// The cache holds up to this much, or up to the peak of what was in use if that is more.
-constexpr int64_t kCacheAllowance = 64 << 20;
+// A trim visits all the free memory of the process, so it waits until it has this much to gain.
+constexpr int64_t kBytesWorthTrimming = 4 << 20;
+
+// How far it is from `address` up to the next one that is `offset` past a multiple of `period`.
+int64_t DistanceTo(const std::byte* address, int64_t offset, int64_t period) {
+  return static_cast<int64_t>((offset - reinterpret_cast<uintptr_t>(address)) % period);
+}
+
+// The address that malloc gave stands just before the block. aligned_alloc has no offset, and the
+// ends that it cuts off fragment the heap.
+void* AllocateOnHeap(int64_t size, int64_t offset, int64_t period) {
+  void* const start = std::malloc(sizeof(void*) + period + size);
+  if (start == nullptr) return nullptr;
+  std::byte* const earliest = static_cast<std::byte*>(start) + sizeof(void*);
+  void* const block = earliest + DistanceTo(earliest, offset, period);
+  static_cast<void**>(block)[-1] = start;
+  return block;
+}
+
+void FreeOnHeap(void* block) { std::free(static_cast<void**>(block)[-1]); }
+
+// The mapping starts on a huge page, `offset` before the block, and ends with the block. So its
+// last part lies on small pages, and little more than the block is ever resident.
+void* Map(int64_t size, int64_t offset) {
+  const int64_t length = RoundUp(offset + size, getpagesize());
+  void* const mapped =
+      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const int64_t before = DistanceTo(static_cast<std::byte*>(mapped), 0, kHugePage);
+  std::byte* const start = static_cast<std::byte*>(mapped) + before;
+  if (before > 0) munmap(mapped, before);
+  munmap(start + length, kHugePage - before);
+  madvise(start, length, MADV_HUGEPAGE);  // Without huge pages all is the same, but slower.
+  return start + offset;
+}
+
+void Unmap(void* block, int64_t size) {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(block) % kHugePage;
+  munmap(static_cast<std::byte*>(block) - offset, offset + size);
+}
+
+int64_t Budget(const ClientOptions& options, int64_t capacity) {
+  const bool is_limited =
+      options.memory_limit > 0 && options.memory_limit < capacity / options.devices;
+  return is_limited ? options.memory_limit * options.devices : capacity;
+}
 
 }  // namespace
 
-// Anonymous memory that starts on a huge page.
-class HostAllocator::Mapping {
- public:
-  explicit Mapping(int64_t bytes)
-      : length_(RoundUp(bytes, kHugePage) + kHugePage),
-        address_(
-            mmap(nullptr, length_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    // This is advice: without huge pages all is the same, but slower.
-    if (ok()) madvise(address_, length_, MADV_HUGEPAGE);
+absl::StatusOr<void*> HostAllocator::SystemMemory::Acquire(int64_t size) {
+  void* block = nullptr;
+  if (size < kSmallestStaggered) {
+    block = AllocateOnHeap(size, 0, kAlignment);
+  } else {
+    const auto offset = static_cast<int64_t>(staggered_blocks_++ % kStaggerPeriod * kStagger);
+    block = size < kSmallestMapped ? AllocateOnHeap(size, offset, kSetPeriod) : Map(size, offset);
   }
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
-  ~Mapping() {
-    if (ok()) munmap(address_, length_);
-  }
+  if (block == nullptr) return ResourceExhausted("the system refused the memory");
+  return block;
+}
 
-  bool ok() const { return address_ != MAP_FAILED; }
-  std::byte* start() const {
-    return static_cast<std::byte*>(address_) + (-reinterpret_cast<uintptr_t>(address_) % kHugePage);
-  }
+void HostAllocator::SystemMemory::Release(void* address, int64_t size) {
+  if (size >= kSmallestMapped) return Unmap(address, size);
+  FreeOnHeap(address);
+  untrimmed_bytes_ += size;
+}
 
- private:
-  size_t length_;
-  void* address_;
-};
+// By itself malloc gives back only the end of its heap, which one live array can hold in place.
+void HostAllocator::SystemMemory::Trim() {
+  if (untrimmed_bytes_ < kBytesWorthTrimming) return;
+  untrimmed_bytes_ = 0;
+  malloc_trim(0);
+}
 
-HostAllocator::HostAllocator() : capacity_(UsableMemoryBytes()) {}
-
-HostAllocator::~HostAllocator() { EmptyCache(); }
+HostAllocator::HostAllocator(const ClientOptions& options)
+    : capacity_(UsableMemoryBytes()), cache_(system_, {.budget = Budget(options, capacity_)}) {}
 
 absl::StatusOr<void*> HostAllocator::Allocate(int64_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  if (bytes > capacity_ - live_bytes_) {
+  if (bytes > capacity_ - cache_.live_bytes()) {
     return ResourceExhausted("the host has ", FormatBytes(capacity_));
   }
-  const int64_t size = RoundUp(bytes, kAlignment);
-  void* address = nullptr;
-  if (const auto found = cache_.find(size); found != cache_.end() && !found->second.empty()) {
-    address = found->second.back();
-    found->second.pop_back();
-    cached_bytes_ -= size;
-  } else {
-    const int64_t room = capacity_ - live_bytes_ - size;
-    if (cached_bytes_ > std::min(room / 2, std::max(kCacheAllowance, peak_bytes_))) EmptyCache();
-    address = AllocateFresh(size);
-    if (address == nullptr) {
-      EmptyCache();
-      address = AllocateFresh(size);
-    }
-    if (address == nullptr) return ResourceExhausted("the system refused the memory");
-  }
-  live_bytes_ += size;
-  peak_bytes_ = std::max(peak_bytes_, live_bytes_);
-  return address;
-}
-
-void HostAllocator::Free(void* address, int64_t bytes) {
-  const int64_t size = RoundUp(bytes, kAlignment);
-  const std::scoped_lock lock(mutex_);
-  live_bytes_ -= size;
-  try {
-    cache_[size].push_back(address);
-    cached_bytes_ += size;
-  } catch (const std::bad_alloc&) {  // Destructors call this.
-    Release(address);
-  }
-}
-
-void HostAllocator::Release(void* address) {
-  if (mappings_.erase(address) == 0) std::free(address);
-}
-
-void* HostAllocator::AllocateFresh(int64_t size) {
-  if (size < kSmallestMapped) return std::aligned_alloc(kAlignment, size);
-  std::shared_ptr<Mapping> mapping;
-  int64_t offset = 0;
-  if (size > kLargestInSlab) {
-    offset = large_blocks_++ % kStaggerPeriod * kStagger;
-    mapping = std::make_shared<Mapping>(offset + size);
-  } else {
-    if (!slab_ || !slab_->ok() || slab_used_ + size > kSlabBytes) {
-      slab_ = std::make_shared<Mapping>(kSlabBytes);
-      slab_used_ = 0;
-    }
-    mapping = slab_;
-    offset = slab_used_;
-    slab_used_ += size + kStagger;
-  }
-  if (!mapping->ok()) return nullptr;
-  void* address = mapping->start() + offset;
-  mappings_.emplace(address, std::move(mapping));
-  return address;
-}
-
-void HostAllocator::EmptyCache() {
-  for (const auto& [size, blocks] : cache_) {
-    for (void* block : blocks) Release(block);
-  }
-  cache_.clear();
-  cached_bytes_ = 0;
+  return cache_.Allocate(bytes);
 }
 
 }  // namespace hilo

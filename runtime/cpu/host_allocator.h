@@ -1,19 +1,17 @@
-// Host memory for arrays.
+// Host memory for arrays: malloc's, or for a large array a mapping of its own on huge pages, behind
+// a BlockCache. No block keeps another's memory resident.
 //
-// A page fault costs more than most kernels spend on the page, so freed blocks are kept for the
-// next request of their size. All but small blocks lie on huge pages, at staggered offsets: arrays
-// that start a power of two apart would otherwise compete for the same sets of every cache.
+// All but small blocks start at staggered offsets. Arrays that start a power of two apart would
+// otherwise compete for the same sets of every cache.
 #ifndef HILO_RUNTIME_CPU_HOST_ALLOCATOR_H_
 #define HILO_RUNTIME_CPU_HOST_ALLOCATOR_H_
 
-#include <cstddef>
+#include <atomic>
 #include <cstdint>
-#include <memory>
-#include <mutex>
-#include <unordered_map>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "runtime/block_cache.h"
+#include "runtime/client_options.h"
 
 namespace hilo {
 
@@ -22,31 +20,27 @@ class HostAllocator {
  public:
   static constexpr int64_t kAlignment = 64;
 
-  HostAllocator();
-  ~HostAllocator();
+  // For all the devices of a client. What it caches fits in their memory limits too.
+  explicit HostAllocator(const ClientOptions& options);
 
   absl::StatusOr<void*> Allocate(int64_t bytes);
-  void Free(void* address, int64_t bytes);
+  void Free(void* address, int64_t bytes) { cache_.Free(address, bytes); }
 
  private:
-  class Mapping;
+  class SystemMemory final : public BlockSource {
+   public:
+    absl::StatusOr<void*> Acquire(int64_t size) override;
+    void Release(void* address, int64_t size) override;
+    void Trim() override;
 
-  void* AllocateFresh(int64_t size);
-  void Release(void* address);
-  void EmptyCache();
+   private:
+    std::atomic<uint64_t> staggered_blocks_ = 0;  // Made so far.
+    std::atomic<int64_t> untrimmed_bytes_ = 0;    // Given back to malloc since the last trim.
+  };
 
   const int64_t capacity_;
-  std::mutex mutex_;
-  // Abseil's maps would not survive a failure to grow.
-  std::unordered_map<int64_t, std::vector<void*>> cache_;  // By size.
-  // Of every block that is not from malloc. A mapping goes with the last of its blocks.
-  std::unordered_map<void*, std::shared_ptr<Mapping>> mappings_;
-  std::shared_ptr<Mapping> slab_;  // From which middling blocks are cut.
-  int64_t slab_used_ = 0;
-  int64_t large_blocks_ = 0;  // Made so far.
-  int64_t cached_bytes_ = 0;
-  int64_t live_bytes_ = 0;
-  int64_t peak_bytes_ = 0;
+  SystemMemory system_;
+  BlockCache cache_;
 };
 
 }  // namespace hilo

@@ -29,8 +29,6 @@ class HostDevice : public Device {
     return absl::OkStatus();
   }
 
-  HostAllocator& allocator() const { return *allocator_; }
-
  private:
   std::string name_;
   std::shared_ptr<HostAllocator> allocator_;

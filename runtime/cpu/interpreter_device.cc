@@ -97,8 +97,8 @@ class InterpretedProgram final : public LoadedProgram {
     const double start = execution.profile != nullptr ? execution.profile->Now() : 0;
     Addresses own(execution.allocations.begin(), execution.allocations.end());
     const absl::Status status = execution.communicator != nullptr
-                                    ? RunAsOneRank(*execution.communicator, own)
-                                    : RunAllRanks(Mesh(), {&own, 1});
+                                    ? RunAsOneRank(execution, own)
+                                    : RunAllRanks(execution, Mesh(), {&own, 1});
     if (absl::IsResourceExhausted(status)) {
       return ResourceExhausted(status.message(), NoteLargest(program_.peak));
     }
@@ -112,7 +112,8 @@ class InterpretedProgram final : public LoadedProgram {
  private:
   // The interpreter runs a whole mesh on one thread. So each rank sends its arguments to rank 0,
   // and waits for its results.
-  absl::Status RunAsOneRank(Communicator& link, const Addresses& own) const {
+  absl::Status RunAsOneRank(const Execution& execution, const Addresses& own) const {
+    Communicator& link = *execution.communicator;
     const std::string& name = program_.source->name();
     std::vector<Message> arguments;
     std::vector<Message> results;
@@ -140,17 +141,22 @@ class InterpretedProgram final : public LoadedProgram {
       add_messages(rank, addresses);
     }
     HILO_RETURN_IF_ERROR(link.Exchange(name, {}, arguments));
-    HILO_RETURN_IF_ERROR(RunAllRanks(link.mesh(), ranks));
+    HILO_RETURN_IF_ERROR(RunAllRanks(execution, link.mesh(), ranks));
     return link.Exchange(name, results, {});
   }
 
-  absl::Status RunAllRanks(Mesh mesh, std::span<const Addresses> ranks) const {
+  absl::Status RunAllRanks(const Execution& execution, Mesh mesh,
+                           std::span<const Addresses> ranks) const {
     std::vector<std::vector<Literal>> arguments;
     for (const Addresses& addresses : ranks) {
       HILO_ASSIGN_OR_RETURN(arguments.emplace_back(), ReadArguments(addresses));
     }
+    InterpreterOptions options = options_;
+    options.cancel = execution.cancel;
+    options.seed = execution.seed;
+    options.rng_run = execution.rng_run;
     HILO_ASSIGN_OR_RETURN(const std::vector<Literal> results,
-                          InterpretOnMesh(*program_.source, mesh, arguments, options_));
+                          InterpretOnMesh(*program_.source, mesh, arguments, options));
     for (size_t rank = 0; rank < ranks.size(); ++rank) {
       const std::vector<Literal> leaves = results[rank].Leaves();
       for (size_t i = 0; i < leaves.size(); ++i) {
@@ -193,9 +199,10 @@ class InterpreterDevice final : public HostDevice {
       const Program& program, const CustomCallRegistry& custom_calls) override {
     InterpreterOptions options;
     if (memory_limit_ > 0) options.memory_limit = memory_limit_;
-    options.custom_call = [custom_calls](const Instruction& call,
-                                         std::span<const Literal> operands) {
-      return CallRegistered(custom_calls, call, operands);
+    // Shared, as each run copies the options.
+    const auto registry = std::make_shared<const CustomCallRegistry>(custom_calls);
+    options.custom_call = [registry](const Instruction& call, std::span<const Literal> operands) {
+      return CallRegistered(*registry, call, operands);
     };
     return std::make_unique<InterpretedProgram>(program, name(), std::move(options));
   }
@@ -207,7 +214,7 @@ class InterpreterDevice final : public HostDevice {
 }  // namespace
 
 std::vector<std::unique_ptr<Device>> CreateInterpreterDevices(const ClientOptions& options) {
-  const auto allocator = std::make_shared<HostAllocator>();
+  const auto allocator = std::make_shared<HostAllocator>(options);
   std::vector<std::unique_ptr<Device>> devices;
   for (int i = 0; i < options.devices; ++i) {
     devices.push_back(std::make_unique<InterpreterDevice>(i, allocator, options.memory_limit));

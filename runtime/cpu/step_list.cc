@@ -12,15 +12,18 @@
 namespace hilo {
 namespace {
 
-// All in cycles. A hand-off to a spinning worker and back takes about a thousand, and the worker
-// then has to fetch its operands from another core's cache.
-constexpr int64_t kCostPerThread = 12'000;  // The least that is worth one more thread.
-constexpr int64_t kCostPerCall = 4'000;     // The least that is worth one more call of a kernel.
+// All in cycles, as kCostPerThread is.
+constexpr int64_t kCostPerCall = 4'000;  // The least that is worth one more call of a kernel.
 constexpr int64_t kCostToJoinGroup = 2'500;
 constexpr int64_t kCostForAsyncThread = 200'000;  // Which sleeps, and takes long to wake.
 
 constexpr int64_t kBytesPerCopyTask = 16 << 10;
 constexpr int64_t kBytesCopiedPerCycle = 16;
+
+// Keeps the scratch of two threads out of one pair of cache lines, which are fetched together.
+constexpr int64_t kScratchGap = 128;
+// More than any host has, and little enough that sums of it cannot overflow.
+constexpr int64_t kMostScratchBytes = int64_t{1} << 60;
 
 void* AsEntry(int64_t value) { return reinterpret_cast<void*>(value); }
 int64_t AsInteger(void* entry) { return reinterpret_cast<int64_t>(entry); }
@@ -160,17 +163,24 @@ class Flattener {
     for (const int64_t immediate : work.immediates) list_.table.push_back(AsEntry(immediate));
     step.function = work.function;
     step.split = split;
-    if (const Launch* launch = command.launch()) {
-      list_.thread_scratch_bytes =
-          std::max(list_.thread_scratch_bytes, launch->thread_scratch_bytes);
+    if (const Launch* launch = command.launch(); launch && launch->thread_scratch_bytes > 0) {
+      step.scratch_stride = RoundUp(launch->thread_scratch_bytes, kScratchGap) + kScratchGap;
     }
+    return step;
+  }
+
+  Step WithScratchReserved(const Step& step, bool in_async_body) {
+    const int threads = step.split.threads;
+    int64_t& bytes = in_async_body ? list_.async_scratch_bytes : list_.main_scratch_bytes;
+    bytes = std::max(bytes, std::min(step.scratch_stride, kMostScratchBytes / threads) * threads);
     return step;
   }
 
   absl::StatusOr<Items> Expand(Nested nested) {
     const Command& command = *nested.command;
     if (const std::optional<Work> work = WorkOf(command)) {
-      return work->tasks > 0 ? Items{KernelStep(command, *work)} : Items{};
+      if (work->tasks == 0) return Items{};
+      return Items{WithScratchReserved(KernelStep(command, *work), nested.in_async_body)};
     }
     if (command.As<SequenceCommand>()) return ExpandSequence(nested);
     if (command.As<WhileCommand>()) return ExpandWhile(nested);
@@ -283,7 +293,9 @@ class Flattener {
     std::vector<Step> steps;
     for (const Command& member : members) steps.push_back(KernelStep(member, *WorkOf(member)));
     const auto first = static_cast<int32_t>(list_.table.size());
+    int64_t scratch_stride = 0;
     for (const Step& step : steps) {
+      scratch_stride = std::max(scratch_stride, step.scratch_stride);
       list_.table.insert(list_.table.end(),
                          {reinterpret_cast<void*>(step.function), AsEntry(step.arguments - first),
                           AsEntry(step.split.tasks)});
@@ -293,6 +305,7 @@ class Flattener {
             .arguments = first,
             .function = RunGroup,
             .split = {count, 1, static_cast<int>(std::min<int64_t>(count, threads_))},
+            .scratch_stride = scratch_stride,
             .count = count,
             .command = members.data()};
   }
@@ -334,7 +347,7 @@ class Flattener {
       } else if (const std::optional<int32_t> end = FindGroup(commands, i, dependencies)) {
         const Step group = GroupStep({commands.begin() + i, commands.begin() + *end});
         while (i < *end) await_dependencies(i++);
-        items.push_back(group);
+        items.push_back(WithScratchReserved(group, nested.in_async_body));
       } else {
         await_dependencies(i);
         items.push_back(Child(nested, i++));

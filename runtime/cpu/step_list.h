@@ -35,7 +35,8 @@ struct Step {
   int32_t arguments = 0;  // Where they begin in the table.
   KernelFunction function = nullptr;
   Split split;
-  int32_t target = 0;  // Of a jump.
+  int64_t scratch_stride = 0;  // From one thread's scratch to the next.
+  int32_t target = 0;          // Of a jump.
   int32_t slot = 0;
   int64_t count = 0;
   const Command* command = nullptr;
@@ -54,7 +55,10 @@ struct StepList {
   std::vector<std::vector<Relocation>> relocations;  // For each allocation.
   std::vector<HostCall> host_calls;
   int32_t counters = 0;
-  int64_t thread_scratch_bytes = 0;
+  // The most that one step needs for all the threads that it is split over: of the caller's steps,
+  // and of those that the async thread runs beside them.
+  int64_t main_scratch_bytes = 0;
+  int64_t async_scratch_bytes = 0;
   bool has_async = false;
 };
 

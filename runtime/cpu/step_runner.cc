@@ -5,13 +5,11 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/host_call_context.h"
 #include "runtime/host_collectives.h"
 
 namespace hilo {
 namespace {
-
-// Keeps the scratch of two threads out of one pair of cache lines, which are fetched together.
-constexpr int64_t kScratchGap = 128;
 
 std::vector<ArrayView> ViewsOf(const std::vector<ShapedSlice>& slices, void* const* addresses) {
   std::vector<ArrayView> views;
@@ -22,41 +20,27 @@ std::vector<ArrayView> ViewsOf(const std::vector<ShapedSlice>& slices, void* con
 
 }  // namespace
 
-StepRunner::StepRunner(const StepList& list, ThreadPool& pool, HostAllocator& allocator,
-                       std::string device_name)
+StepRunner::StepRunner(const StepList& list, ThreadPool& pool, std::string device_name)
     : list_(list),
       pool_(pool),
-      allocator_(allocator),
       device_name_(std::move(device_name)),
       table_(list.table),
       allocations_(list.relocations.size()),
-      counters_(list.counters),
-      scratch_stride_(RoundUp(list.thread_scratch_bytes, kScratchGap) + kScratchGap),
-      scratch_bytes_(scratch_stride_ * pool.threads() * (list.has_async ? 2 : 1)) {}
+      counters_(list.counters) {}
 
 absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(const StepList& list,
                                                                ThreadPool& pool,
-                                                               HostAllocator& allocator,
                                                                std::string device_name) {
-  std::unique_ptr<StepRunner> runner(new StepRunner(list, pool, allocator, std::move(device_name)));
-  const absl::StatusOr<void*> scratch = allocator.Allocate(runner->scratch_bytes_);
-  if (!scratch.ok()) {
-    return WithContext(scratch.status(), StrCat("Out of memory allocating ", runner->scratch_bytes_,
-                                                " bytes of scratch on ", runner->device_name_));
-  }
-  runner->scratch_ = static_cast<std::byte*>(*scratch);
+  std::unique_ptr<StepRunner> runner(new StepRunner(list, pool, std::move(device_name)));
   if (list.has_async) {
     HILO_ASSIGN_OR_RETURN(runner->async_thread_, AsyncThread::Create());
   }
   return runner;
 }
 
-StepRunner::~StepRunner() {
-  if (scratch_ != nullptr) allocator_.Free(scratch_, scratch_bytes_);
-}
-
-absl::Status StepRunner::Run(const Execution& execution) {
+absl::Status StepRunner::Run(const Execution& execution, std::byte* scratch) {
   execution_ = &execution;
+  scratch_ = scratch;
   Relocate(execution.allocations);
   absl::Status status = RunLane(list_.steps.data(), Lane::kMain);
   if (async_thread_) async_thread_->Drain();
@@ -90,19 +74,22 @@ absl::Status StepRunner::RunFrom(const Step* step, Lane lane) {
   const Step* const steps = list_.steps.data();
   void* const* const table = table_.data();
   int64_t* const counters = counters_.data();
-  std::byte* const scratch = scratch_ + (lane == Lane::kAsync ? scratch_bytes_ / 2 : 0);
+  std::byte* const scratch = scratch_ + (lane == Lane::kAsync ? list_.main_scratch_bytes : 0);
   while (true) {
     if constexpr (!kProfiled) {
       for (; step->kind == Step::Kind::kKernel; ++step) {
         step->function(table + step->arguments, 0, step->split.tasks, scratch);
       }
     }
+    // A kernel that is a whole loop ends early when it is cancelled. This keeps what it left from
+    // reaching a custom call, another rank or the caller.
+    HILO_RETURN_IF_ERROR(execution_->CheckCancelled());
     const Step& current = *step++;
     void* const* const arguments = table + current.arguments;
     switch (current.kind) {
       case Step::Kind::kKernel:
       case Step::Kind::kParallelKernel: {
-        const Job job = {current.function, arguments, scratch, scratch_stride_};
+        const Job job = {current.function, arguments, scratch, current.scratch_stride};
         kProfiled ? RunProfiledKernel(current, job, lane) : pool_.Run(job, current.split);
         break;
       }
@@ -141,7 +128,8 @@ absl::Status StepRunner::Call(const Step& step, Lane lane) {
   if (const auto* call = command.As<CustomCallCommand>()) {
     const std::vector<ArrayView> operands = ViewsOf(call->operands, arguments);
     const std::vector<ArrayView> results = ViewsOf(call->results, arguments + operands.size());
-    status = list_.host_calls[step.slot]({operands, results, call->backend_config});
+    const HostCallContext context = {pool_, *execution_->device};
+    status = list_.host_calls[step.slot]({operands, results, call->backend_config, &context});
     if (!status.ok()) {
       status = WithContext(status, StrCat(command.name, " (custom call '", call->target, "')"));
     }
@@ -158,23 +146,17 @@ absl::Status StepRunner::Call(const Step& step, Lane lane) {
 void StepRunner::RunProfiledKernel(const Step& step, const Job& job, Lane lane) {
   Profile& profile = *execution_->profile;
   const bool is_group = step.count > 0;
-  auto run_range = [&](int64_t begin, int64_t end, void* scratch) {
-    const int64_t thread = (static_cast<std::byte*>(scratch) - job.scratch) / job.scratch_stride;
+  const auto run_range = [&](int64_t begin, int64_t end, int thread) {
     for (int64_t next = 0; begin < end; begin = next) {
       next = is_group ? begin + 1 : end;
       const double start = profile.Now();
-      job.function(job.arguments, begin, next, scratch);
+      job.function(job.arguments, begin, next, job.scratch + thread * job.scratch_stride);
       const double finish = profile.Now();
       profile.Add({step.command[is_group ? begin : 0].name, RowName(lane, thread), start, finish});
     }
   };
-  void* const closure = &run_range;
-  const KernelFunction timed = [](void* const* arguments, int64_t begin, int64_t end,
-                                  void* scratch) {
-    (*static_cast<decltype(run_range)*>(arguments[0]))(begin, end, scratch);
-  };
-  if (step.kind == Step::Kind::kKernel) return run_range(0, step.split.tasks, job.scratch);
-  pool_.Run({timed, &closure, job.scratch, job.scratch_stride}, step.split);
+  if (step.kind == Step::Kind::kKernel) return run_range(0, step.split.tasks, 0);
+  pool_.ParallelFor(step.split, run_range);
 }
 
 std::string StepRunner::RowName(Lane lane, int64_t thread) const {

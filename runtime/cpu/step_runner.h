@@ -1,5 +1,5 @@
 // Runs a step list. One runner serves one execution at a time, and keeps for the next what would
-// be costly to make again: the table of arguments, the threads' scratch and the async thread.
+// be costly to make again: the table of arguments and the async thread.
 #ifndef HILO_RUNTIME_CPU_STEP_RUNNER_H_
 #define HILO_RUNTIME_CPU_STEP_RUNNER_H_
 
@@ -11,7 +11,6 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/cpu/async_thread.h"
-#include "runtime/cpu/host_allocator.h"
 #include "runtime/cpu/step_list.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/device.h"
@@ -22,18 +21,16 @@ class StepRunner {
  public:
   // The arguments outlive the runner. `device_name` is for the rows of a profile.
   static absl::StatusOr<std::unique_ptr<StepRunner>> Create(const StepList& list, ThreadPool& pool,
-                                                            HostAllocator& allocator,
                                                             std::string device_name);
-  ~StepRunner();
 
-  absl::Status Run(const Execution& execution);
+  // `scratch` has the bytes that the list needs for the caller, and then for the async thread.
+  absl::Status Run(const Execution& execution, std::byte* scratch);
 
  private:
   // The caller's thread, or the async thread.
   enum class Lane : uint8_t { kMain, kAsync };
 
-  StepRunner(const StepList& list, ThreadPool& pool, HostAllocator& allocator,
-             std::string device_name);
+  StepRunner(const StepList& list, ThreadPool& pool, std::string device_name);
 
   void Relocate(std::span<void* const> allocations);
   template <bool kProfiled>
@@ -45,18 +42,14 @@ class StepRunner {
 
   const StepList& list_;
   ThreadPool& pool_;
-  HostAllocator& allocator_;
   const std::string device_name_;
 
   std::vector<void*> table_;
   std::vector<void*> allocations_;  // As the table has them.
   std::vector<int64_t> counters_;
-  // Each lane has scratch for every thread of the pool.
-  const int64_t scratch_stride_;
-  const int64_t scratch_bytes_;
-  std::byte* scratch_ = nullptr;
   std::unique_ptr<AsyncThread> async_thread_;
   const Execution* execution_ = nullptr;
+  std::byte* scratch_ = nullptr;
 };
 
 }  // namespace hilo

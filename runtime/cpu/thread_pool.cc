@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "ir/shape.h"
+#include "runtime/cpu/machine.h"
 
 namespace hilo {
 namespace {
@@ -16,12 +17,14 @@ namespace {
 constexpr int kSpins = 2000;
 constexpr auto kTimeBeforeSleep = std::chrono::microseconds(1000);
 
-// Tasks are handed out in units, few enough that both ends of a range fit in one word.
-constexpr int64_t kMaxUnits = 1 << 30;
+// Tasks are handed out in units, few enough that a Range fits in one word.
+constexpr int64_t kMaxUnits = (1 << 24) - 1;
 
 struct Range {
-  uint32_t begin = 0;
-  uint32_t end = 0;
+  uint64_t begin : 24 = 0;
+  uint64_t end : 24 = 0;
+  // Of the job. A worker that is late for one job may meet the next, which has no scratch for it.
+  uint64_t threads : 16 = 0;
 
   bool empty() const { return begin == end; }
   uint32_t size() const { return end - begin; }
@@ -41,19 +44,19 @@ void Pause() {
 struct alignas(128) ThreadPool::Share {
   // Takes half of what is left: its owner from the front, and others from the back. Large pieces
   // come first, and the small ones at the end even out the finish.
-  Range Claim(bool is_owner) {
+  Range Claim(int thread, bool is_owner) {
     Range left = unclaimed.load(std::memory_order_relaxed);
-    while (!left.empty()) {
+    while (!left.empty() && thread < left.threads) {
       const uint32_t half = (left.size() + 1) / 2;
       const uint32_t cut = is_owner ? left.begin + half : left.end - half;
-      const Range front = {left.begin, cut};
-      const Range back = {cut, left.end};
+      const Range front = {left.begin, cut, left.threads};
+      const Range back = {cut, left.end, left.threads};
       if (unclaimed.compare_exchange_weak(left, is_owner ? back : front, std::memory_order_acquire,
                                           std::memory_order_relaxed)) {
         return is_owner ? front : back;
       }
     }
-    return left;
+    return {};
   }
 
   bool HasWork() const { return !unclaimed.load(std::memory_order_relaxed).empty(); }
@@ -97,7 +100,8 @@ void ThreadPool::Run(const Job& job, const Split& split) {
   const int64_t units = CeilDiv(split.tasks, tasks_per_unit);
   for (int i = split.threads - 1; i >= 0; --i) {
     const Range range = {static_cast<uint32_t>(CeilDiv(units * i, split.threads)),
-                         static_cast<uint32_t>(CeilDiv(units * (i + 1), split.threads))};
+                         static_cast<uint32_t>(CeilDiv(units * (i + 1), split.threads)),
+                         static_cast<uint32_t>(split.threads)};
     Share& share = shares_[i];
     share.job = job;
     share.tasks = split.tasks;
@@ -121,10 +125,22 @@ void ThreadPool::Run(const Job& job, const Split& split) {
   busy_.store(false, std::memory_order_release);
 }
 
+// Each thread has one byte of scratch, whose address tells its number.
+void ThreadPool::ParallelFor(const Split& split,
+                             absl::FunctionRef<void(int64_t begin, int64_t end, int thread)> body) {
+  std::byte scratch[kMostThreads];
+  void* const arguments[] = {&body, scratch};
+  const KernelFunction call = [](void* const* arguments, int64_t begin, int64_t end, void* own) {
+    const ptrdiff_t thread = static_cast<std::byte*>(own) - static_cast<std::byte*>(arguments[1]);
+    (*static_cast<decltype(body)*>(arguments[0]))(begin, end, static_cast<int>(thread));
+  };
+  Run({call, arguments, scratch, 1}, split);
+}
+
 void ThreadPool::RunShares(int thread, int threads) {
   for (int i = 0; i < threads; ++i) {
     Share& share = shares_[thread + i < threads ? thread + i : thread + i - threads];
-    for (Range range; !(range = share.Claim(/*is_owner=*/i == 0)).empty();) {
+    for (Range range; !(range = share.Claim(thread, /*is_owner=*/i == 0)).empty();) {
       const Job& job = share.job;
       job.function(job.arguments, range.begin * share.tasks_per_unit,
                    std::min(range.end * share.tasks_per_unit, share.tasks),

@@ -14,7 +14,13 @@
 #include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+
 namespace hilo {
+
+// The cycles that are worth one more thread. A hand-off to a spinning worker and back takes about a
+// thousand, and the worker then has to fetch its operands from another core's cache.
+inline constexpr int64_t kCostPerThread = 12'000;
 
 // See Launch.
 using KernelFunction = void (*)(void* const* arguments, int64_t begin, int64_t end, void* scratch);
@@ -30,7 +36,7 @@ struct Job {
 struct Split {
   int64_t tasks = 1;
   int64_t grain = 1;  // The fewest tasks that are worth a call.
-  int threads = 1;    // At most the pool's.
+  int threads = 1;    // At most the pool's. The threads from this number on stay out.
 };
 
 class ThreadPool {
@@ -44,6 +50,9 @@ class ThreadPool {
   // Returns when all tasks are done. If the pool is busy with another caller's job, this caller
   // does them all itself.
   void Run(const Job& job, const Split& split);
+  // The same for a function, which is told the number of its thread.
+  void ParallelFor(const Split& split,
+                   absl::FunctionRef<void(int64_t begin, int64_t end, int thread)> body);
 
  private:
   struct Share;

@@ -88,6 +88,7 @@ class Runner {
 absl::Status Runner::Run() {
   std::vector<Frame> stack(1);
   while (!stack.empty()) {
+    HILO_RETURN_IF_ERROR(execution_.CheckCancelled());
     Frame& frame = stack.back();
     const std::vector<Step>& block = code_.plan.blocks[frame.block];
     if (frame.next == block.size()) {

@@ -150,7 +150,7 @@ class Decoder {
   }
 
   Allocation Read(const saved::Allocation& in) {
-    Allocation allocation = {.kind = UpTo(Allocation::Kind::kCheckLog, in.kind()),
+    Allocation allocation = {.kind = UpTo(Allocation::Kind::kCancelFlag, in.kind()),
                              .size = in.size(),
                              .parameter_leaf = in.parameter_leaf(),
                              .donated = in.donated(),

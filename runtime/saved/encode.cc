@@ -23,7 +23,7 @@ constexpr bool CountFromZero() {
 }
 using Kind = Allocation::Kind;
 static_assert(CountFromZero<Kind::kParameter, Kind::kConstant, Kind::kResult, Kind::kTemporary,
-                            Kind::kCheckLog>());
+                            Kind::kCheckLog, Kind::kRngState, Kind::kCancelFlag>());
 static_assert(CountFromZero<Access::kRead, Access::kWrite, Access::kScratch, Access::kConsume>());
 static_assert(CountFromZero<CheckKind::kFloat, CheckKind::kChecksum>());
 

@@ -15,7 +15,8 @@
 namespace hilo {
 namespace {
 
-constexpr uint32_t kFormatVersion = 1;
+// Version 2 added the allocations for the state of rng and for the cancel flag.
+constexpr uint32_t kFormatVersion = 2;
 constexpr std::string_view kMagic = "hilo-executable";
 constexpr size_t kMostBytes = std::numeric_limits<int>::max() - 64;  // Protobuf stops there.
 

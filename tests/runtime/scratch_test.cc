@@ -1,0 +1,90 @@
+// The memory that kernels and host calls work in on the CPU: who gets it, and that it is counted.
+#include <atomic>
+
+#include "ir/status.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/host_call_context.h"
+#include "tests/runtime/test_executables.h"
+#include "tests/support/status_macros.h"
+
+namespace hilo {
+namespace {
+
+constexpr int64_t kScratch = 1 << 20;
+
+Executable WithScratch(Command body) {
+  Program program = InPlace(Platform::kCpu, std::move(body));
+  HILO_CHECK(WalkMutable(program.root, [](Command& command) {
+               auto* kernel = std::get_if<KernelCommand>(&command.kind);
+               if (kernel) kernel->launch.thread_scratch_bytes = kScratch;
+               return absl::OkStatus();
+             }).ok());
+  return Executable(std::move(program));
+}
+
+TEST(Scratch, IsCountedForTheThreadsThatWorkAndOnlyDuringTheRun) {
+  const std::pair<Command, int64_t> bodies[] = {
+      {Reverse(0, 1), 1},                            // One task.
+      {MultiplyAdd(0, 3, 1, 2), 4},                  // Four tasks.
+      {InOrder({Reverse(0, 1), Reverse(2, 3)}), 2},  // Side by side.
+      {InOrder({Start(0, Reverse(4, 5)), MultiplyAdd(0, 3, 1, 2), Done(0)}), 5}};
+  for (const auto& [body, threads] : bodies) {
+    const Client client = Client::Create({.threads = 16}).value();
+    ASSERT_OK_AND_ASSIGN(const LoadedExecutable loaded, client.Load(WithScratch(body)));
+    ASSERT_OK_AND_ASSIGN(const Buffer x, client.TransferToDevice(ToLiteral(BusyInput())));
+    const int64_t before = client.bytes_in_use();
+    ASSERT_OK_AND_ASSIGN(const std::vector<Buffer> results, client.Execute(loaded, {x}));
+    EXPECT_EQ(ToInts(client.TransferFromDevice(results).value()[0]), Evaluate(body, BusyInput()));
+    EXPECT_EQ(client.peak_bytes_in_use() / kScratch, threads);
+    EXPECT_EQ(client.bytes_in_use(), before);
+  }
+}
+
+TEST(Scratch, MustFitInTheMemoryLimit) {
+  const Client client = Client::Create({.memory_limit = kScratch / 2}).value();
+  EXPECT_ERROR(RunOn(client, WithScratch(Reverse(0, 1)), BusyInput()), "--memory_limit is 512");
+}
+
+// Workers that were woken for a wide job are still looking for work when a narrow one begins.
+TEST(ThreadPool, KeepsAJobToTheThreadsThatHaveScratchForIt) {
+  ThreadPool pool(8);
+  for (int job = 0; job < 2000; ++job) {
+    const int threads = job % 2 == 0 ? pool.threads() : 2;
+    std::atomic<int64_t> tasks = 0;
+    pool.ParallelFor({.tasks = 64, .threads = threads},
+                     [&](int64_t begin, int64_t end, int thread) {
+                       EXPECT_LT(thread, threads);
+                       tasks += end - begin;
+                     });
+    ASSERT_EQ(tasks, 64);
+  }
+}
+
+// Each task writes its number to the result, by way of its thread's part of a workspace.
+absl::Status CountInWorkspace(const CustomCallArguments& call) {
+  const int threads = ThreadsFor(call, kRow, /*cycles_per_task=*/1'000'000);
+  HILO_ASSIGN_OR_RETURN(const Workspace workspace, AllocateWorkspace(call, threads * kScratch));
+  ParallelFor(call, kRow, threads, [&](int64_t begin, int64_t end, int thread) {
+    std::byte& own = workspace.data()[thread * kScratch];
+    for (int64_t i = begin; i < end; ++i) {
+      own = static_cast<std::byte>(i);
+      static_cast<int32_t*>(call.results[0].data)[i] = static_cast<int32_t>(own);
+    }
+  });
+  return absl::OkStatus();
+}
+
+TEST(Workspace, OfAHostCallIsCountedOnTheCpuAndWorksOnAGpuToo) {
+  for (const Platform platform : {Platform::kCpu, Platform::kCudaSim}) {
+    ClientOptions options = {.platform = platform, .threads = 3};
+    ASSERT_OK(options.custom_calls.RegisterHostCall("count", platform, CountInWorkspace));
+    const Client client = Client::Create(options).value();
+    const Executable executable(InPlace(platform, {CustomCallCommand{"count", "", {}, {Row(0)}}}));
+    ASSERT_OK_AND_ASSIGN(const Ints result, RunOn(client, executable, BusyInput()));
+    for (int i = 0; i < kRow; ++i) EXPECT_EQ(result[i], i);
+    EXPECT_EQ(client.peak_bytes_in_use() / kScratch, platform == Platform::kCpu ? 3 : 0);
+  }
+}
+
+}  // namespace
+}  // namespace hilo
