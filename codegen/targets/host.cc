@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/backend.h"
+#include "codegen/targets/half_conversions.h"
 #include "codegen/targets/link.h"
 #include "codegen/targets/machine.h"
 #include "ir/status.h"
@@ -143,6 +144,7 @@ absl::StatusOr<KernelImage> CompileForHost(KernelModule& module, CodeForm form) 
   SetMachine(*code, *machine);
   MarkFunctions(*code, target);
   HILO_RETURN_IF_ERROR(RunPasses(*code, *machine, kPasses));
+  DefineHalfConversions(*code, *machine);
 
   KernelImage image;
   if (form == CodeForm::kLlvm) {

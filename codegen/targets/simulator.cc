@@ -8,6 +8,7 @@
 #include "codegen/backend.h"
 #include "codegen/targets/device_arithmetic.h"
 #include "codegen/targets/gpu_backend.h"
+#include "codegen/targets/half_conversions.h"
 #include "codegen/targets/link.h"
 #include "codegen/targets/resumable.h"
 #include "ir/status.h"
@@ -337,6 +338,7 @@ absl::StatusOr<std::string> CompileForSimulator(CompileContext& context, llvm::M
   const bool is_ptx = module.getTargetTriple().isNVPTX();
   SetMachine(module, *machine);
   HILO_RETURN_IF_ERROR(Retarget(module, is_ptx));
+  DefineHalfConversions(module, *machine);
   HILO_ASSIGN_OR_RETURN(
       const std::string object,
       EmitMachineCode(context, module, *machine, llvm::CodeGenFileType::ObjectFile));

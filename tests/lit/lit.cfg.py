@@ -7,6 +7,7 @@ Directories named Inputs hold no tests.
 """
 
 import os
+import platform
 import sys
 from typing import Any
 
@@ -29,6 +30,7 @@ config.substitutions += [
     ("%python", sys.executable),
     ("%hilo-bin", config.hilo_bin),
 ]
+config.available_features.add(platform.machine())
 if config.have_cuda:
     config.available_features.add("cuda")
 config.available_features.update(
