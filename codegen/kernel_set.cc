@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <numeric>
+#include <string>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -31,6 +33,15 @@ struct Shard {
   absl::Status status;
 };
 
+// A kernel's symbol is its fusion's name, with a number that counts the kernels of that name in its
+// shard. Names can repeat across computations. Keeping those together gives a kernel the same
+// symbol however the shards are cut, and so in the executable and in every stage.
+std::string SymbolStem(const Instruction& fusion) {
+  std::string stem = fusion.name();
+  std::erase_if(stem, [](unsigned char c) { return !std::isalnum(c); });
+  return stem;
+}
+
 // Gives each fusion, the heaviest first, to the lightest shard.
 std::vector<Shard> Divide(const Instructions& fusions, bool one_shard) {
   Int64s weights;
@@ -45,10 +56,12 @@ std::vector<Shard> Divide(const Instructions& fusions, bool one_shard) {
   std::vector<Shard> shards(std::min<size_t>(wanted, fusions.size()));
   Int64s order = Sequence(static_cast<int64_t>(fusions.size()));
   std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(-weights[i], i); });
+  absl::flat_hash_map<std::string, Shard*> shard_of_stem;
   for (int64_t i : order) {
-    Shard& lightest = *std::ranges::min_element(shards, {}, &Shard::weight);
-    lightest.members.push_back(i);
-    lightest.weight += weights[i];
+    Shard* const lightest = &*std::ranges::min_element(shards, {}, &Shard::weight);
+    Shard& shard = *shard_of_stem.try_emplace(SymbolStem(*fusions[i]), lightest).first->second;
+    shard.members.push_back(i);
+    shard.weight += weights[i];
   }
   for (Shard& shard : shards) std::ranges::sort(shard.members);
   return shards;

@@ -16,11 +16,12 @@ namespace {
 
 namespace LLVM = mlir::LLVM;
 
-// PTX allows few characters in a name, and the number keeps it apart from the C library's.
-std::string SymbolFor(std::string_view name, size_t number) {
-  std::string symbol = StrCat("k", number, "_", name);
-  std::ranges::replace_if(symbol, [](unsigned char c) { return !std::isalnum(c); }, '_');
-  return symbol;
+// PTX allows few characters in a name, and the prefix keeps it apart from the C library's. Its
+// number counts the kernels of this name alone, so it does not depend on what else the module has.
+std::string SymbolFor(std::string_view name, KernelModule::State& module) {
+  std::string stem(name);
+  std::ranges::replace_if(stem, [](unsigned char c) { return !std::isalnum(c); }, '_');
+  return StrCat("k", module.kernels_of_name[stem]++, "_", stem);
 }
 
 // Emitters ask for more than they use, such as the decoded form of a value that is only moved.
@@ -129,7 +130,7 @@ KernelBuilder::KernelBuilder(KernelModule& module, std::string_view name,
   State& s = *state_;
   s.signature = signature;
   s.kernel = static_cast<int32_t>(module.symbols_.size());
-  const std::string& symbol = module.symbols_.emplace_back(SymbolFor(name, s.kernel));
+  const std::string& symbol = module.symbols_.emplace_back(SymbolFor(name, s.module));
 
   const mlir::Type pointer = s.ToMlir(Type::Pointer());
   const mlir::Type word = s.ToMlir(Type::Signed(64));

@@ -44,6 +44,7 @@ struct KernelModule::State {
   mlir::MLIRContext context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<mlir::LLVM::LLVMFuncOp> kernels;
+  absl::flat_hash_map<std::string, int> kernels_of_name;
   int globals = 0;
   absl::flat_hash_map<std::string, mlir::LLVM::LLVMFuncOp> declarations;
 };
