@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ir/attribute_support.h"
 #include "ir/builtin_calls.h"
 #include "ir/status.h"
 
@@ -68,6 +69,7 @@ absl::Status ConvertMixedPrecision(const Instruction& instruction, Literals& ope
 
 absl::StatusOr<Literal> Evaluate(const Instruction& instruction, Literals operands,
                                  const Evaluator& evaluator) {
+  HILO_RETURN_IF_ERROR(CheckAttributesSupported(instruction));
   if (IsElementwise(instruction.opcode())) return Elementwise(instruction, operands);
   HILO_RETURN_IF_ERROR(ConvertMixedPrecision(instruction, operands));
   const Shape& shape = instruction.shape();

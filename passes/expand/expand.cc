@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/attribute_support.h"
 #include "ir/status.h"
 #include "passes/expand/arg_reductions.h"
 #include "passes/expand/batch_norm.h"
@@ -12,6 +13,7 @@
 #include "passes/expand/markers.h"
 #include "passes/expand/operand_forms.h"
 #include "passes/expand/random_numbers.h"
+#include "passes/expand/result_accuracy.h"
 #include "passes/expand/scalar_computations.h"
 #include "passes/expand/select_and_scatter.h"
 #include "passes/expand/serial_loops.h"
@@ -72,6 +74,7 @@ absl::Status CheckSupported(const Instruction& instruction) {
       (opcode == kStochasticConvert && !IsInteger(type))) {
     return Unimplemented(UserName(instruction), ": ", opcode, " to ", type, " is not supported");
   }
+  HILO_RETURN_IF_ERROR(CheckAttributesSupported(instruction));
   return CheckBuiltinCall(instruction);
 }
 
@@ -132,6 +135,7 @@ absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& opt
   for (const auto expander : {
            ExpandRng,
            RemoveMarkers,
+           ExpandResultAccuracy,
            ExpandTopKCalls,
            EliminateZeroSizedArrays,  // So that the next ones may count on having elements.
            ExpandScans,
