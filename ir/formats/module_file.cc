@@ -14,13 +14,20 @@ namespace hilo {
 namespace {
 
 bool IsMlir(std::string_view bytes) {
-  if (bytes.starts_with("ML\xefR")) return true;
+  if (bytes.starts_with(kMlirBytecodeMagic)) return true;
   Scanner in(bytes);
   if (in.Accept("#loc") || in.Accept("\"builtin.module\"") || in.AcceptWord("func.func"))
     return true;
   return in.AcceptWord("module") &&
          (in.Accept('@') || in.AcceptWord("attributes") ||
           (in.Accept('{') && bytes.find("func.func") != std::string_view::npos));
+}
+
+absl::Status RefuseStableHlo(std::string_view context, std::string_view what) {
+  return InvalidArgument(context, ": this is ", what,
+                         ", and Hilo reads HLO. In JAX, get HLO with "
+                         "jax.jit(f).lower(*args).as_text(\"hlo\"). The tools that Hilo's Python "
+                         "package installs convert such a file themselves");
 }
 
 }  // namespace
@@ -42,16 +49,11 @@ absl::StatusOr<ModuleFile> ParseModuleFile(std::string bytes, const ParseOptions
     return InvalidArgument(context, ": this file is ", format,
                            "; give one module, as HLO text or a proto, plain or gzipped");
   }
+  if (IsJaxExport(bytes)) return RefuseStableHlo(context, "a jax.export, which holds StableHLO");
   DecodeByteOrderMark(bytes);
   if (!IsTextProto(bytes) && !IsMlir(bytes)) UnwrapText(bytes);
   if (IsTextProto(bytes)) return ParseTextProto(bytes, options);
-  if (IsMlir(bytes)) {
-    return InvalidArgument(
-        context,
-        ": this is StableHLO or other MLIR, and Hilo reads HLO. In JAX, get HLO with "
-        "jax.jit(f).lower(*args).as_text(\"hlo\"). To convert a file, use XLA's "
-        "`hlo-translate --mlir-to-hlo`");
-  }
+  if (IsMlir(bytes)) return RefuseStableHlo(context, "StableHLO or other MLIR");
   ModuleFile file;
   HILO_ASSIGN_OR_RETURN(file.module, ParseModule(bytes, options));
   return file;

@@ -239,6 +239,12 @@ std::string_view OtherFormat(std::string_view bytes) {
   return is_tar ? "a tar archive" : "";
 }
 
+// A flatbuffer starts with a small, aligned offset, as neither text nor an HLO proto does.
+bool IsJaxExport(std::string_view bytes) {
+  return bytes.size() > 4 && bytes[0] % 4 == 0 && bytes[2] == '\0' && bytes[3] == '\0' &&
+         bytes.find(kMlirBytecodeMagic) != kNone;
+}
+
 void DecodeByteOrderMark(std::string& text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     text = FromUtf16(text, /*big_endian=*/text[0] == '\xfe');

@@ -18,6 +18,11 @@ absl::StatusOr<std::string> Gunzip(std::string_view bytes, int64_t most_bytes);
 // "a tar archive" or the like, if the file is one that people mistake for a module. Else empty.
 std::string_view OtherFormat(std::string_view bytes);
 
+inline constexpr std::string_view kMlirBytecodeMagic = "ML\xefR";
+
+// Whether the file is a serialized jax.export.Exported: a flatbuffer around StableHLO's bytecode.
+bool IsJaxExport(std::string_view bytes);
+
 // Removes a byte order mark, and turns UTF-16 that has one into UTF-8.
 void DecodeByteOrderMark(std::string& text);
 

@@ -1,6 +1,7 @@
 #include "ir/inference/checks.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 #include <utility>
 
@@ -68,8 +69,11 @@ ElementType HigherPrecision(ElementType a, ElementType b) {
   if (a == b) return a;
   const auto rank = [](ElementType type) {
     const ElementType component = ComponentType(type);
-    const int exponent_bits = IsFloat(component) ? FormatOf(component).exponent_bits : 0;
-    return std::tuple(IsComplex(type), exponent_bits, BitWidth(type), IsSigned(type));
+    const bool is_float = IsFloat(component);
+    const int largest_exponent = is_float ? std::ilogb(LargestFinite(component)) : 0;
+    const int mantissa_bits = is_float ? FormatOf(component).mantissa_bits : 0;
+    return std::tuple(IsComplex(type), largest_exponent, mantissa_bits, BitWidth(type),
+                      IsSigned(type));
   };
   return rank(b) > rank(a) ? b : a;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "ir/formats/limits.h"
 #include "ir/formats/near_name.h"
 #include "ir/status.h"
@@ -149,6 +150,21 @@ absl::Status CheckHasValues(const Shape& leaf) {
   return InvalidArgument("a constant cannot have the shape ", leaf);
 }
 
+// The elements' bytes in base64: exact, and far quicker than digits. XLA does not read this form.
+Literal ReadEncodedArray(Scanner& in, const Shape& shape) {
+  const size_t start = in.Mark();
+  std::string bytes;
+  if (!absl::Base64Unescape(in.String(), &bytes) || std::ssize(bytes) != shape.byte_size()) {
+    in.Fail(start, "expected the ", shape.byte_size(), " bytes of ", shape, " in base64");
+    return Literal();
+  }
+  const int bits = shape.type() == ElementType::kPred ? 1 : BitWidth(shape.type());
+  if (bits < 8) {
+    for (char& byte : bytes) byte = static_cast<char>(byte & LowBits(bits));
+  }
+  return ValueOrFail(in, Literal::FromBytes(shape, std::as_bytes(std::span(bytes))));
+}
+
 Literal ReadTupleValues(Scanner& in, ShapeReader& shapes, const Shape& shape) {
   const size_t start = in.Mark();
   const auto fail = [&] {
@@ -269,10 +285,13 @@ Literal ReadValues(Scanner& in, ShapeReader& shapes, const Shape& shape) {
     in.AcceptWord("token");
     return Literal::Token();
   }
+  if (in.Peek() == '"') return ReadEncodedArray(in, shape);
   // XLA takes a lone value for the first element of an array, and zeros for the rest.
-  constexpr int64_t kMostImplied = 1024;
-  const bool is_lone =
-      in.Peek() != '{' && shape.element_count() >= 1 && shape.element_count() <= kMostImplied;
+  const bool is_lone = in.Peek() != '{' && shape.element_count() >= 1;
+  if (is_lone && shape.byte_size() > kMostModuleBytes) {
+    in.Fail(in.Mark(), "a constant of ", shape, " is too large: the limit is 2 GiB");
+    return Literal();
+  }
   // Each element takes a character and a separator, so the text bounds what is allocated.
   if (!is_lone && shape.element_count() > static_cast<int64_t>(in.rest().size()) / 2 + 1) {
     in.Fail(in.Mark(), shape, " has ", shape.element_count(),

@@ -12,6 +12,7 @@
 #include "ir/formats/near_name.h"
 #include "ir/formats/text/attribute_text.h"
 #include "ir/formats/text/header_text.h"
+#include "ir/formats/text/implied_shape.h"
 #include "ir/formats/text/literal_text.h"
 #include "ir/formats/text/metadata_text.h"
 #include "ir/formats/text/other_releases.h"
@@ -210,7 +211,7 @@ class ModuleReader {
     if (in_.Peek() != '(') return std::nullopt;
     in_.List('(', ')', [&] {
       in_.Name("the name of a parameter");
-      in_.Expect(':');
+      in_.Accept(':');
       shapes_.Read();
     });
     in_.Expect("->");
@@ -522,15 +523,15 @@ class ModuleReader {
 
   // Each `tuple(t, t)` doubles a shape, so a short text could stand for one that no walk finishes.
   bool InferMissingShape(Draft& draft, std::string_view name) {
-    const absl::StatusOr<Shape> shape =
-        InferShape({draft.opcode, draft.operands, draft.attributes, draft.called});
+    const Operation operation = {draft.opcode, draft.operands, draft.attributes, draft.called};
+    const absl::StatusOr<Shape> shape = InferShape(operation);
     if (!shape.ok()) {
       in_.Fail(draft.offset, name, " ", shape.status().message());
     } else if (auto budget = static_cast<int64_t>(in_.text().size());
                shape->nesting() > kDeepestNesting || !FitsIn(*shape, budget)) {
       in_.Fail(draft.offset, "the shape of ", Quoted(name), " is too large or too deeply nested");
     } else {
-      draft.shape = *shape;
+      draft.shape = ImpliedShape(operation, *shape);
     }
     return in_.ok();
   }
