@@ -52,7 +52,7 @@ absl::StatusOr<Int64Lists> ToRanks(const Instruction& collective, const Int64Lis
               collective.name(), " names ", IdNoun(mode), " ", id, ", but the run has ",
               IdCount(mode, mesh), " ", IdNoun(mode), IdCount(mode, mesh) == 1 ? "" : "s",
               "; the HloModule line's replica_count and num_partitions say how many there are",
-              " (a proto has neither: give hilo-run --num_replicas or --num_partitions)");
+              " (the flags --num_replicas, --num_partitions and --partitioned override it)");
         }
         if (mode == Mode::kCrossReplica) ranks.push_back(mesh.Rank(id, copy));
         if (mode == Mode::kCrossPartition) ranks.push_back(mesh.Rank(copy, id));

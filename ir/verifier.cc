@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "ir/inference/checks.h"
 #include "ir/inference/rules.h"
+#include "ir/partitioning.h"
 #include "ir/schema.h"
 #include "ir/shape_inference.h"
 #include "ir/status.h"
@@ -268,6 +269,11 @@ absl::Status About(std::string_view subject, const absl::Status& status) {
 absl::Status CheckHeader(const ModuleHeader& header, const Computation& entry) {
   if (header.replica_count < 1 || header.num_partitions < 1) {
     return InvalidArgument("replica_count and num_partitions must be positive");
+  }
+  for (const auto& [key, value] : header.frontend_attributes) {
+    if (key == kPartitionedKey && value != "true" && value != "false") {
+      return InvalidArgument("the frontend attribute ", key, " must be \"true\" or \"false\"");
+    }
   }
   if (header.entry_computation_layout) {
     HILO_RETURN_IF_ERROR(About("entry_computation_layout",

@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "runtime/communicator.h"
 #include "runtime/mpi/world.h"
@@ -22,18 +23,6 @@ constexpr Seconds kWatchInterval(0.05);
 constexpr Seconds kTimeToEnd(1);
 // A rank that waits has more to say about a timeout, so it is given the time to speak first.
 constexpr Seconds kTimeToSpeak = 3 * Attendance::kPatience;
-
-// XLA schedules a module after it has partitioned it. Without that sign, a partitioned module has
-// ranks that tell each other apart, or exchange data.
-bool IsPartitioned(const Module& module) {
-  if (module.header().is_scheduled) return true;
-  for (const Computation* computation : module.PostOrder()) {
-    for (const Instruction* instruction : computation->PostOrder()) {
-      if (instruction->is(Opcode::kPartitionId) || IsCollective(instruction->opcode())) return true;
-    }
-  }
-  return false;
-}
 
 // Until `stop`, looks out for a run that has failed or is overdue, and does not end.
 void Watch(const std::stop_token& stop, Communicator& link, const RankOptions& options) {
@@ -98,9 +87,7 @@ absl::StatusOr<Results> ExecuteLinked(const Client& client, absl::Span<const Ran
 }  // namespace
 
 Mesh MeshOf(const Module& module, int64_t num_replicas) {
-  const ModuleHeader& header = module.header();
-  return {num_replicas > 0 ? num_replicas : header.replica_count,
-          header.num_partitions > 1 && IsPartitioned(module) ? header.num_partitions : 1};
+  return {num_replicas > 0 ? num_replicas : module.header().replica_count, PartitionCount(module)};
 }
 
 absl::StatusOr<Results> ExecuteOnRanks(const Client& client, absl::Span<const RankExecution> ranks,

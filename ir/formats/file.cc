@@ -71,18 +71,6 @@ int WriteAndClose(int file, std::string_view bytes) {
   return close(file) != 0 && error == 0 ? errno : error;
 }
 
-// Where a chain of symbolic links ends, whether or not a file is there.
-std::filesystem::path FollowLinks(std::filesystem::path path) {
-  constexpr int kMostLinks = 40;  // As in Linux.
-  for (int i = 0; i < kMostLinks; ++i) {
-    std::error_code not_a_link;
-    const std::filesystem::path target = std::filesystem::read_symlink(path, not_a_link);
-    if (not_a_link) break;
-    path = path.parent_path() / target;
-  }
-  return path;
-}
-
 // Calls `create` on names beside `path` until one is free. Returns an errno, or 0.
 int CreateNeighbour(const std::filesystem::path& path, std::filesystem::path& neighbour,
                     absl::FunctionRef<bool(const char*)> create) {
@@ -127,11 +115,10 @@ int Replace(const std::filesystem::path& path, std::string_view bytes, const str
 }
 
 int WriteTo(const std::string& path, std::string_view bytes) {
-  if (path == "-" || path == "/dev/stdout") {
+  if (const std::optional<int> stream = StandardStreamOf(path)) {
     std::fflush(stdout);
-    return WriteAll(STDOUT_FILENO, bytes);
+    return WriteAll(*stream, bytes);
   }
-  if (path == "/dev/stderr") return WriteAll(STDERR_FILENO, bytes);
   struct stat about = {};
   const bool exists = stat(path.c_str(), &about) == 0;
   if (!exists && errno != ENOENT) return errno;
@@ -144,7 +131,7 @@ int WriteTo(const std::string& path, std::string_view bytes) {
 
 // Returns an errno, or 0.
 int FindObstacle(const std::string& path) {
-  if (path == "-" || path == "/dev/stdout" || path == "/dev/stderr") return 0;
+  if (StandardStreamOf(path)) return 0;
   struct stat about = {};
   if (stat(path.c_str(), &about) == 0) {
     if (S_ISDIR(about.st_mode)) return EISDIR;
@@ -153,7 +140,8 @@ int FindObstacle(const std::string& path) {
   } else if (errno != ENOENT) {
     return errno;
   }
-  return access((FollowLinks(path).parent_path() / ".").c_str(), W_OK) == 0 ? 0 : errno;
+  const std::filesystem::path target = FollowLinks(path);
+  return access((target.parent_path() / ".").c_str(), W_OK) == 0 ? 0 : errno;
 }
 
 }  // namespace
@@ -166,6 +154,24 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, int64_t most_bytes
   return ReadAll(file, path, most_bytes);
 } catch (const std::bad_alloc&) {
   return SystemError(ENOMEM, "read", path);
+}
+
+std::optional<int> StandardStreamOf(std::string_view output) {
+  if (output == "-" || output == "/dev/stdout") return STDOUT_FILENO;
+  if (output == "/dev/stderr") return STDERR_FILENO;
+  return std::nullopt;
+}
+
+std::string FollowLinks(const std::string& path) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  std::filesystem::path end = path;
+  for (int i = 0; i < kMostLinks; ++i) {
+    std::error_code not_a_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(end, not_a_link);
+    if (not_a_link) break;
+    end = end.parent_path() / target;
+  }
+  return end;
 }
 
 absl::Status CheckWritable(const std::string& path) {

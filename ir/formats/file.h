@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,12 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // The error that WriteFile would give for the path itself, for a tool to say before long work.
 absl::Status CheckWritable(const std::string& path);
+
+// The descriptor that WriteFile appends to for `-`, /dev/stdout and /dev/stderr.
+std::optional<int> StandardStreamOf(std::string_view output);
+
+// Where a chain of symbolic links ends, whether or not a file is there.
+std::string FollowLinks(const std::string& path);
 
 }  // namespace hilo
 

@@ -9,8 +9,8 @@
 
 namespace hilo {
 
-// The binary form of a verified module. The message has no place for `replica_count`,
-// `num_partitions` or the header's flags for sharding propagation, so those are left out. XLA wants
+// The binary form of a verified module. `replica_count` and `num_partitions` become a device
+// assignment. The message has no place for the header's flags for sharding propagation. XLA wants
 // names to be unique in the whole module, so one that two computations use gets a suffix.
 absl::StatusOr<std::string> SerializeModuleProto(const Module& module);
 

@@ -6,6 +6,7 @@
 #include "ir/builder.h"
 #include "ir/collective_groups.h"
 #include "ir/fusion.h"
+#include "ir/partitioning.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -301,7 +302,7 @@ bool IsBasicCollective(const Instruction& instruction) {
 
 absl::StatusOr<bool> ExpandCollectives(Module& module, int64_t num_replicas) {
   const Mesh mesh = {num_replicas > 0 ? num_replicas : module.header().replica_count,
-                     module.header().num_partitions};
+                     PartitionCount(module)};
   bool changed = false;
   for (Computation* computation : module.PostOrder()) {
     for (Instruction* instruction : computation->PostOrder()) {

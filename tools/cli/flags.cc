@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "CLI/App.hpp"
@@ -58,7 +59,10 @@ struct Flags::State {
   std::unique_ptr<CLI::App> owner;  // Null in a command, which its tool owns.
   CLI::App* app;
   std::map<std::string, CLI::Option*> options;  // By their names WithDashes.
+  std::set<std::string> may_be_empty;           // Likewise.
   std::vector<std::unique_ptr<Flags>> commands;
+  State* tool = this;
+  std::vector<Conversions*> conversions;  // Of the tool and its commands.
 };
 
 Flags::Flags(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -71,7 +75,26 @@ Flags::Flags(std::string tool, std::string summary, std::string examples)
   app->get_formatter()->column_width(kHelpColumn);
   app->footer("Examples:\n" + examples);
   app->set_version_flag("--version", tool + " " + HILO_VERSION);
+  AddConvertedFlag();
 }
+
+void Flags::AddConvertedFlag() {
+  AddParsed("converted", "DESCRIPTOR:FILE", "", [state = state_.get()](std::string_view text) {
+    const size_t colon = text.find(':');
+    uint32_t descriptor = 0;
+    if (colon == text.npos || !absl::SimpleAtoi(ToAbsl(text.substr(0, colon)), &descriptor)) {
+      return InvalidArgument("expected DESCRIPTOR:FILE, got '", text, "'");
+    }
+    for (Conversions* target : state->conversions) {
+      (*target)[std::string(text.substr(colon + 1))] = StrCat("/dev/fd/", descriptor);
+    }
+    return absl::OkStatus();
+  });
+  // The help leaves it out, and it has one spelling.
+  state_->options.extract("converted").mapped()->group("");
+}
+
+void Flags::ReceiveConversions(Conversions* target) { state_->tool->conversions.push_back(target); }
 
 Flags::~Flags() = default;
 
@@ -96,8 +119,13 @@ void Flags::AddPositionals(std::string name, std::vector<std::string>* target, s
 }
 
 void Flags::Add(std::string name, bool* target, std::string help) {
+  AddSwitch(std::move(name), std::move(help), [target](bool value) { *target = value; });
+}
+
+void Flags::AddSwitch(std::string name, std::string help, std::function<void(bool)> set) {
+  const auto store = [set = std::move(set)](int64_t count) { set(count > 0); };
   state_->options[WithDashes(name)] =
-      state_->app->add_flag(Spelled(name), *target, std::move(help))->take_last();
+      state_->app->add_flag_function(Spelled(name), store, std::move(help))->take_last();
 }
 
 void Flags::Add(std::string name, std::string* target, std::string value, std::string help) {
@@ -139,9 +167,13 @@ void Flags::AddChoice(std::string name, std::string* target, std::vector<std::st
 
 void Flags::AddParsed(std::string name, std::string value, std::string help,
                       std::function<absl::Status(std::string_view)> parse) {
-  const auto parse_each = [name, parse = std::move(parse)](const CLI::results_t& values) {
+  const auto parse_each = [state = state_.get(), name,
+                           parse = std::move(parse)](const CLI::results_t& values) {
     for (const std::string& text : values) {
-      const absl::Status status = parse(text);
+      absl::Status status = parse(text);
+      if (text.empty() && !state->may_be_empty.contains(WithDashes(name))) {
+        status.Update(InvalidArgument("expected a value, and got an empty one"));
+      }
       if (!status.ok()) throw CLI::ValidationError(Spelled(name), std::string(status.message()));
     }
     return true;
@@ -152,9 +184,12 @@ void Flags::AddParsed(std::string name, std::string value, std::string help,
           ->take_all();
 }
 
+void Flags::AllowEmpty(std::string_view name) { state_->may_be_empty.insert(WithDashes(name)); }
+
 Flags& Flags::AddCommand(std::string name, std::string summary, std::string examples) {
   state_->app->require_subcommand(1);
   auto state = std::make_unique<State>();
+  state->tool = state_.get();
   state->app = state_->app->add_subcommand(std::move(name), std::move(summary));
   state->app->footer("Examples:\n" + examples);
   return *state_->commands.emplace_back(new Flags(std::move(state)));
@@ -236,6 +271,21 @@ bool Flags::Given(std::string_view name) const {
   const auto found = state_->options.find(WithDashes(name));
   HILO_CHECK(found != state_->options.end(), "there is no flag ", name);
   return found->second->count() > 0;
+}
+
+std::vector<std::string> Flags::AllGiven() const {
+  std::vector<std::string> names;
+  for (const auto& [key, option] : state_->options) {
+    if (!option->get_positional() && option->count() > 0) names.push_back(option->get_name());
+  }
+  return names;
+}
+
+void Flags::WarnIfGiven(std::initializer_list<std::string_view> names,
+                        std::string_view circumstance) const {
+  for (const std::string_view name : names) {
+    if (Given(name)) Warn(StrCat(Spelled(name), " has no effect ", circumstance));
+  }
 }
 
 bool Flags::chosen() const { return state_->app->parsed(); }

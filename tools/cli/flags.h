@@ -9,6 +9,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,9 +21,14 @@
 
 namespace hilo::cli {
 
+// For a file on the command line, the path of its conversion to HLO. The Python package translates
+// StableHLO before it starts a tool, and passes --converted=DESCRIPTOR:FILE ahead of all else.
+using Conversions = std::map<std::string, std::string>;
+
 // A name is given without its dashes, and one letter makes a short flag. On the command line, `-`
 // and `_` in a name are the same. A flag that is not given leaves its target as it was; if one is
-// given twice, the last counts. Every tool gets --help and --version.
+// given twice, the last counts. An empty value is an error, since it mostly comes from a variable
+// that is not set. Every tool gets --help and --version.
 class Flags {
  public:
   // `examples` are indented lines, which end the help.
@@ -35,6 +42,7 @@ class Flags {
 
   // --name, --name=true or --name=false.
   void Add(std::string name, bool* target, std::string help);
+  void AddSwitch(std::string name, std::string help, std::function<void(bool)> set);
   // --name=VALUE or --name VALUE, where `value` is the placeholder that the help shows.
   void Add(std::string name, std::string* target, std::string value, std::string help);
   void Add(std::string name, int64_t* target, std::string value, std::string help,
@@ -46,6 +54,12 @@ class Flags {
   void AddParsed(std::string name, std::string value, std::string help,
                  std::function<absl::Status(std::string_view)> parse);
 
+  // For a flag whose value is a list, which may have no items.
+  void AllowEmpty(std::string_view name);
+
+  // Parsing fills `target`.
+  void ReceiveConversions(Conversions* target);
+
   // A command with flags of its own, as in `hilo-debug nan FILE`. A tool that has any needs one.
   Flags& AddCommand(std::string name, std::string summary, std::string examples);
 
@@ -56,12 +70,17 @@ class Flags {
   absl::Status ParseText(const std::string& text);
 
   bool Given(std::string_view name) const;
+  std::vector<std::string> AllGiven() const;  // As they are spelled: "--seed".
+  // Warns of each of `names` that is given: "--arch has no effect " and then `circumstance`.
+  void WarnIfGiven(std::initializer_list<std::string_view> names,
+                   std::string_view circumstance) const;
   bool chosen() const;  // Whether this command is the one on the command line.
 
  private:
   struct State;
 
   explicit Flags(std::unique_ptr<State> state);
+  void AddConvertedFlag();
   std::vector<std::string> Respelled(int argc, char** argv) const;
 
   std::unique_ptr<State> state_;

@@ -86,6 +86,10 @@ int Finish(const absl::Status& status) {
   return kExitError;
 }
 
+void Note(std::string_view message) { PrintLine(StrCat("note: ", message, "\n")); }
+
+void Warn(std::string_view message) { PrintLine(StrCat("warning: ", message, "\n")); }
+
 int UsageError(std::string_view message) {
   PrintLine(StrCat("error: ", message, "\nRun with --help for the flags and some examples."));
   return kExitUsage;

@@ -41,6 +41,10 @@ class RemovedOnInterrupt {
 // unless its first line has that word already, as the parser's "file:1:2: error: ..." does.
 int Finish(const absl::Status& status);
 
+// A line on standard error, after "note: " or "warning: ".
+void Note(std::string_view message);
+void Warn(std::string_view message);
+
 // Prints `message` with a pointer to --help, and returns kExitUsage.
 int UsageError(std::string_view message);
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "tools/cli/files.h"
 #include "tools/cli/flags.h"
 #include "tools/debug/page.h"
 
@@ -20,8 +21,10 @@ struct Answer {
 
 struct Subcommand {
   cli::Flags* flags = nullptr;
-  std::function<absl::StatusOr<Answer>()> run;  // Once the flags are parsed.
-  std::function<std::string()> find_misuse;     // Of the flags together, or empty. Optional.
+  // These are called once the flags are parsed.
+  std::function<cli::Files()> files;  // All that it reads and writes, but --report and --html.
+  std::function<absl::StatusOr<Answer>()> run;
+  std::function<std::string()> find_misuse;  // Of the flags together, or empty. Optional.
 };
 
 // Each adds a command to `tool`, with its flags but for --report and --html.

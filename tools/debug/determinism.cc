@@ -182,16 +182,16 @@ absl::StatusOr<Inquiry> Inquire(DeterminismRequest request) {
   if (request.paths.size() > 1) return CompareFiles(request.paths);
   const std::string& path = request.run.file = request.paths[0];
   std::error_code error;
-  absl::StatusOr<ModuleFile> loaded = run::LoadModule(request.run);
+  absl::StatusOr<run::Source> loaded = run::LoadSource(request.run);
   if (!loaded.ok() && std::filesystem::is_regular_file(path, error) && ReadLogFile(path).ok()) {
     return InvalidArgument(path, " is a check log, and there is no other to compare it with");
   }
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, std::move(loaded));
+  HILO_ASSIGN_OR_RETURN(const run::Source file, std::move(loaded));
   if (request.run.compile.platform == Platform::kInterpreter) {
     return InvalidArgument("the interpreter has no commands to compare; use --platform=cpu");
   }
   request.run.compile.checksums = true;
-  HILO_ASSIGN_OR_RETURN(const Executable executable, run::CompileFor(request.run, *file.module));
+  HILO_ASSIGN_OR_RETURN(const Executable executable, run::ExecutableFor(request.run, file));
   const std::string& filter = request.run.compile.check_filter;
   if (executable.program().check_sites.empty() && !filter.empty()) {
     return InvalidArgument("no command with an array to check matches '", filter, "'");
@@ -335,14 +335,21 @@ Subcommand AddDeterminismCommand(cli::Flags& tool) {
   run::AddCompileFlags(flags, request->run);
   run::AddModuleFlags(flags, request->run);
   const auto find_misuse = [request, &flags]() -> std::string {
-    for (const char* flag : {"runs", "check_filter", "inputs", "platform", "inject"}) {
-      if (request->paths.size() > 1 && flags.Given(flag)) {
-        return StrCat("--", flag, " is for a module, and several files are logs");
+    for (const std::string& flag : flags.AllGiven()) {
+      if (request->paths.size() > 1 && flag != "--report" && flag != "--html") {
+        return StrCat(flag, " is for a module, and several files are logs");
       }
     }
     return "";
   };
-  return {&flags, [request] { return Run(*request); }, find_misuse};
+  const auto files = [request] {
+    cli::Files all = FilesOf(request->run);
+    for (const std::string& path : request->paths) {
+      all.Reads(request->paths.size() > 1 ? "a log" : "the module", path);
+    }
+    return all;
+  };
+  return {&flags, files, [request] { return Run(*request); }, find_misuse};
 }
 
 }  // namespace hilo::debug

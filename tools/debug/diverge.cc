@@ -230,7 +230,8 @@ absl::StatusOr<Contest> Prepare(run::Request tested) {
   }
   tested.compile.keep_loops = true;
   tested.cache_directory.clear();  // The text of a module, which is the key, lacks its origins.
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(tested));
+  HILO_ASSIGN_OR_RETURN(const run::Source file, run::LoadSource(tested));
+  if (file.saved) NoteRecompilation(tested, "diverge follows its instructions");
   HILO_ASSIGN_OR_RETURN(Executable executable, run::CompileFor(tested, *file.module));
   if (executable.mesh().size() > 1) {
     return Unimplemented("diverge follows one rank, and this module has ", executable.mesh().size(),
@@ -244,7 +245,6 @@ absl::StatusOr<Contest> Prepare(run::Request tested) {
 }
 
 absl::StatusOr<Answer> Run(const DivergeRequest& request) {
-  if (!request.output.empty()) HILO_RETURN_IF_ERROR(CheckWritable(request.output));
   HILO_ASSIGN_OR_RETURN(Contest contest, Prepare(request.run));
   const auto d = std::make_shared<Divergence>(std::move(contest));
   HILO_ASSIGN_OR_RETURN(d->comparison, CompareValues(d->contest, request.window_bytes));
@@ -252,7 +252,7 @@ absl::StatusOr<Answer> Run(const DivergeRequest& request) {
   if (d->verdict && !request.output.empty()) {
     const Literal arguments = Literal::Tuple(d->verdict->arguments);
     HILO_RETURN_IF_ERROR(WriteFile(request.output, Print(*d->verdict->module)));
-    HILO_RETURN_IF_ERROR(WriteNpz(request.output + ".npz", arguments));
+    if (request.output != "-") HILO_RETURN_IF_ERROR(WriteNpz(request.output + ".npz", arguments));
   }
   return Answer{Text(*d, request), [d] { return Report(*d); }, [d] { return Draw(*d); },
                 d->fires()};
@@ -270,6 +270,7 @@ Subcommand AddDivergeCommand(cli::Flags& tool) {
   run::AddInputFlags(flags, request->run);
   run::AddDeviceFlags(flags, request->run);
   run::AddCompileFlags(flags, request->run);
+  run::AddModuleFlags(flags, request->run);
   run::AddReferenceFlags(flags, request->run);
   flags.Add("o", &request->output, "OUT", "Saves what was rerun, and its inputs as OUT.npz");
   flags.AddParsed("window", "BYTES", "Holds this much of the values at a time (1GiB)",
@@ -277,7 +278,15 @@ Subcommand AddDivergeCommand(cli::Flags& tool) {
                     HILO_ASSIGN_OR_RETURN(request->window_bytes, ParseBytes(text));
                     return absl::OkStatus();
                   });
-  return {&flags, [request] { return Run(*request); }};
+  const auto files = [request] {
+    cli::Files all = FilesOf(request->run);
+    all.Writes("-o", request->output);
+    if (!request->output.empty() && request->output != "-") {
+      all.Writes("-o", request->output + ".npz");
+    }
+    return all;
+  };
+  return {&flags, files, [request] { return Run(*request); }};
 }
 
 }  // namespace hilo::debug

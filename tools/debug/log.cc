@@ -190,7 +190,12 @@ Subcommand AddLogCommand(cli::Flags& tool) {
   const auto request = std::make_shared<LogRequest>();
   flags.AddPositional("LOG", &request->path, "What --float_check or --checksums wrote");
   flags.Add("json", &request->json, "Prints the entries as JSON");
-  return {&flags, [request] { return Run(*request); }};
+  const auto files = [request] {
+    cli::Files all;
+    all.Reads("the log", request->path);
+    return all;
+  };
+  return {&flags, files, [request] { return Run(*request); }};
 }
 
 }  // namespace hilo::debug

@@ -46,10 +46,10 @@ int Main(int argc, char** argv) {
       *std::ranges::find_if(commands, [](const Subcommand& c) { return c.flags->chosen(); });
   const std::string misuse = command.find_misuse ? command.find_misuse() : "";
   if (!misuse.empty()) return cli::UsageError(misuse);
-  for (const std::string& path : {report, html}) {
-    const absl::Status status = path.empty() ? absl::OkStatus() : CheckWritable(path);
-    if (!status.ok()) return cli::Finish(status);
-  }
+  cli::Files files = command.files();
+  files.Writes("--report", report);
+  files.Writes("--html", html);
+  if (const absl::Status status = files.Check(); !status.ok()) return cli::Finish(status);
   const absl::StatusOr<Answer> answer = command.run();
   const absl::Status status = answer.ok() ? Write(*answer, report, html) : answer.status();
   return status.ok() && answer->check_fired ? cli::kExitCheckFired : cli::Finish(status);

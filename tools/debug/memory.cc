@@ -15,6 +15,7 @@
 #include "tools/debug/json.h"
 #include "tools/debug/log_file.h"
 #include "tools/exec/inputs.h"
+#include "tools/exec/source.h"
 
 namespace hilo::debug {
 namespace {
@@ -123,7 +124,8 @@ absl::Status Measure(Usage& usage) {
   if (options.platform == Platform::kInterpreter) {
     return InvalidArgument("the interpreter plans no memory; use --platform=cpu");
   }
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(usage.request));
+  HILO_ASSIGN_OR_RETURN(const run::Source file, run::LoadSource(usage.request));
+  if (file.saved) NoteRecompilation(usage.request, "it does not say when its arrays are live");
   HILO_ASSIGN_OR_RETURN(const Target target, DescribeTarget(options));
   PassManager passes;
   HILO_RETURN_IF_ERROR(AddPlatformPasses(passes, options));
@@ -278,7 +280,11 @@ Subcommand AddMemoryCommand(cli::Flags& tool) {
   run::AddDeviceFlags(flags, *request);
   run::AddCompileFlags(flags, *request);
   run::AddModuleFlags(flags, *request);
-  return {&flags, [request] { return Run(*request); }};
+  const auto run = [request, &flags] {
+    flags.WarnIfGiven({"inputs", "inject"}, "here, since nothing runs");
+    return Run(*request);
+  };
+  return {&flags, [request] { return FilesOf(*request); }, run};
 }
 
 }  // namespace hilo::debug

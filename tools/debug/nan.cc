@@ -135,10 +135,10 @@ Page Draw(const NanRequest& request, Special special, const Diagnosis& diagnosis
   return page;
 }
 
-absl::StatusOr<Answer> Run(const NanRequest& request, bool pictures) {
-  HILO_ASSIGN_OR_RETURN(const ModuleFile file, run::LoadModule(request.run));
+absl::StatusOr<Answer> Run(NanRequest request, bool pictures) {
+  HILO_ASSIGN_OR_RETURN(const run::Source file, run::LoadSource(request.run));
   const run::Stopwatch stopwatch;
-  HILO_ASSIGN_OR_RETURN(const Executable executable, run::CompileFor(request.run, *file.module));
+  HILO_ASSIGN_OR_RETURN(const Executable executable, run::ExecutableFor(request.run, file));
   const double compile_seconds = stopwatch.Seconds();
   HILO_ASSIGN_OR_RETURN(
       const run::Arguments arguments,
@@ -174,7 +174,8 @@ Subcommand AddNanCommand(cli::Flags& tool) {
   AddDeviceFlags(flags, request->run);
   AddCompileFlags(flags, request->run);
   AddModuleFlags(flags, request->run);
-  return {&flags, [request, &flags] { return Run(*request, flags.Given("html")); }};
+  return {&flags, [request] { return FilesOf(request->run); },
+          [request, &flags] { return Run(*request, flags.Given("html")); }};
 }
 
 }  // namespace hilo::debug

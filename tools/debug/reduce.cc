@@ -12,6 +12,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_split.h"
 #include "ir/formats/file.h"
 #include "ir/formats/npz_ranks.h"
 #include "ir/formats/printer.h"
@@ -22,6 +23,7 @@
 #include "tools/debug/json.h"
 #include "tools/debug/script.h"
 #include "tools/exec/session.h"
+#include "tools/exec/source.h"
 
 namespace hilo::debug {
 namespace {
@@ -156,22 +158,25 @@ class Reducer {
   absl::flat_hash_set<size_t> tested_;
 };
 
-absl::StatusOr<Reduction> Reduce(const ReduceRequest& request) {
-  std::error_code error;
-  for (const std::string& input : {request.run.file, request.run.inputs}) {
-    for (const std::string& output : {request.output, request.output + ".npz"}) {
-      if (std::filesystem::equivalent(input, output, error)) {
-        return InvalidArgument("-o ", request.output, " would overwrite ", input);
-      }
-    }
+cli::Files ListFiles(const ReduceRequest& request) {
+  cli::Files files = FilesOf(request.run);
+  for (const absl::string_view word : absl::StrSplit(request.script, ' ')) {
+    if (word != "-") files.Reads("named by --script", std::string(word));
   }
-  HILO_ASSIGN_OR_RETURN(ModuleFile file, run::LoadModule(request.run));
+  files.Writes("-o", request.output);
+  if (request.output != "-") files.Writes("-o", request.output + ".npz");
+  return files;
+}
+
+absl::StatusOr<Reduction> Reduce(ReduceRequest request) {
+  HILO_ASSIGN_OR_RETURN(run::Source file, run::LoadSource(request.run));
   const Mesh mesh = Executable::ForInterpreter(*file.module).mesh();
   Candidate whole = {std::move(file.module), mesh, std::nullopt, request.run.load.seed};
   if (!request.run.inputs.empty() || file.arguments) {
     HILO_ASSIGN_OR_RETURN(whole.arguments, run::LoadArguments(request.run, *whole.module,
                                                               mesh.size(), file.arguments));
   }
+  std::error_code error;
   std::string directory = std::filesystem::temp_directory_path(error) / "hilo-reduce-XXXXXX";
   if (error || mkdtemp(directory.data()) == nullptr) {
     return FailedPrecondition("cannot make a temporary directory: ",
@@ -243,7 +248,8 @@ Subcommand AddReduceCommand(cli::Flags& tool) {
   flags.Add("timeout", &request->run.timeout_seconds, "SECONDS",
             "Of one test; by default 5 more than ten times the first");
   run::AddInputFlags(flags, request->run);
-  return {&flags, [request] { return Run(*request); },
+  run::AddModuleFlags(flags, request->run);
+  return {&flags, [request] { return ListFiles(*request); }, [request] { return Run(*request); },
           [request]() -> std::string {
             return request->script.empty() || request->output.empty()
                        ? "reduce needs --script=COMMAND and -o OUT"

@@ -12,10 +12,10 @@ namespace {
 
 constexpr int64_t kBuffersShown = 8;
 
-absl::Status Save(const CheckLog& log, const std::string& path, size_t rank) {
+absl::Status Save(const CheckLog& log, const std::string& path, int64_t rank) {
   if (path.empty()) return absl::OkStatus();
   HILO_ASSIGN_OR_RETURN(const std::string bytes, log.Save());
-  return WriteFile(rank == 0 ? path : StrCat(path, ".", rank), bytes);
+  return WriteFile(LogPathOfRank(path, rank), bytes);
 }
 
 std::string Summary(const Request& request, const CheckLog& log, std::string_view prefix) {
@@ -61,12 +61,13 @@ absl::Status RequireChecks(const Request& request, const Executable& executable)
 
 absl::Status WriteCheckLogs(const Request& request, std::span<const CheckLog> logs) {
   if (request.float_check_log.empty() && request.checksum_log.empty()) return absl::OkStatus();
-  for (size_t rank = 0; rank < logs.size(); ++rank) {
+  const bool is_shared = cli::IsSameOutput(request.float_check_log, request.checksum_log);
+  for (int64_t rank = 0; rank < std::ssize(logs); ++rank) {
     const CheckLog& log = logs[rank];
     const std::string prefix = logs.size() > 1 ? StrCat("rank ", rank, ": ") : "";
     std::fputs(Summary(request, log, prefix).c_str(), stderr);
-    if (request.float_check_log == request.checksum_log) {
-      HILO_RETURN_IF_ERROR(Save(log, request.checksum_log, rank));
+    if (is_shared) {
+      HILO_RETURN_IF_ERROR(Save(log, request.float_check_log, rank));
     } else {
       HILO_RETURN_IF_ERROR(Save(log.Only(CheckKind::kFloat), request.float_check_log, rank));
       HILO_RETURN_IF_ERROR(Save(log.Only(CheckKind::kChecksum), request.checksum_log, rank));

@@ -15,7 +15,7 @@ namespace hilo::run {
 absl::Status RequireChecks(const Request& request, const Executable& executable);
 
 // Saves the logs, of which there is one for each rank, and prints the first buffers that held a NaN
-// or an infinity. Rank 0 has the path as it is given, and rank 1 adds ".1".
+// or an infinity.
 absl::Status WriteCheckLogs(const Request& request, std::span<const CheckLog> logs);
 
 }  // namespace hilo::run

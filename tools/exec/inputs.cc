@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/formats/file.h"
 #include "ir/formats/limits.h"
 #include "ir/formats/npz.h"
 #include "ir/formats/npz_ranks.h"
@@ -12,7 +11,6 @@
 #include "runtime/byte_size.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/managed_device.h"
-#include "runtime/saved/file.h"
 #include "tools/exec/team.h"
 
 namespace hilo::run {
@@ -78,22 +76,7 @@ absl::Status CheckRoom(const Request& request, std::span<const NamedShape> param
                            NoteLargest(arrays));
 }
 
-absl::StatusOr<ModuleFile> ReadModuleOrExecutable(const std::string& path) {
-  HILO_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMostModuleBytes));
-  const std::string name = path == "-" ? "<stdin>" : path;
-  if (!IsSavedExecutable(bytes)) return ParseModuleFile(std::move(bytes), {.file_name = name});
-  const absl::StatusOr<Executable> executable = Executable::Load(bytes);
-  HILO_RETURN_IF_ERROR(WithContext(executable.status(), name));
-  return ModuleFile{executable->source().Clone()};
-}
-
 }  // namespace
-
-absl::StatusOr<ModuleFile> LoadModule(const Request& request) {
-  HILO_ASSIGN_OR_RETURN(ModuleFile file, ReadModuleOrExecutable(request.file));
-  if (request.num_partitions > 0) file.module->header().num_partitions = request.num_partitions;
-  return file;
-}
 
 absl::StatusOr<Arguments> LoadArguments(const Request& request, const Module& module, int64_t ranks,
                                         const std::optional<std::vector<Literal>>& recorded) {

@@ -1,4 +1,4 @@
-// Where the module and the arguments of a run come from.
+// Where the arguments of a run come from.
 #ifndef HILO_TOOLS_EXEC_INPUTS_H_
 #define HILO_TOOLS_EXEC_INPUTS_H_
 
@@ -8,16 +8,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "ir/formats/module_file.h"
 #include "ir/literal.h"
 #include "ir/module.h"
 #include "tools/exec/request.h"
 
 namespace hilo::run {
-
-// Reads request.file as ReadModuleFile does, but a saved executable will do too, for its source
-// module.
-absl::StatusOr<ModuleFile> LoadModule(const Request& request);
 
 using Arguments = std::vector<std::vector<Literal>>;  // By rank, and then by parameter.
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -12,6 +10,7 @@
 #include "ir/formats/npz_ranks.h"
 #include "ir/formats/printer.h"
 #include "ir/status.h"
+#include "runtime/cpu/machine.h"
 #include "tools/cli/process.h"
 #include "tools/exec/checks.h"
 #include "tools/exec/team.h"
@@ -93,23 +92,11 @@ absl::Status Write(const Request& request, const Job& job) {
 
 }  // namespace
 
-absl::Status CheckOutputPaths(const Request& request) {
+absl::Status CheckFiles(const Request& request, int64_t ranks) {
   if (FirstRank(request) != 0) return absl::OkStatus();
-  std::vector<std::string> paths = {request.outputs, request.report, request.profile,
-                                    request.float_check_log};
-  // One log can hold both kinds of check.
-  if (request.checksum_log != request.float_check_log) paths.push_back(request.checksum_log);
-  std::set<std::filesystem::path> taken;
-  for (const std::string& path : paths) {
-    if (path.empty()) continue;
-    HILO_RETURN_IF_ERROR(CheckWritable(path));
-    if (path != "/dev/null" &&
-        !taken.insert(std::filesystem::path(path).lexically_normal()).second) {
-      return InvalidArgument("two outputs go to ", path == "-" ? "standard output" : path,
-                             "; give each a file of its own");
-    }
-  }
-  return absl::OkStatus();
+  // More ranks than this are refused later, unless MPI has started as many.
+  if (request.world == nullptr) ranks = std::min<int64_t>(ranks, kMostThreads);
+  return FilesOf(request, ranks).Check();
 }
 
 absl::StatusOr<Job> RunJob(const Request& request, const Executable& executable,

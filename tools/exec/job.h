@@ -21,8 +21,8 @@ struct Job {
   bool check_fired = false;          // The tool is to exit with status 3.
 };
 
-// Refuses a file that Deliver could not write, or would write twice, before any time is spent.
-absl::Status CheckOutputPaths(const Request& request);
+// Refuses a file that a run on `ranks` ranks could not write, or would lose, before time is spent.
+absl::Status CheckFiles(const Request& request, int64_t ranks);
 
 // Loads the executable and does the repeats. The report's compile_seconds has the load alone.
 absl::StatusOr<Job> RunJob(const Request& request, const Executable& executable,

@@ -30,16 +30,20 @@ absl::StatusOr<Executable> ReadExecutable(const std::string& path, double& decod
   return executable;
 }
 
-absl::StatusOr<Job> LoadAndRun(Request& request, bool platform_given) {
-  HILO_RETURN_IF_ERROR(CheckOutputPaths(request));
+absl::StatusOr<Job> LoadAndRun(Request& request, const cli::Flags& flags) {
   double decode_seconds = 0;
   HILO_ASSIGN_OR_RETURN(const Executable executable, ReadExecutable(request.file, decode_seconds));
 
   const Platform platform = request.compile.platform;
   request.compile = executable.options();
-  if (platform_given) request.compile.platform = platform;
+  if (flags.Given("platform")) request.compile.platform = platform;
   const Module& module = executable.source();
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/false));
+  HILO_RETURN_IF_ERROR(CheckFiles(request, executable.mesh().size()));
+  WarnOfIdleFlags(flags, request);
+  if (!request.reference_platform) {
+    flags.WarnIfGiven({"abs_error_bound", "rel_error_bound"}, "without --reference_platform");
+  }
   HILO_ASSIGN_OR_RETURN(Arguments arguments,
                         LoadArguments(request, module, executable.mesh().size()));
   const Arguments for_reference = request.reference_platform ? arguments : Arguments();
@@ -67,7 +71,7 @@ int Main(int argc, char** argv) {
         "hilo-exec has no compiler, so its one reference platform is interpreter");
   }
   request.keeps_arguments = request.reference_platform.has_value();
-  return WorkAsTeam(request, [&] { return LoadAndRun(request, flags.Given("platform")); });
+  return WorkAsTeam(request, [&] { return LoadAndRun(request, flags); });
 }
 
 }  // namespace

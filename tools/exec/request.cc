@@ -76,11 +76,18 @@ absl::Status ParseInjection(std::string_view text, Request& request) {
                          "flip:NAME, got '", text, "'");
 }
 
+// "000012-dot.3.npy" or "device1-000012-dot.3.npy".
+bool IsSavedBufferName(std::string_view name) {
+  constexpr size_t kLeastDigits = 6;
+  if (name.starts_with("device")) name.remove_prefix(name.find('-') + 1);
+  return name.ends_with(".npy") && name.find_first_not_of("0123456789") >= kLeastDigits;
+}
+
 }  // namespace
 
 void AddInputFlags(cli::Flags& flags, Request& request) {
   flags.Add("inputs", &request.inputs, "IN.npz", "The arguments; else a snapshot's, else random");
-  AddInteger(flags, "seed", request.load.seed, "Seeds random arguments and constants");
+  AddInteger(flags, "seed", request.load.seed, "Seeds random arguments and constants, and rng");
   flags.AddParsed("elided_constants", "error|zeros|random", "What a constant {...} holds",
                   [&request](std::string_view text) {
                     return ParseElidedConstants(text, request.load.elided_constants);
@@ -110,18 +117,29 @@ void AddDeviceFlags(cli::Flags& flags, Request& request) {
 
 void AddCompileFlags(cli::Flags& flags, Request& request) {
   CompileOptions& options = request.compile;
-  flags.Add("arch", &options.arch, "A", "sm_90, gfx942, or a processor as LLVM names it");
-  flags.Add("fast_math", &options.fast_math,
-            "Allows contraction, flushing, TF32, any atomic order");
-  flags.Add("run_hlo_passes", &options.run_hlo_passes, "If false, the module is not optimized");
+  flags.AddParsed("arch", "A", "sm_90, gfx942, or a processor as LLVM names it",
+                  [&request](std::string_view text) {
+                    request.compile.arch = text;
+                    request.given.arch = true;
+                    return absl::OkStatus();
+                  });
+  flags.AddSwitch("fast_math", "Allows contraction, flushing, TF32, any atomic order",
+                  [&request](bool value) {
+                    request.compile.fast_math = value;
+                    request.given.fast_math = true;
+                  });
+  flags.AddSwitch("run_hlo_passes", "If false, the module is not optimized",
+                  [&request](bool value) {
+                    request.compile.run_hlo_passes = value;
+                    request.given.run_hlo_passes = true;
+                  });
   flags.Add("num_replicas", &options.num_replicas, "N", "Runs N replicas", 1, kMostThreads);
   if (const char* directory = std::getenv("HILO_CACHE_DIR")) request.cache_directory = directory;
   flags.Add("cache_dir", &request.cache_directory, "DIR", "Keeps executables here, to load again");
 }
 
 void AddModuleFlags(cli::Flags& flags, Request& request) {
-  flags.Add("num_partitions", &request.num_partitions, "N",
-            "Of a partitioned module; a proto does not say", 1, kMostThreads);
+  cli::AddModuleFlags(flags, request.module_flags, kMostThreads);
 }
 
 void AddTeamFlags(cli::Flags& flags, Request& request) {
@@ -159,6 +177,41 @@ void AddOutputFlags(cli::Flags& flags, Request& request) {
                   });
 }
 
+void WarnOfIdleFlags(const cli::Flags& flags, const Request& request) {
+  if (!IsSimulator(request.compile.platform)) {
+    flags.WarnIfGiven({"sim_seed"}, StrCat("on ", request.compile.platform));
+  }
+  if (request.float_check_log.empty() && request.checksum_log.empty() &&
+      request.load.save_buffers_directory.empty()) {
+    flags.WarnIfGiven({"check_filter"}, "without --float_check, --checksums or --save_buffers");
+  }
+}
+
+cli::Files FilesOf(const Request& request, int64_t ranks) {
+  cli::Files files;
+  files.Reads("the module", request.file);
+  files.Reads("the file of arguments", request.inputs);
+  files.Writes("--outputs", request.outputs);
+  files.Writes("--report", request.report);
+  files.Writes("--profile", request.profile);
+  files.WritesInto("--save_buffers", request.load.save_buffers_directory, IsSavedBufferName);
+  const auto writes_logs = [&](const char* flag, const std::string& path) {
+    for (int64_t rank = 0; !path.empty() && rank < ranks; ++rank) {
+      files.Writes(flag, LogPathOfRank(path, rank));
+    }
+  };
+  writes_logs("--float_check", request.float_check_log);
+  // One log can hold both kinds of check.
+  if (!cli::IsSameOutput(request.checksum_log, request.float_check_log)) {
+    writes_logs("--checksums", request.checksum_log);
+  }
+  return files;
+}
+
+std::string LogPathOfRank(const std::string& path, int64_t rank) {
+  return rank == 0 ? path : StrCat(path, ".", rank);
+}
+
 Request ForReference(const Request& request) {
   Request reference = {.file = request.file, .cache_directory = request.cache_directory};
   reference.compile.platform = request.reference_platform.value_or(Platform::kInterpreter);
@@ -170,6 +223,7 @@ Request ForReference(const Request& request) {
   reference.client.custom_calls = request.client.custom_calls;
   reference.load.elided_constants = request.load.elided_constants;
   reference.load.seed = request.load.seed;
+  reference.rng_run = request.rng_run + request.repeats - 1;
   reference.timeout_seconds = request.timeout_seconds;
   reference.world = request.world;
   reference.share_results = request.share_results;

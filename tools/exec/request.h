@@ -9,7 +9,9 @@
 
 #include "ir/compare_literals.h"
 #include "runtime/client.h"
+#include "tools/cli/files.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/module_input.h"
 
 namespace hilo {
 class MpiWorld;
@@ -22,10 +24,16 @@ using ResultCheck = std::function<absl::Status(absl::Span<const Buffer>)>;
 
 struct Request {
   std::string file;
-  int64_t num_partitions = 0;  // 0 takes the module's.
+  cli::ModuleFlags module_flags;
 
   // The platform and architecture of a run are those of `compile`, and then of its executable.
   CompileOptions compile;
+  // Which of those a flag has set, so that a saved executable does not.
+  struct {
+    bool arch = false;
+    bool fast_math = false;
+    bool run_hlo_passes = false;
+  } given;
   std::string cache_directory;
   ClientOptions client;
   LoadOptions load;  // Its seed is that of the random inputs too.
@@ -37,6 +45,7 @@ struct Request {
 
   std::string inputs;
   int64_t repeats = 1;
+  uint64_t rng_run = 0;  // Whose numbers `rng` draws in the first repeat. Each repeat adds 1.
   bool keeps_arguments = true;  // The tool needs them again after the run.
 
   std::optional<Platform> reference_platform;
@@ -60,7 +69,7 @@ void AddInputFlags(cli::Flags& flags, Request& request);
 void AddDeviceFlags(cli::Flags& flags, Request& request);
 // --arch, --fast_math, --run_hlo_passes, --num_replicas, --cache_dir (by default HILO_CACHE_DIR)
 void AddCompileFlags(cli::Flags& flags, Request& request);
-// --num_partitions
+// --num_partitions, --partitioned
 void AddModuleFlags(cli::Flags& flags, Request& request);
 // --collectives
 void AddTeamFlags(cli::Flags& flags, Request& request);
@@ -70,8 +79,17 @@ void AddReferenceFlags(cli::Flags& flags, Request& request);
 // --float_check, --checksums, --check_filter
 void AddOutputFlags(cli::Flags& flags, Request& request);
 
-// The request for the run on --reference_platform: the same inputs, with default numerics, no
-// checks, no limit and no injected failure.
+// Warns of the flags that the others leave without effect. For the groups Device and Output.
+void WarnOfIdleFlags(const cli::Flags& flags, const Request& request);
+
+// The files that the flags name, with the check logs of `ranks` ranks.
+cli::Files FilesOf(const Request& request, int64_t ranks = 1);
+
+// Rank 0 has the path as it is given, and rank 1 adds ".1".
+std::string LogPathOfRank(const std::string& path, int64_t rank);
+
+// The request for the run on --reference_platform: the inputs and random numbers of the last
+// repeat, with default numerics, no checks, no limit and no injected failure.
 Request ForReference(const Request& request);
 
 }  // namespace hilo::run

@@ -30,35 +30,38 @@ std::string DescribeStages() {
   return text;
 }
 
-absl::StatusOr<std::string> Process(absl::StatusOr<ModuleFile> file, Optimizer& optimizer) {
-  if (!file.ok()) return file.status();
-  return optimizer.Run(*file->module);
+absl::StatusOr<std::string> Process(const Request& request, std::string bytes,
+                                    const ParseOptions& options, Optimizer& optimizer) {
+  HILO_ASSIGN_OR_RETURN(const ModuleFile file, ParseModuleFile(std::move(bytes), options));
+  if (file.result || (file.arguments && !file.arguments->empty())) {
+    HILO_RETURN_IF_ERROR(FilesOf(request, /*holds_more=*/true).Check());
+  }
+  return optimizer.Run(*file.module);
 }
 
-absl::Status ProcessFile(const Request& request, Optimizer& optimizer) {
-  HILO_RETURN_IF_ERROR(CheckWritable(request.output));
-  absl::StatusOr<ModuleFile> file = ReadModuleFile(request.file);
+absl::Status ProcessFile(const Request& request, cli::ModuleBytes file, Optimizer& optimizer) {
   const bool narrates = request.print_after_all || !request.print_after.empty() ||
                         request.print_changed || request.pass_limit;
   std::optional<cli::Progress> progress;
   if (!narrates) progress.emplace("compiling");
-  HILO_ASSIGN_OR_RETURN(const std::string output, Process(std::move(file), optimizer));
+  HILO_ASSIGN_OR_RETURN(const std::string output, Process(request, std::move(file.bytes),
+                                                          {.file_name = file.name}, optimizer));
   progress.reset();
   return WriteFile(request.output, output);
 }
 
 // Goes on after a part that fails, so that one run shows all that is wrong with a file of tests.
-int ProcessTests(const Request& request, Optimizer& optimizer) {
-  absl::StatusOr<std::string> text = ReadFile(request.file, kMostModuleBytes);
-  if (text.ok() && IsGzip(*text)) text = Gunzip(*text, kMostModuleBytes);
+int ProcessTests(const Request& request, cli::ModuleBytes file, Optimizer& optimizer) {
+  absl::StatusOr<std::string> text = std::move(file.bytes);
+  if (IsGzip(*text)) text = Gunzip(*text, kMostModuleBytes);
   if (!text.ok()) return cli::Finish(text.status());
-  const std::string name = request.file == "-" ? "<stdin>" : request.file;
+  const std::string& name = file.name;
   std::vector<std::string> outputs;
   int status = cli::kExitOk;
   for (const InputPart& part :
        request.split_input_file ? SplitInput(*text) : std::vector{InputPart{*text}}) {
     const ParseOptions options = {.file_name = name, .first_line = part.first_line};
-    const auto output = Process(ParseModuleFile(std::string(part.text), options), optimizer);
+    const auto output = Process(request, std::string(part.text), options, optimizer);
     outputs.push_back(output.value_or(""));
     status |=
         cli::Finish(request.verify_diagnostics ? CheckExpectations(name, part, output.status())
@@ -72,6 +75,7 @@ int ProcessTests(const Request& request, Optimizer& optimizer) {
 int Main(int argc, char** argv) {
   Request request;
   if (const std::optional<int> status = ParseCommandLine(argc, argv, request)) return *status;
+  if (const int status = cli::Finish(FilesOf(request).Check())) return status;
   PassRegistry registry = AllPasses();
   for (const std::string& plugin : request.plugins) {
     if (const int status = cli::Finish(LoadPassPlugin(plugin, registry))) return status;
@@ -85,9 +89,11 @@ int Main(int argc, char** argv) {
   if (const absl::Status status = optimizer.Prepare(registry); !status.ok()) {
     return cli::UsageError(ToStd(status.message()));
   }
+  absl::StatusOr<cli::ModuleBytes> file = ReadModuleBytes(request.file, request.module_flags);
+  if (!file.ok()) return cli::Finish(file.status());
   const int status = request.split_input_file || request.verify_diagnostics
-                         ? ProcessTests(request, optimizer)
-                         : cli::Finish(ProcessFile(request, optimizer));
+                         ? ProcessTests(request, *std::move(file), optimizer)
+                         : cli::Finish(ProcessFile(request, *std::move(file), optimizer));
   if (request.time_passes) std::fputs(optimizer.TimeReport().c_str(), stderr);
   return status;
 }

@@ -8,8 +8,10 @@
 #include "absl/strings/str_format.h"
 #include "ir/formats/file.h"
 #include "ir/formats/printer.h"
+#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "ir/verifier.h"
+#include "tools/cli/process.h"
 #include "tools/opt/artifacts.h"
 
 namespace hilo::opt {
@@ -61,7 +63,11 @@ absl::Status Optimizer::Prepare(const PassRegistry& registry) {
 }
 
 absl::StatusOr<std::string> Optimizer::Run(Module& module) {
-  if (request_.num_partitions > 0) module.header().num_partitions = request_.num_partitions;
+  if (request_.compile.num_replicas > 0) {
+    module.header().replica_count = request_.compile.num_replicas;
+  }
+  const std::optional<std::string> inference = SettlePartitions(request_.module_flags, module);
+  if (inference && request_.runs_platform_passes) cli::Note(*inference);
   const bool dumps = !request_.dump_to.empty();
   if (dumps) HILO_RETURN_IF_ERROR(Dump(module, "input.hlo", Print(module)));
   HILO_RETURN_IF_ERROR(requested_.Run(module).status());
@@ -70,6 +76,11 @@ absl::StatusOr<std::string> Optimizer::Run(Module& module) {
   }
   const std::unique_ptr<Module> source = request_.needs_back_end() ? module.Clone() : nullptr;
   HILO_RETURN_IF_ERROR(platform_.Run(module).status());
+  // A module gains no attribute as long as its next reader will infer the same.
+  if (inference && !request_.needs_back_end() &&
+      StatedPartitioned(module) == InferPartitioned(module).is_partitioned) {
+    StatePartitioned(module, std::nullopt);
+  }
   HILO_ASSIGN_OR_RETURN(std::string artifact, MakeArtifact(request_, source.get(), module));
   if (dumps) {
     const std::string kind = request_.emit_proto ? "pb" : request_.stage;
@@ -116,7 +127,11 @@ absl::Status Optimizer::Dump(const Module& module, std::string_view label, std::
   std::filesystem::create_directories(request_.dump_to, error);
   if (error) return InvalidArgument("cannot create ", request_.dump_to, ": ", error.message());
   const std::string number = absl::StrFormat("%04d", dumps_++);
-  return WriteFile(StrCat(request_.dump_to, '/', FileStem(module), '.', number, '.', label), text);
+  const std::string path = StrCat(request_.dump_to, '/', FileStem(module), '.', number, '.', label);
+  cli::Files files = FilesOf(request_);
+  files.Writes("--dump_to", path);
+  HILO_RETURN_IF_ERROR(files.Check());
+  return WriteFile(path, text);
 }
 
 }  // namespace hilo::opt

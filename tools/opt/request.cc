@@ -23,6 +23,7 @@ constexpr char kExamples[] = R"(  hilo-opt model.hlo.pb
 
 void AddList(cli::Flags& flags, std::string name, std::vector<std::string>& list,
              std::string help) {
+  flags.AllowEmpty(name);
   flags.AddParsed(std::move(name), "A,B", std::move(help), [&list](std::string_view text) {
     for (absl::string_view item : absl::StrSplit(ToAbsl(text), ',', absl::SkipEmpty())) {
       list.emplace_back(item);
@@ -37,6 +38,7 @@ void AddWorkFlags(cli::Flags& flags, Request& request) {
                       /*required=*/false);
   flags.Add("o", &request.output, "OUT", "Writes the result to OUT");
   flags.Add("passes", &request.passes, "PIPELINE", "Runs these: a,b{key=value},fixed-point(c,d)");
+  flags.AllowEmpty("passes");
   flags.AddParsed("load-pass-plugin", "LIB", "Adds the passes of a shared library",
                   [&request](std::string_view path) {
                     request.plugins.emplace_back(path);
@@ -96,15 +98,37 @@ absl::Status CheckConsistent(const Request& request) {
   return absl::OkStatus();
 }
 
+void WarnOfIdleFlags(const cli::Flags& flags, const Request& request) {
+  if (!request.runs_platform_passes) {
+    flags.WarnIfGiven(
+        {"arch", "fast_math", "run_hlo_passes", "float_check", "checksums", "check_filter"},
+        "without --platform or --stage");
+  } else if (!request.compile.float_check && !request.compile.checksums) {
+    flags.WarnIfGiven({"check_filter"}, "without --float_check or --checksums");
+  }
+}
+
 }  // namespace
+
+cli::Files FilesOf(const Request& request, bool holds_more) {
+  constexpr char kModule[] = "the module";
+  const bool reads_hlo = !holds_more && !request.verify_diagnostics &&
+                         !request.module_flags.conversions.contains(request.file);
+  const bool writes_hlo = (request.stage.empty() || request.stage == "hlo") &&
+                          !request.list_passes && !request.list_stages;
+  cli::Files files;
+  files.Reads(kModule, request.file);
+  for (const std::string& plugin : request.plugins) files.Reads("a pass plugin", plugin);
+  files.Writes("-o", request.output, reads_hlo && writes_hlo ? kModule : "");
+  return files;
+}
 
 std::optional<int> ParseCommandLine(int argc, char** argv, Request& request) {
   cli::Flags flags("hilo-opt", kSummary, kExamples);
   int64_t pass_limit = 0;
   AddWorkFlags(flags, request);
   AddCompileFlags(flags, request.compile);
-  flags.Add("num_partitions", &request.num_partitions, "N",
-            "Of a partitioned module; a proto does not say", 1);
+  cli::AddModuleFlags(flags, request.module_flags, INT64_MAX);
   AddDebugFlags(flags, request, pass_limit);
   if (const std::optional<int> status = flags.Parse(argc, argv)) return status;
   if (const absl::Status status = CheckConsistent(request); !status.ok()) {
@@ -114,6 +138,7 @@ std::optional<int> ParseCommandLine(int argc, char** argv, Request& request) {
   // A page can be drawn of a module that no platform could compile.
   request.runs_platform_passes =
       flags.Given("platform") || (!request.stage.empty() && request.stage != "html");
+  WarnOfIdleFlags(flags, request);
   return std::nullopt;
 }
 

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "runtime/compile_options.h"
+#include "tools/cli/files.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/module_input.h"
 
 namespace hilo::opt {
 
@@ -17,8 +19,8 @@ struct Request {
   std::string output = "-";
   std::string passes;
   std::vector<std::string> plugins;
-  std::string stage;           // Empty for the module itself.
-  int64_t num_partitions = 0;  // 0 takes the module's.
+  std::string stage;  // Empty for the module itself.
+  cli::ModuleFlags module_flags;
   CompileOptions compile;
   bool runs_platform_passes = false;
 
@@ -40,6 +42,10 @@ struct Request {
   // Whether the output is made by the back end, which relies on the passes that are not optional.
   bool needs_back_end() const { return !stage.empty() && stage != "hlo" && stage != "html"; }
 };
+
+// The files that the flags name. HLO may be written over the HLO that it was made from, unless
+// FILE `holds_more` than a module, as a snapshot does.
+cli::Files FilesOf(const Request& request, bool holds_more = false);
 
 // Returns the status to exit with if there is nothing more to do.
 std::optional<int> ParseCommandLine(int argc, char** argv, Request& request);

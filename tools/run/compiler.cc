@@ -1,19 +1,81 @@
 #include "tools/run/compiler.h"
 
-#include <cstdio>
+#include <string>
+#include <utility>
 
 #include "codegen/cache.h"
 #include "codegen/compile.h"
 #include "ir/status.h"
 #include "runtime/client.h"
+#include "runtime/ranks.h"
+#include "tools/cli/process.h"
 #include "tools/cli/progress.h"
 
 namespace hilo::run {
+namespace {
 
-absl::StatusOr<Executable> CompileFor(const Request& request, const Module& module) {
+CompileOptions OptionsOf(const Request& request) {
   CompileOptions options = request.compile;
   options.keep_loops |=
       !request.load.save_buffers_directory.empty() || !request.load.flip_instruction.empty();
+  return options;
+}
+
+// How the saved program is not what `request` asks for, or empty.
+std::string FindDifference(const Request& request, const Source& source) {
+  const CompileOptions wanted = OptionsOf(request);
+  const CompileOptions& saved = source.saved->options();
+  if (wanted.platform != saved.platform) {
+    return StrCat("it was compiled for --platform=", saved.platform, ", and this is ",
+                  wanted.platform);
+  }
+  const Mesh mesh = MeshOf(*source.module, wanted.num_replicas);
+  const Mesh saved_mesh = source.saved->mesh();
+  const bool wants_checks = wanted.float_check || wanted.checksums;
+  const std::pair<bool, const char*> differences[] = {
+      {wanted.arch != saved.arch, "another --arch"},
+      {wanted.fast_math != saved.fast_math, "another --fast_math"},
+      {wanted.run_hlo_passes != saved.run_hlo_passes, "another --run_hlo_passes"},
+      {mesh.replicas != saved_mesh.replicas, "another number of replicas"},
+      {mesh.partitions != saved_mesh.partitions, "another number of partitions"},
+      {wanted.float_check && !saved.float_check, "no --float_check"},
+      {wanted.checksums && !saved.checksums, "no --checksums"},
+      {wants_checks && wanted.check_filter != saved.check_filter, "another --check_filter"},
+      {wanted.keep_loops && !saved.KeepsLoops(), "loops that cannot be watched"},
+  };
+  for (const auto& [differs, what] : differences) {
+    if (differs) return StrCat("it was compiled with ", what);
+  }
+  return "";
+}
+
+// The code may be for another processor, or for the simulator of an earlier release.
+absl::Status TryToLoad(const Request& request, const Executable& saved) {
+  ClientOptions options = {.platform = saved.options().platform};
+  if (IsSimulator(options.platform)) options.arch = saved.options().arch;
+  HILO_ASSIGN_OR_RETURN(const Client client, Client::Create(options));
+  LoadOptions load;
+  load.elided_constants = request.load.elided_constants;
+  return client.Load(saved, load).status();
+}
+
+}  // namespace
+
+absl::StatusOr<Executable> ExecutableFor(Request& request, const Source& source) {
+  if (!source.saved) return CompileFor(request, *source.module);
+  std::string reason = FindDifference(request, source);
+  if (request.compile.platform == source.saved->options().platform) {
+    const absl::Status loaded = TryToLoad(request, *source.saved);
+    if (loaded.ok() && reason.empty()) return *source.saved;
+    if (!loaded.ok() && !request.given.arch) request.compile.arch.clear();
+    if (reason.empty()) reason = StrCat("it cannot be loaded here: ", loaded.message());
+  }
+  NoteRecompilation(request, reason);
+  return CompileFor(request, *source.module);
+}
+
+absl::StatusOr<Executable> CompileFor(const Request& request, const Module& module) {
+  CompileOptions options = OptionsOf(request);
   if (IsGpu(options.platform) && !IsSimulator(options.platform)) {
     HILO_ASSIGN_OR_RETURN(const Client client, Client::Create({.platform = options.platform}));
     if (options.arch.empty()) options.arch = client.arch();
@@ -22,9 +84,7 @@ absl::StatusOr<Executable> CompileFor(const Request& request, const Module& modu
   if (request.cache_directory.empty()) return Compile(module, options);
   HILO_ASSIGN_OR_RETURN(const CachedExecutable cached,
                         CompileWithCache(module, options, request.cache_directory));
-  if (!cached.stored.ok()) {
-    std::fputs(StrCat("warning: not cached: ", cached.stored.message(), "\n").c_str(), stderr);
-  }
+  if (!cached.stored.ok()) cli::Warn(StrCat("not cached: ", cached.stored.message()));
   return cached.executable;
 }
 

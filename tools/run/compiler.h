@@ -6,12 +6,17 @@
 #include "ir/module.h"
 #include "runtime/executable.h"
 #include "tools/exec/request.h"
+#include "tools/exec/source.h"
 
 namespace hilo::run {
 
 // Compiles with request.compile, through the cache if there is one. For a real GPU the architecture
 // defaults to the device's, and a missing device is an error.
 absl::StatusOr<Executable> CompileFor(const Request& request, const Module& module);
+
+// The saved executable of `source`, if it is what `request` asks for and can be loaded here.
+// Otherwise the module is compiled, and the user is told if that replaces a saved program.
+absl::StatusOr<Executable> ExecutableFor(Request& request, const Source& source);
 
 }  // namespace hilo::run
 

@@ -23,16 +23,21 @@ constexpr char kExamples[] = R"(  hilo-run model.hlo
   mpirun -n 4 hilo-run step.hlo --collectives=mpi --inputs=in.npz --outputs=out.npz
 )";
 
-absl::StatusOr<Job> CompileAndRun(Request& request, const DetectOptions& detect) {
-  HILO_RETURN_IF_ERROR(CheckOutputPaths(request));
-  HILO_ASSIGN_OR_RETURN(ModuleFile file, LoadModule(request));
+absl::StatusOr<Job> CompileAndRun(Request& request, const DetectOptions& detect,
+                                  const cli::Flags& flags) {
+  HILO_ASSIGN_OR_RETURN(Source file, LoadSource(request));
   const Module& module = *file.module;
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/true));
+  HILO_RETURN_IF_ERROR(CheckFiles(request, MeshOf(module, request.compile.num_replicas).size()));
+  const bool replays_snapshot = file.arguments && file.result && request.inputs.empty();
+  WarnOfIdleFlags(flags, request);
+  if (!request.reference_platform && !replays_snapshot) {
+    flags.WarnIfGiven({"abs_error_bound", "rel_error_bound"}, "without --reference_platform");
+  }
   const Stopwatch stopwatch;
-  HILO_ASSIGN_OR_RETURN(const Executable executable, CompileFor(request, module));
+  HILO_ASSIGN_OR_RETURN(const Executable executable, ExecutableFor(request, file));
   const double compile_seconds = stopwatch.Seconds();
 
-  const bool replays_snapshot = file.arguments && file.result && request.inputs.empty();
   HILO_ASSIGN_OR_RETURN(Arguments arguments,
                         LoadArguments(request, module, executable.mesh().size(),
                                       std::exchange(file.arguments, std::nullopt)));
@@ -65,7 +70,7 @@ int Main(int argc, char** argv) {
   if (const std::optional<int> status = flags.Parse(argc, argv)) return *status;
   request.share_results = detect.any();
   request.keeps_arguments = detect.any() || request.reference_platform;
-  return WorkAsTeam(request, [&] { return CompileAndRun(request, detect); });
+  return WorkAsTeam(request, [&] { return CompileAndRun(request, detect, flags); });
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ir/formats/proto/module_codec.h"
 #include "ir/formats/proto/opaque_codec.h"
 #include "ir/formats/proto/unique_names.h"
+#include "ir/mesh.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -49,9 +50,31 @@ ProgramShape ProgramShapeOf(const Computation& computation) {
   return shape;
 }
 
+// XLA wants an id for each device. They are the ranks.
+absl::Status WriteDeviceAssignment(Mesh mesh, hlo::DeviceAssignment& proto) {
+  constexpr int64_t kMostDevices = 1 << 22;
+  if (mesh.replicas > kMostDevices / mesh.partitions) {
+    return InvalidArgument("cannot write ", mesh.replicas, " replicas of ", mesh.partitions,
+                           " partitions as a proto, which lists each device");
+  }
+  proto.set_replica_count(static_cast<int32_t>(mesh.replicas));
+  proto.set_computation_count(static_cast<int32_t>(mesh.partitions));
+  for (int64_t partition = 0; partition < mesh.partitions; ++partition) {
+    hlo::DeviceAssignment::Partition& devices = *proto.add_computation_devices();
+    for (int64_t replica = 0; replica < mesh.replicas; ++replica) {
+      devices.add_replica_device_ids(mesh.Rank(replica, partition));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status WriteHeader(const Module& module, hlo::Module& proto) {
   const ModuleHeader& header = module.header();
   proto.set_name(header.name);
+  if (header.replica_count > 1 || header.num_partitions > 1) {
+    HILO_RETURN_IF_ERROR(WriteDeviceAssignment({header.replica_count, header.num_partitions},
+                                               *proto.mutable_device_assignment()));
+  }
   for (const Alias& alias : header.input_output_alias) {
     hlo::Aliases::Entry& to = *proto.mutable_input_output_alias()->add_entries();
     ToProto(alias.output_index, *to.mutable_output_shape_index());
