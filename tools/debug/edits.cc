@@ -81,7 +81,7 @@ absl::StatusOr<ValuesByRank> Evaluate(const Candidate& candidate, InstructionSpa
     return --missing > 0 ? absl::OkStatus() : absl::CancelledError("all are known");
   };
   InterpretOnMesh(*candidate.module, candidate.mesh, arguments,
-                  {.work_limit = kMostWork, .observer = observer})
+                  {.work_limit = kMostWork, .observer = observer, .seed = candidate.seed})
       .IgnoreError();
   absl::erase_if(values, [](const auto& entry) {
     return std::ranges::any_of(entry.second, [&](const Literal& v) {

@@ -133,6 +133,7 @@ absl::StatusOr<Outcome> Session::Run(Arguments arguments, int64_t repeats, Profi
     for (size_t i = 0; repeat > 0 && i < ranks.size(); ++i) {
       HILO_RETURN_IF_ERROR(suppliers[i].ReplaceDonated(ranks[i].arguments));
     }
+    for (RankExecution& rank : ranks) rank.options.rng_run = request_.rng_run + repeat;
     const std::optional<SimulatorCounters> before = client_.simulator_counters();
     const Stopwatch stopwatch;
     HILO_ASSIGN_OR_RETURN(results, ExecuteOnRanks(client_, ranks, options));
