@@ -99,189 +99,187 @@ class CommandEmitter {
                  std::vector<Allocation>& allocations)
       : module_(module),
         mesh_{options.num_replicas > 0 ? options.num_replicas : module.header().replica_count,
-              module.header().num_partitions},
+              PartitionCount(module)},
         code_(code),
         allocations_(allocations) {}
-  PartitionCount(module)
-}, code_(code) {
-}
 
-absl::StatusOr<Command> Emit(const BufferAssignment& assignment) && {
-  open_.push_back({.name = module_.entry()->name()});
-  for (const Step& step : assignment.steps) {
-    const Instruction* instruction = step.point.instruction;
-    for (const BufferAssignment::Copy& copy : step.copies) {
-      Command command =
-          CommandFor(instruction ? *instruction : *module_.entry()->root(),
-                     CopyCommand{Shaped(copy.source, copy.shape), Shaped(copy.target, copy.shape)});
-      command.equals = {nullptr};
-      Append(std::move(command));
+  absl::StatusOr<Command> Emit(const BufferAssignment& assignment) && {
+    open_.push_back({.name = module_.entry()->name()});
+    for (const Step& step : assignment.steps) {
+      const Instruction* instruction = step.point.instruction;
+      for (const BufferAssignment::Copy& copy : step.copies) {
+        Command command = CommandFor(
+            instruction ? *instruction : *module_.entry()->root(),
+            CopyCommand{Shaped(copy.source, copy.shape), Shaped(copy.target, copy.shape)});
+        command.equals = {nullptr};
+        Append(std::move(command));
+      }
+      if (step.point.kind == Point::Kind::kInstruction) {
+        HILO_RETURN_IF_ERROR(EmitInstruction(*instruction, step));
+      } else if (instruction && !instruction->is(Opcode::kCall)) {
+        step.point.kind == Point::Kind::kEnter ? Enter(step) : Leave(step);
+      }
     }
-    if (step.point.kind == Point::Kind::kInstruction) {
-      HILO_RETURN_IF_ERROR(EmitInstruction(*instruction, step));
-    } else if (instruction && !instruction->is(Opcode::kCall)) {
-      step.point.kind == Point::Kind::kEnter ? Enter(step) : Leave(step);
+    return std::move(open_.back());
+  }
+
+ private:
+  void Append(Command command) { open_.back().children.push_back(std::move(command)); }
+
+  void Close() {
+    Command finished = std::move(open_.back());
+    open_.pop_back();
+    Append(std::move(finished));
+  }
+
+  void Enter(const Step& step) {
+    const Instruction& caller = *step.point.instruction;
+    if (caller.is(Opcode::kAsyncStart)) {
+      open_.push_back(CommandFor(caller, AsyncStartCommand{async_ids_[&caller] = async_count_++}));
+    } else if (step.point.callee == 0 && caller.is(Opcode::kWhile)) {
+      open_.push_back(CommandFor(caller, WhileCommand{.trip_count = TripCount(caller)}));
+    } else if (step.point.callee == 0) {
+      const ShapedSlice selector = Shaped(step.operands[0], caller.operand(0)->shape());
+      open_.push_back(CommandFor(caller, ConditionalCommand{selector}));
+    }
+    open_.push_back({.name = step.point.computation->name()});
+  }
+
+  void Leave(const Step& step) {
+    Close();
+    if (step.point.is(Opcode::kWhile) && step.point.callee == 0) {
+      std::get<WhileCommand>(open_.back().kind).predicate =
+          Shaped(step.operands[0], Shape::Scalar(ElementType::kPred));
+    }
+    if (step.point.is_last_callee()) Close();
+  }
+
+  // With a trip count the condition does not run, which is right only if it does nothing else.
+  static std::optional<int64_t> TripCount(const Instruction& loop) {
+    for (const Instruction* instruction : loop.while_condition()->PostOrder()) {
+      if (HasSideEffectWithin(*instruction)) return std::nullopt;
+    }
+    return KnownTripCount(loop);
+  }
+
+  absl::Status EmitInstruction(const Instruction& instruction, const Step& step) {
+    if (instruction.is(Opcode::kAsyncDone)) {
+      const Instruction* start = instruction.operand(0);
+      while (start->is(Opcode::kAsyncUpdate)) start = start->operand(0);
+      Append(CommandFor(instruction, AsyncDoneCommand{async_ids_.at(start)}));
+    }
+    if (IsView(instruction) || instruction.is(Opcode::kParameter) ||
+        instruction.is(Opcode::kConstant) || instruction.is(Opcode::kAfterAll)) {
+      return absl::OkStatus();
+    }
+    const ShapedSlices operands = Shaped(step.operands, LeafShapes(instruction.operands()));
+    const ShapedSlices results = Shaped(step.results, instruction.shape().Leaves());
+    switch (instruction.opcode()) {
+      case Opcode::kFusion:
+        EmitFusion(instruction, operands, results, step.scratch);
+        return absl::OkStatus();
+      case Opcode::kCopy: EmitCopies(instruction, operands, results); return absl::OkStatus();
+      case Opcode::kRngGetAndUpdateState: return EmitRngStateRead(instruction, results);
+      case Opcode::kCustomCall:
+        AppendWithValues(instruction,
+                         CustomCallCommand{instruction.Get(attr::kCustomCallTarget),
+                                           instruction.Get(attr::kBackendConfig), operands, results,
+                                           instruction.HasSideEffect()});
+        return absl::OkStatus();
+      default: return EmitCollective(instruction, operands, results);
     }
   }
-  return std::move(open_.back());
-}
 
-private:
-void Append(Command command) { open_.back().children.push_back(std::move(command)); }
-
-void Close() {
-  Command finished = std::move(open_.back());
-  open_.pop_back();
-  Append(std::move(finished));
-}
-
-void Enter(const Step& step) {
-  const Instruction& caller = *step.point.instruction;
-  if (caller.is(Opcode::kAsyncStart)) {
-    open_.push_back(CommandFor(caller, AsyncStartCommand{async_ids_[&caller] = async_count_++}));
-  } else if (step.point.callee == 0 && caller.is(Opcode::kWhile)) {
-    open_.push_back(CommandFor(caller, WhileCommand{.trip_count = TripCount(caller)}));
-  } else if (step.point.callee == 0) {
-    const ShapedSlice selector = Shaped(step.operands[0], caller.operand(0)->shape());
-    open_.push_back(CommandFor(caller, ConditionalCommand{selector}));
-  }
-  open_.push_back({.name = step.point.computation->name()});
-}
-
-void Leave(const Step& step) {
-  Close();
-  if (step.point.is(Opcode::kWhile) && step.point.callee == 0) {
-    std::get<WhileCommand>(open_.back().kind).predicate =
-        Shaped(step.operands[0], Shape::Scalar(ElementType::kPred));
-  }
-  if (step.point.is_last_callee()) Close();
-}
-
-// With a trip count the condition does not run, which is right only if it does nothing else.
-static std::optional<int64_t> TripCount(const Instruction& loop) {
-  for (const Instruction* instruction : loop.while_condition()->PostOrder()) {
-    if (HasSideEffectWithin(*instruction)) return std::nullopt;
-  }
-  return KnownTripCount(loop);
-}
-
-absl::Status EmitInstruction(const Instruction& instruction, const Step& step) {
-  if (instruction.is(Opcode::kAsyncDone)) {
-    const Instruction* start = instruction.operand(0);
-    while (start->is(Opcode::kAsyncUpdate)) start = start->operand(0);
-    Append(CommandFor(instruction, AsyncDoneCommand{async_ids_.at(start)}));
-  }
-  if (IsView(instruction) || instruction.is(Opcode::kParameter) ||
-      instruction.is(Opcode::kConstant) || instruction.is(Opcode::kAfterAll)) {
-    return absl::OkStatus();
-  }
-  const ShapedSlices operands = Shaped(step.operands, LeafShapes(instruction.operands()));
-  const ShapedSlices results = Shaped(step.results, instruction.shape().Leaves());
-  switch (instruction.opcode()) {
-    case Opcode::kFusion:
-      EmitFusion(instruction, operands, results, step.scratch);
-      return absl::OkStatus();
-    case Opcode::kCopy: EmitCopies(instruction, operands, results); return absl::OkStatus();
-    case Opcode::kRngGetAndUpdateState: return EmitRngStateRead(instruction, results);
-    case Opcode::kCustomCall:
-      AppendWithValues(instruction,
-                       CustomCallCommand{instruction.Get(attr::kCustomCallTarget),
-                                         instruction.Get(attr::kBackendConfig), operands, results,
-                                         instruction.HasSideEffect()});
-      return absl::OkStatus();
-    default: return EmitCollective(instruction, operands, results);
-  }
-}
-
-template <typename Kind>
-void AppendWithValues(const Instruction& instruction, Kind kind) {
-  Command command = CommandFor(instruction, std::move(kind));
-  command.equals = LeafEquals(instruction);
-  Append(std::move(command));
-}
-
-void EmitCopies(const Instruction& copy, const ShapedSlices& sources, const ShapedSlices& targets) {
-  const Origins equals = LeafEquals(copy);
-  for (size_t i = 0; i < targets.size(); ++i) {
-    if (targets[i].slice.size == 0) continue;
-    Command command = CommandFor(copy, CopyCommand{sources[i], targets[i]});
-    command.equals = {equals[i]};
+  template <typename Kind>
+  void AppendWithValues(const Instruction& instruction, Kind kind) {
+    Command command = CommandFor(instruction, std::move(kind));
+    command.equals = LeafEquals(instruction);
     Append(std::move(command));
   }
-}
 
-absl::Status EmitRngStateRead(const Instruction& read, const ShapedSlices& results) {
-  if (read.Get(attr::kDelta) != 0) {
-    return Unimplemented(read.name(), ": this ", read.opcode(), " has not been expanded");
-  }
-  const BufferSlice state = {static_cast<int32_t>(allocations_.size()), 0,
-                             Allocation::kRngStateBytes};
-  allocations_.push_back(
-      {.kind = Allocation::Kind::kRngState, .size = state.size, .name = read.name()});
-  EmitCopies(read, {{state, read.shape()}}, results);
-  return absl::OkStatus();
-}
-
-void EmitFusion(const Instruction& fusion, const ShapedSlices& operands,
-                const ShapedSlices& results, const BufferAssignment::Slice& scratch) {
-  const FusionCode& code = code_(fusion);
-  if (code.launches.empty()) return;
-  BufferUses uses;
-  for (const ShapedSlice& operand : operands) uses.push_back(BufferUse::Read(operand));
-  for (const ShapedSlice& result : results) uses.push_back(BufferUse::Write(result));
-  if (scratch.size > 0) {
-    uses.push_back(BufferUse::Scratch(Shaped(scratch, Shape(ElementType::kU8, {scratch.size}))));
-  }
-  Command command = {
-      .name = fusion.name(), .origins = FusedOrigins(fusion), .equals = LeafEquals(fusion)};
-  if (code.library_matmul) {
-    MatmulCommand matmul = code.library_matmul->command;
-    matmul.lhs.buffer = operands[code.library_matmul->lhs_operand];
-    matmul.rhs.buffer = operands[code.library_matmul->rhs_operand];
-    matmul.out = results[0];
-    command.kind = std::move(matmul);
-    open_.push_back(command);
-    open_.push_back({.name = fusion.name()});
-  }
-  for (const Launch& launch : code.launches) {
-    command.kind = KernelCommand{launch, uses};
-    Append(command);
-    // Only the last launch leaves the results whole.
-    if (&launch != &code.launches.back()) {
-      open_.back().children.back().equals.assign(results.size(), nullptr);
+  void EmitCopies(const Instruction& copy, const ShapedSlices& sources,
+                  const ShapedSlices& targets) {
+    const Origins equals = LeafEquals(copy);
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (targets[i].slice.size == 0) continue;
+      Command command = CommandFor(copy, CopyCommand{sources[i], targets[i]});
+      command.equals = {equals[i]};
+      Append(std::move(command));
     }
   }
-  if (code.library_matmul) {
-    Close();
-    Close();
-  }
-}
 
-absl::Status EmitCollective(const Instruction& instruction, const ShapedSlices& operands,
-                            const ShapedSlices& results) {
-  CollectiveCommand collective = {
-      .opcode = instruction.opcode(), .operands = operands, .results = results};
-  if (!instruction.is(Opcode::kReplicaId) && !instruction.is(Opcode::kPartitionId)) {
-    if (!IsBasicCollective(instruction)) {
-      return Unimplemented(instruction.name(), ": this ", instruction.opcode(),
-                           " is neither a kernel nor a command");
+  absl::Status EmitRngStateRead(const Instruction& read, const ShapedSlices& results) {
+    if (read.Get(attr::kDelta) != 0) {
+      return Unimplemented(read.name(), ": this ", read.opcode(), " has not been expanded");
     }
-    HILO_ASSIGN_OR_RETURN(collective.groups, instruction.is(Opcode::kCollectivePermute)
-                                                 ? PermutePairs(instruction, mesh_)
-                                                 : CollectiveGroups(instruction, mesh_));
-    collective.reduction = BasicReduction(instruction).value_or(Opcode::kAdd);
+    const BufferSlice state = {static_cast<int32_t>(allocations_.size()), 0,
+                               Allocation::kRngStateBytes};
+    allocations_.push_back(
+        {.kind = Allocation::Kind::kRngState, .size = state.size, .name = read.name()});
+    EmitCopies(read, {{state, read.shape()}}, results);
+    return absl::OkStatus();
   }
-  AppendWithValues(instruction, std::move(collective));
-  return absl::OkStatus();
-}
 
-const Module& module_;
-const Mesh mesh_;
-const FusionCodeLookup code_;
-std::vector<Allocation>& allocations_;
-std::vector<Command> open_;  // From the root to the sequence that is being filled.
-absl::flat_hash_map<const Instruction*, int32_t> async_ids_;
-int32_t async_count_ = 0;
+  void EmitFusion(const Instruction& fusion, const ShapedSlices& operands,
+                  const ShapedSlices& results, const BufferAssignment::Slice& scratch) {
+    const FusionCode& code = code_(fusion);
+    if (code.launches.empty()) return;
+    BufferUses uses;
+    for (const ShapedSlice& operand : operands) uses.push_back(BufferUse::Read(operand));
+    for (const ShapedSlice& result : results) uses.push_back(BufferUse::Write(result));
+    if (scratch.size > 0) {
+      uses.push_back(BufferUse::Scratch(Shaped(scratch, Shape(ElementType::kU8, {scratch.size}))));
+    }
+    Command command = {
+        .name = fusion.name(), .origins = FusedOrigins(fusion), .equals = LeafEquals(fusion)};
+    if (code.library_matmul) {
+      MatmulCommand matmul = code.library_matmul->command;
+      matmul.lhs.buffer = operands[code.library_matmul->lhs_operand];
+      matmul.rhs.buffer = operands[code.library_matmul->rhs_operand];
+      matmul.out = results[0];
+      command.kind = std::move(matmul);
+      open_.push_back(command);
+      open_.push_back({.name = fusion.name()});
+    }
+    for (const Launch& launch : code.launches) {
+      command.kind = KernelCommand{launch, uses};
+      Append(command);
+      // Only the last launch leaves the results whole.
+      if (&launch != &code.launches.back()) {
+        open_.back().children.back().equals.assign(results.size(), nullptr);
+      }
+    }
+    if (code.library_matmul) {
+      Close();
+      Close();
+    }
+  }
+
+  absl::Status EmitCollective(const Instruction& instruction, const ShapedSlices& operands,
+                              const ShapedSlices& results) {
+    CollectiveCommand collective = {
+        .opcode = instruction.opcode(), .operands = operands, .results = results};
+    if (!instruction.is(Opcode::kReplicaId) && !instruction.is(Opcode::kPartitionId)) {
+      if (!IsBasicCollective(instruction)) {
+        return Unimplemented(instruction.name(), ": this ", instruction.opcode(),
+                             " is neither a kernel nor a command");
+      }
+      HILO_ASSIGN_OR_RETURN(collective.groups, instruction.is(Opcode::kCollectivePermute)
+                                                   ? PermutePairs(instruction, mesh_)
+                                                   : CollectiveGroups(instruction, mesh_));
+      collective.reduction = BasicReduction(instruction).value_or(Opcode::kAdd);
+    }
+    AppendWithValues(instruction, std::move(collective));
+    return absl::OkStatus();
+  }
+
+  const Module& module_;
+  const Mesh mesh_;
+  const FusionCodeLookup code_;
+  std::vector<Allocation>& allocations_;
+  std::vector<Command> open_;  // From the root to the sequence that is being filled.
+  absl::flat_hash_map<const Instruction*, int32_t> async_ids_;
+  int32_t async_count_ = 0;
 };
 
 std::vector<Allocation> RuntimeAllocations(const BufferAssignment& assignment) {
