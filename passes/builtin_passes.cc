@@ -5,6 +5,7 @@
 #include "ir/formats/text/other_releases.h"
 #include "ir/status.h"
 #include "passes/async_selection.h"
+#include "passes/expand/accumulators.h"
 #include "passes/expand/all_reduce_combiner.h"
 #include "passes/expand/batch_norm.h"
 #include "passes/expand/collectives.h"
@@ -132,6 +133,7 @@ std::vector<PassDefinition> Table() {
     {"drop-layouts", "Spells out bitcasts and custom calls' layouts, then drops all layouts", DropLayouts},
     WithOptions("expand", "Runs every expander, on a module without layouts", ExpandToPrimitives,
       {{"fft-as-custom-call", &ExpandOptions::fft_as_custom_call, "Leaves each FFT to a library"}}),
+    {"accumulator-widener", "Makes reducers of narrow floats accumulate in f32", WidenAccumulators},
     {"batchnorm-expander", "Expands batch normalization to reductions and arithmetic", ExpandBatchNorm},
     {"bitcast-dtypes-expander", "Expands a bitcast-convert that changes the width to shifts", ExpandBitcastConverts},
     {"cholesky-expander", "Expands cholesky to a loop", ExpandCholesky},
@@ -149,6 +151,7 @@ std::vector<PassDefinition> Table() {
     {"rng-expander", "Makes the hidden state of rng a value", ExpandRng},
     {"scaled-dot-rewriter", "Expands scaled-dot to multiplies and a dot", ExpandScaledDots},
     {"scan-expander", "Expands scan to a loop", ExpandScans},
+    {"scatter-normalizer", "Turns long subtractions into sums, and orders overlapping updates by window", NormalizeScatters},
     {"select-and-scatter-expander", "Expands select-and-scatter to a reduce-window and a scatter", ExpandSelectAndScatter},
     {"serial-loop-expander", "Expands to a loop what has a reducer or comparator that no kernel can hold", ExpandToSerialLoops},
     {"topk-call-expander", "Turns the TopK custom call into topk", ExpandTopKCalls},

@@ -104,7 +104,7 @@ class MatmulEmitter {
   FusionCode Emit() {
     const int bytes = ByteWidth(type_);
     const int64_t rows = RoundUp(blocking_.block_rows, blocking_.tile_rows);
-    sums_ = b_.AllocateThreadScratch(rows * blocking_.task_columns * bytes);
+    sums_ = AllocateSums();
     if (blocking_.packs_columns)
       packed_columns_ = b_.AllocateThreadScratch(blocking_.depth * blocking_.task_columns * bytes);
     if (blocking_.packs_rows) {
@@ -132,18 +132,63 @@ class MatmulEmitter {
     const Value end_row = Min(first_row + blocking_.task_rows, matmul_.m());
     b_.For(first_row, end_row, blocking_.block_rows, [&](Value block_row) {
       const Value height = Min(end_row - block_row, blocking_.block_rows);
-      b_.For(0, depth_blocks_, 1, [&](Value depth_block) {
-        const Index first_step =
-            context_.Multiply(emitter_.Bind(depth_block, depth_blocks_), blocking_.depth);
-        if (blocking_.packs_columns && depth_blocks_ > 1) PackColumns(first_step);
-        if (blocking_.packs_rows) PackRows(block_row, first_step);
-        b_.For(0, panels_, 1, [&](Value panel) {
-          b_.For(0, height, blocking_.tile_rows,
-                 [&](Value row) { EmitTile(block_row, row, panel, first_step, depth_block > 0); });
-        });
-      });
+      SumBlockOfRows(block_row, height);
       if (transposed_) return EmitEpilogueByColumns(block_row, height);
       b_.For(0, height, 1, [&](Value row) { EmitEpilogue(block_row, row); });
+    });
+  }
+
+  int64_t SumsSize() const {
+    return RoundUp(blocking_.block_rows, blocking_.tile_rows) * blocking_.task_columns;
+  }
+  Value AllocateSums() { return b_.AllocateThreadScratch(SumsSize() * ByteWidth(type_)); }
+
+  // Leaves the products in `sums_`. Each block of steps adds one term to an array of sums, and if
+  // those are too many for one chain, a further array collects each chain.
+  void SumBlockOfRows(Value block_row, Value height) {
+    const Type type = RegisterType(type_).WithLanes(blocking_.lanes);
+    const auto for_sums = [&](absl::FunctionRef<void(Value)> body) {
+      return b_.For(0, SumsSize(), blocking_.lanes, body), Values();
+    };
+    Values levels = {sums_};
+    const auto clear = [&] {
+      return for_sums([&](Value i) { b_.Store(b_.Integer(type, 0), levels.back(), i); });
+    };
+    const auto open = [&](ValueSpan) { return levels.push_back(AllocateSums()), clear(); };
+    const auto close = [&](ValueSpan, ValueSpan) {
+      const Value inner = levels.back();
+      levels.pop_back();
+      return for_sums([&](Value i) {
+        const Value sum = b_.Load(type, levels.back(), i);
+        b_.Store(sum + b_.Load(type, inner, i), levels.back(), i);
+      });
+    };
+    const bool has_levels = IsFloat(type_) && depth_blocks_ > kLongestChain;
+    if (has_levels) clear();
+    SumInBlocks(WholeRange(b_, depth_blocks_), kLongestChain, {},
+                has_levels ? PartialSums{open, close} : PartialSums(),
+                [&](Value begin, Value end, ValueSpan) {
+                  b_.For(begin, end, 1, [&](Value block) {
+                    EmitDepthBlock(block_row, height, block, {levels.back(), block > begin});
+                  });
+                  return Values();
+                });
+  }
+
+  // An array like `sums_`, and whether it holds terms already.
+  struct Sums {
+    Value array;
+    Value resumes;
+  };
+
+  void EmitDepthBlock(Value block_row, Value height, Value depth_block, const Sums& sums) {
+    const Index first_step =
+        context_.Multiply(emitter_.Bind(depth_block, depth_blocks_), blocking_.depth);
+    if (blocking_.packs_columns && depth_blocks_ > 1) PackColumns(first_step);
+    if (blocking_.packs_rows) PackRows(block_row, first_step);
+    b_.For(0, panels_, 1, [&](Value panel) {
+      b_.For(0, height, blocking_.tile_rows,
+             [&](Value row) { EmitTile(block_row, row, panel, first_step, sums); });
     });
   }
 
@@ -251,15 +296,15 @@ class MatmulEmitter {
   }
 
   // Takes one block of steps for the tile at `row` of the block and `panel` of the task.
-  void EmitTile(Value block_row, Value row, Value panel, Index first_step, Value resumes) {
+  void EmitTile(Value block_row, Value row, Value panel, Index first_step, const Sums& into) {
     const int lanes = blocking_.lanes;
     const int vectors = blocking_.tile_vectors;
     const int count = blocking_.tile_rows * vectors;
     const Index panel_index = emitter_.Bind(panel, panels_);
     const Index lane = emitter_.Bind(b_.Index(0), lanes, lanes);
     const Type type = RegisterType(type_).WithLanes(lanes);
-    const Value tile =
-        b_.Offset(sums_, type, row * blocking_.task_columns + panel * blocking_.tile_columns());
+    const Value tile = b_.Offset(into.array, type,
+                                 row * blocking_.task_columns + panel * blocking_.tile_columns());
     const auto place = [&](int i) {
       return i / vectors * blocking_.task_columns + i % vectors * lanes;
     };
@@ -270,12 +315,6 @@ class MatmulEmitter {
       m.push_back(emitter_.Bind(matmul_.m() % blocking_.tile_rows ? Min(own, matmul_.m() - 1) : own,
                                 matmul_.m()));
     }
-    const auto load = [&] {
-      Values sums;
-      for (int i = 0; i < count; ++i) sums.push_back(b_.Load(type, tile, place(i)));
-      return sums;
-    };
-    const Values start = b_.If(resumes, load, [&] { return Values(count, b_.Integer(type, 0)); });
 
     const auto row_element = [&](int i, Index step) -> Element {
       if (!blocking_.packs_rows) return Read(rows_, RowAt(m[i], context_.Add(first_step, step)));
@@ -301,7 +340,7 @@ class MatmulEmitter {
     };
     LoopPlan plan = PlanLoops(emitter_, blocking_.depth, demand, {.use_lanes = false});
     plan.cost *= count;  // The demand leaves out the other rows and the arithmetic.
-    const Values sums = EmitLoops(emitter_, plan, start, [&](Index step, Value, ValueSpan carried) {
+    const auto take_step = [&](Index step, Value, ValueSpan carried) {
       Elements columns;
       for (int i = 0; i < vectors; ++i) columns.push_back(column_vector(i, step));
       Values next;
@@ -312,7 +351,16 @@ class MatmulEmitter {
         }
       }
       return next;
-    });
+    };
+    const Values own =
+        EmitLoopsInBlocks(emitter_, plan, Values(count, b_.Integer(type, 0)),
+                          IsFloat(type_) ? PlainPartialSums() : PartialSums(), take_step);
+    const auto add_earlier = [&] {
+      Values sums;
+      for (int i = 0; i < count; ++i) sums.push_back(b_.Load(type, tile, place(i)) + own[i]);
+      return sums;
+    };
+    const Values sums = b_.If(into.resumes, add_earlier, [&] { return Values(own); });
     for (int i = 0; i < count; ++i) b_.Store(sums[i], tile, place(i));
   }
 

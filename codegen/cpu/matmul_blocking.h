@@ -1,5 +1,5 @@
-// The sizes of the tiles, blocks and tasks of a matmul on a CPU. They never change the order of a
-// sum, so they never change a result.
+// The sizes of the tiles, blocks and tasks of a matmul on a CPU. They follow from the shapes and
+// the processor alone, since the depth decides how the terms of a sum are grouped.
 #ifndef HILO_CODEGEN_CPU_MATMUL_BLOCKING_H_
 #define HILO_CODEGEN_CPU_MATMUL_BLOCKING_H_
 

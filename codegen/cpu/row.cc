@@ -1,6 +1,7 @@
 #include "codegen/cpu/row.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -27,7 +28,7 @@ class RowEmitter {
     emitter_.StoreResults(analysis_.results, analysis_.rows, row_);
     const size_t last = analysis_.sweeps.size();
     if (!DemandOf(last, emitter_.context().Constant(0)).stores.empty()) {
-      EmitStage(last, Plan(last), {}, [&](Index column, Value, ValueSpan) {
+      EmitStage(last, Plan(last), {}, {}, [&](Index column, Value, ValueSpan) {
         emitter_.StoreResults(analysis_.results, count_, At(column));
         return Values();
       });
@@ -92,15 +93,22 @@ class RowEmitter {
   }
 
   LoopPlan Plan(size_t stage) {
-    return PlanLoops(emitter_, analysis_.row_length,
-                     [&](Index column) { return DemandOf(stage, column); },
-                     {.accumulates = stage < analysis_.sweeps.size(), .unrolls_lanes = true});
+    const auto commutes = [](const Instruction* reduce) {
+      return AnalyzeReducer(*reduce->called_computation()).commutes;
+    };
+    const bool is_sweep = stage < analysis_.sweeps.size();
+    return PlanLoops(
+        emitter_, analysis_.row_length, [&](Index column) { return DemandOf(stage, column); },
+        {.accumulates = is_sweep,
+         .unrolls_lanes = true,
+         .keeps_order = is_sweep && !std::ranges::all_of(analysis_.sweeps[stage], commutes)});
   }
 
-  Values EmitStage(size_t stage, const LoopPlan& plan, ValueSpan initial, LoopBody body) {
+  Values EmitStage(size_t stage, const LoopPlan& plan, ValueSpan initial,
+                   const PartialSums& partial, LoopBody body) {
     cycles_ += plan.cost;
     IndexEmitter& indices = emitter_.indices();
-    return EmitLoops(emitter_, plan, initial, [&](Index column, Value mask, ValueSpan carried) {
+    const auto trip = [&](Index column, Value mask, ValueSpan carried) {
       for (const auto& [instruction, first, memory] : kept_) {
         if (first >= stage) continue;
         const Value value =
@@ -113,38 +121,19 @@ class RowEmitter {
                       column);
       }
       return body(column, mask, carried);
-    });
+    };
+    return EmitLoopsInBlocks(emitter_, plan, initial, partial, trip);
   }
 
   void EmitSweep(size_t stage) {
     const LoopPlan plan = Plan(stage);
-    std::vector<Reduction> reductions;
-    std::vector<Elements> starts;
-    Values initial;
-    for (const Instruction* reduce : analysis_.sweeps[stage]) {
-      starts.push_back(reductions.emplace_back(emitter_, *reduce).Start(plan.lanes));
-      for (Value value : Flatten(starts.back())) initial.push_back(value);
-    }
-    const auto take = [&](size_t i, ValueSpan& values) {
-      const size_t count = Flatten(starts[i]).size();
-      const Elements accumulators = Unflatten(starts[i], values.first(count));
-      values.remove_prefix(count);
-      return accumulators;
-    };
-    const Values finals =
-        EmitStage(stage, plan, initial, [&](Index column, Value mask, ValueSpan carried) {
-          Values next;
-          for (size_t i = 0; i < reductions.size(); ++i) {
-            for (Value value : Flatten(reductions[i].Step(take(i, carried), row_, column, mask)))
-              next.push_back(value);
-          }
-          return next;
-        });
-    ValueSpan rest = finals;
-    for (size_t i = 0; i < reductions.size(); ++i) {
-      emitter_.Define(analysis_.sweeps[stage][i], row_,
-                      reductions[i].Finish(reductions[i].CombineLanes(take(i, rest))));
-    }
+    std::vector<ElementAt> elements;
+    for (const Instruction* reduce : analysis_.sweeps[stage]) elements.push_back({reduce, row_});
+    const Sweep sweep(emitter_, std::move(elements), plan.lanes);
+    const Values sums = EmitStage(
+        stage, plan, sweep.Start(), sweep.partial_sums(),
+        [&](Index column, Value mask, ValueSpan sum) { return sweep.Step(sum, column, mask); });
+    sweep.Finish(sweep.CombineStepLanes(sums));
   }
 
   ElementalEmitter& emitter_;

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <vector>
 
 #include "codegen/cpu/lines.h"
-#include "codegen/kernel/elementwise.h"
-#include "codegen/kernel/loop_plan.h"
-#include "codegen/kernel/narrow_float.h"
+#include "codegen/kernel/reduction.h"
 
 namespace hilo {
 namespace {
@@ -16,20 +13,48 @@ namespace {
 // The columns of one task, when the dimension is not the last: a page of f32.
 constexpr int64_t kColumnsPerTask = 1024;
 
-Elements ShuffleAll(const Elements& elements, const std::vector<int>& lanes) {
-  Elements shuffled;
-  for (const Element& element : elements) {
-    shuffled.push_back(
-        MapRegisters(element, [&](Value x) { return x.lanes() == 1 ? x : Shuffle(x, x, lanes); }));
+Values ShuffleAll(Values values, const std::vector<int>& lanes) {
+  for (Value& x : values) x = x.lanes() == 1 ? x : Shuffle(x, x, lanes);
+  return values;
+}
+
+// The sums of a task's columns, with an array in scratch memory for each register.
+class ColumnSums {
+ public:
+  explicit ColumnSums(ValueSpan like) {
+    for (Value value : like) {
+      types_.push_back(value.type());
+      arrays_.push_back(
+          value.builder().AllocateThreadScratch(kColumnsPerTask * InMemory(value.type()).bits / 8));
+    }
   }
-  return shuffled;
-}
 
-Elements SplatAll(Elements elements, int lanes) {
-  for (Element& element : elements) element = SplatElement(element, lanes);
-  return elements;
-}
+  Values Load(Value slot) const {
+    Values sum;
+    for (size_t i = 0; i < types_.size(); ++i)
+      sum.push_back(Convert(slot.builder().Load(InMemory(types_[i]), arrays_[i], slot), types_[i]));
+    return sum;
+  }
 
+  void Store(ValueSpan sum, Value slot) const {
+    for (size_t i = 0; i < types_.size(); ++i) {
+      slot.builder().Store(Convert(Splat(sum[i], types_[i].lanes), InMemory(types_[i])), arrays_[i],
+                           slot);
+    }
+  }
+
+ private:
+  static Type InMemory(Type type) {
+    return type.kind == Type::kBool ? Type::Unsigned(8).WithLanes(type.lanes) : type;
+  }
+
+  std::vector<Type> types_;
+  Values arrays_;
+};
+
+// A line is summed by blocks. A result is the sum so far in its own block, to which those of the
+// blocks around it are added from the inside out. The last result of a block is then just what the
+// next block builds on, so the sums of positive numbers never fall, and a zero changes nothing.
 class Scanner {
  public:
   Scanner(ElementalEmitter& emitter, const FusionAnalysis& analysis, const Lines& lines,
@@ -37,31 +62,40 @@ class Scanner {
       : emitter_(emitter),
         b_(emitter.builder()),
         analysis_(analysis),
-        hero_(*analysis.hero),
         lines_(lines),
         backwards_(backwards),
-        arrays_(hero_.operand_count() / 2),
-        binary_(MatchBinaryReducer(*hero_.called_computation())) {}
+        reduction_(emitter, *analysis.hero),
+        begins_with_initial_(!backwards || reduction_.commutes()) {}
 
   // A contiguous line: whole vectors, and then single elements.
   void ScanRow(Value task) const {
     const Index row = emitter_.Bind(task, lines_.count());
-    const Elements initial = Initial();
-    const auto scan = [&](int64_t begin, int64_t end, int lanes, const Elements& before) {
-      const auto step = [&](Value done, ValueSpan carried) {
+    std::vector<Values> enclosing;  // The sums of the blocks around this one, outermost first.
+    const auto scan = [&](Value begin, Value end, int lanes, ValueSpan start) {
+      return b_.For(begin, end, lanes, start, [&](Value done, ValueSpan sum) {
         const Index at = lines_.Position(emitter_.context(), row, Along(done, lanes));
-        const Elements carry = Unflatten(initial, carried);
-        const Elements prefix = PrefixOfLanes(Read(at), lanes);
-        Write(at, Combine(carry, prefix));
+        const Values prefix = PrefixOfLanes(reduction_.Input(at), lanes);
+        Values result = Extend(sum, prefix);
+        for (size_t i = enclosing.size(); i-- > 0;) result = Extend(enclosing[i], result);
+        Write(at, result);
         // Not a shuffle of what was written, so that a trip waits only for one reducer.
-        return Flatten(
-            Combine(carry, ShuffleAll(prefix, std::vector(lanes, backwards_ ? 0 : lanes - 1))));
-      };
-      return Unflatten(initial, b_.For(begin, end, lanes, Flatten(SplatAll(before, lanes)), step));
+        return Extend(sum, ShuffleAll(prefix, std::vector(lanes, backwards_ ? 0 : lanes - 1)));
+      });
     };
     const int lanes = LanesFor(lines_.length);
     const int64_t whole = lines_.length / lanes * lanes;
-    scan(whole, lines_.length, 1, ShuffleAll(scan(0, whole, lanes, initial), {0}));
+    const PartialSums blocks = IfItRounds({[&](ValueSpan outer) {
+                                             enclosing.emplace_back(outer.begin(), outer.end());
+                                             return reduction_.Start(lanes);
+                                           },
+                                           [&](ValueSpan outer, ValueSpan inner) {
+                                             enclosing.pop_back();
+                                             return Extend(outer, inner);
+                                           }});
+    const Values sum = SumInBlocks(
+        WholeRange(b_, whole), kLongestChain * lanes, Beginning(lanes), blocks,
+        [&](Value begin, Value end, ValueSpan start) { return scan(begin, end, lanes, start); });
+    scan(b_.Index(whole), b_.Index(lines_.length), 1, ShuffleAll(sum, {0}));
   }
 
   // Neighbouring lines advance together, with their sums in scratch memory.
@@ -70,43 +104,51 @@ class Scanner {
     const Index outer = emitter_.Bind(task / chunks, lines_.outer);
     const Value first = task % chunks * kColumnsPerTask;
     const int lanes = LanesFor(lines_.inner);
-    const Elements initial = Initial();
-    Values sums;
-    for (const Element& element : initial) {
-      sums.push_back(b_.AllocateThreadScratch(kColumnsPerTask * ByteWidth(element.type)));
-    }
-    // `advance` gets the sums of some columns, and gives their successors.
-    const auto for_columns = [&](absl::FunctionRef<Elements(Index column, Value slot)> advance) {
+    const auto for_columns = [&](absl::FunctionRef<void(Index column, Value slot)> body) {
       EmitLaneLoop(emitter_, first, Min(first + kColumnsPerTask, lines_.inner), lines_.inner, lanes,
                    {}, [&](Index column, Value, ValueSpan) {
-                     const Value slot = emitter_.indices().Emit(column).base - first;
-                     const Elements next = SplatAll(advance(column, slot), lanes);
-                     for (int64_t i = 0; i < arrays_; ++i) StoreElement(next[i], sums[i], slot);
-                     return Values();
+                     return body(column, emitter_.indices().Emit(column).base - first), Values();
                    });
     };
-    for_columns([&](Index, Value) { return initial; });
-    b_.For(0, lines_.length, 1, [&](Value done) {
+    std::vector<ColumnSums> levels;  // Of the open blocks, outermost first.
+    const auto open = [&](const Values& start) {
+      levels.emplace_back(start);
+      for_columns([&](Index, Value slot) { levels.back().Store(start, slot); });
+      return Values();
+    };
+    const auto close = [&](ValueSpan, ValueSpan) {
+      const ColumnSums inner = levels.back();
+      levels.pop_back();
+      for_columns([&](Index, Value slot) {
+        const Values sum = levels.back().Load(slot);
+        levels.back().Store(Extend(sum, inner.Load(slot)), slot);
+      });
+      return Values();
+    };
+    const auto advance = [&](Value done) {
       const Index along = Along(done, 1);
       for_columns([&](Index column, Value slot) {
-        Elements so_far;
-        for (int64_t i = 0; i < arrays_; ++i) {
-          so_far.push_back(LoadElement(initial[i].type, lanes, sums[i], slot));
-        }
         const Index at = lines_.Position(emitter_.context(), outer, along, column);
-        so_far = Combine(so_far, Read(at));
-        Write(at, so_far);
-        return so_far;
+        const Values input = reduction_.Input(at);
+        Values sum = Extend(levels.back().Load(slot), input);
+        levels.back().Store(sum, slot);
+        for (size_t i = levels.size() - 1; i-- > 0;) sum = Extend(levels[i].Load(slot), sum);
+        Write(at, sum);
       });
-    });
+    };
+    open(Beginning(lanes));
+    SumInBlocks(WholeRange(b_, lines_.length), kLongestChain, {},
+                IfItRounds({[&](ValueSpan) { return open(reduction_.Start(lanes)); }, close}),
+                [&](Value begin, Value end, ValueSpan) {
+                  return b_.For(begin, end, 1, advance), Values();
+                });
   }
 
  private:
   int LanesFor(int64_t extent) const {
     int bytes = 4;
-    for (int64_t i = 0; i < arrays_; ++i) {
-      bytes = std::max(bytes, ByteWidth(ComponentType(hero_.operand(i)->shape().type())));
-    }
+    for (const Shape& array : analysis_.hero->shape().Leaves())
+      bytes = std::max(bytes, ByteWidth(ComponentType(array.type())));
     return static_cast<int>(
         std::min<int64_t>(b_.target().vector_bytes / bytes, std::bit_floor<uint64_t>(extent)));
   }
@@ -116,46 +158,36 @@ class Scanner {
     return emitter_.Bind(backwards_ ? lines_.length - lanes - done : done, lines_.length, lanes);
   }
 
-  // Narrow floats accumulate in f32, where the reducer is one operation.
-  Elements Widened(Elements elements) const {
-    if (binary_ && IsNarrowFloat(elements[0].type)) return {{ElementType::kF32, elements[0].real}};
-    return elements;
+  PartialSums IfItRounds(const PartialSums& blocks) const {
+    return reduction_.partial_sums().open ? blocks : PartialSums();
   }
 
-  Elements Initial() const {
-    Elements initial;
-    for (const Instruction* operand : hero_.operands().subspan(arrays_)) {
-      initial.push_back(emitter_.Get(operand, emitter_.context().Constant(0)));
-    }
-    return Widened(initial);
+  Values Beginning(int lanes) const {
+    return begins_with_initial_ ? reduction_.Initial(lanes) : reduction_.Start(lanes);
   }
 
-  Elements Read(Index at) const { return Widened(GetOperands(emitter_, hero_, arrays_, at)); }
-
-  void Write(Index at, Elements sums) const {
-    sums[0] = EmitConvert(sums[0], hero_.operand(0)->shape().type());
-    StoreHeroResults(emitter_, analysis_, at, sums);
+  void Write(Index at, ValueSpan sum) const {
+    StoreHeroResults(emitter_, analysis_, at,
+                     begins_with_initial_ ? reduction_.Result(sum) : reduction_.Finish(sum));
   }
 
   // The reducer gets the elements of lower positions first, whichever way the sum runs.
-  Elements Combine(const Elements& so_far, const Elements& next) const {
-    Elements arguments = backwards_ ? next : so_far;
-    const Elements& second = backwards_ ? so_far : next;
-    arguments.insert(arguments.end(), second.begin(), second.end());
-    if (binary_) return {EmitElementwise(*binary_, arguments)};
-    return EmitScalarComputation(b_, *hero_.called_computation(), arguments);
+  Values Extend(ValueSpan so_far, ValueSpan next) const {
+    Values sum = backwards_ ? reduction_.Combine(next, so_far) : reduction_.Combine(so_far, next);
+    sum.resize(so_far.size());
+    return sum;
   }
 
   // Runs of lanes double: the later half of each takes in the total of the earlier half. That needs
   // no identity.
-  Elements PrefixOfLanes(Elements x, int lanes) const {
+  Values PrefixOfLanes(Values x, int lanes) const {
     const Value numbers = b_.LaneNumbers(Type::Signed(32).WithLanes(lanes));
     for (int half = 1; half < lanes; half *= 2) {
       std::vector<int> totals(lanes);
       for (int i = 0; i < lanes; ++i) totals[i] = (i & -2 * half) + (backwards_ ? half : half - 1);
-      const Elements combined = Combine(ShuffleAll(x, totals), x);
+      const Values combined = Extend(ShuffleAll(x, totals), x);
       const Value is_later = Equal(numbers & half, backwards_ ? 0 : half);
-      for (int64_t i = 0; i < arrays_; ++i) x[i] = SelectElement(is_later, combined[i], x[i]);
+      for (size_t i = 0; i < x.size(); ++i) x[i] = Select(is_later, combined[i], x[i]);
     }
     return x;
   }
@@ -163,11 +195,11 @@ class Scanner {
   ElementalEmitter& emitter_;
   KernelBuilder& b_;
   const FusionAnalysis& analysis_;
-  const Instruction& hero_;
   const Lines& lines_;
-  bool backwards_;
-  int64_t arrays_;
-  std::optional<Opcode> binary_;
+  const bool backwards_;
+  const Reduction reduction_;
+  // The initial value comes before the lowest position, which a sum that runs backwards meets last.
+  const bool begins_with_initial_;
 };
 
 }  // namespace

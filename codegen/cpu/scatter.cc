@@ -1,8 +1,11 @@
 #include "codegen/cpu/scatter.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "codegen/cpu/loop_nest.h"
+#include "codegen/cpu/scatter_sum.h"
 #include "ir/computation.h"
 
 namespace hilo {
@@ -40,6 +43,7 @@ void EmitUpdate(ElementalEmitter& emitter, const Instruction& scatter, Instructi
 }  // namespace
 
 FusionCode EmitScatter(ElementalEmitter& emitter, const Instruction& scatter) {
+  if (std::optional<FusionCode> sum = TryEmitScatterSum(emitter, scatter)) return *std::move(sum);
   KernelBuilder& b = emitter.builder();
   const InstructionSpan updates = scatter.operands().subspan(scatter.operand_count() / 2 + 1);
   const int64_t parts = CountIndependentParts(scatter, updates[0]->shape());

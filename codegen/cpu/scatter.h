@@ -1,4 +1,5 @@
-// Scatter on the CPU. Updates to one place are applied in their order, whatever the threads.
+// Scatter on the CPU. Updates to one place are applied in their order, whatever the threads,
+// but for long sums (see scatter_sum.h).
 #ifndef HILO_CODEGEN_CPU_SCATTER_H_
 #define HILO_CODEGEN_CPU_SCATTER_H_
 

@@ -266,7 +266,7 @@ class TileEmitter {
     state.resize(count + rows_.trips(), rows_.Zero());
     state.resize(state.size() + columns_.trips(), columns_.Zero());
     // One trip more than there are slabs: the first only fetches, and the last only multiplies.
-    state = b_.For(0, plan_.slabs + 1, 1, state, [&](Value trip, ValueSpan now) {
+    const auto take_slab = [&](Value trip, ValueSpan now) {
       const Value first_step = (split_ * plan_.slabs + Min(trip, plan_.slabs - 1)) * plan_.slab;
       // Before the stores, or LLVM would sink the loads below the multiplies.
       const Values rows = rows_.Fetch(batch_, first_row_, first_step);
@@ -282,9 +282,28 @@ class TileEmitter {
       next.insert(next.end(), rows.begin(), rows.end());
       next.insert(next.end(), columns.begin(), columns.end());
       return next;
-    });
+    };
+    const bool is_long = type.is_float() && plan_.slabs * plan_.slab > kLongestChain;
+    state = SumInBlocks(WholeRange(b_, plan_.slabs + 1), kLongestChain / plan_.slab, state,
+                        is_long ? PartialSumsOfFirst(count) : PartialSums(),
+                        [&](Value begin, Value end, ValueSpan start) {
+                          return b_.For(begin, end, 1, start, take_slab);
+                        });
     state.resize(count);
     return state;
+  }
+
+  // The values after the first `count` pass from block to block, so that fetching never pauses.
+  static PartialSums PartialSumsOfFirst(size_t count) {
+    const auto with_rest = [count](Values sums, ValueSpan state) {
+      sums.insert(sums.end(), state.begin() + count, state.end());
+      return sums;
+    };
+    const PartialSums plain = PlainPartialSums();
+    return {[=](ValueSpan outer) { return with_rest(plain.open(outer.first(count)), outer); },
+            [=](ValueSpan outer, ValueSpan inner) {
+              return with_rest(plain.close(outer.first(count), inner), inner);
+            }};
   }
 
   Values MultiplySlabs(ValueSpan initial) {
@@ -369,7 +388,7 @@ Launch EmitSumOfSplits(FusionJob& job, int64_t splits) {
     const Item unit = teams.Unit(kernel, block, lanes);
     const Value zero = b.Integer(RegisterType(type).WithLanes(lanes), 0);
     const Stripe stripe(kernel, teams, splits, /*lanes=*/1, kTripsOfThread);
-    const Values share = stripe.Walk({zero}, [&](const Items& parts, ValueSpan carried) {
+    const auto add_parts = [&](const Items& parts, ValueSpan carried) {
       Value sum = carried[0];
       for (const Item& part : parts) {
         const Index at = kernel.context().MultiplyAdd(part.at, size, unit.at);
@@ -377,7 +396,9 @@ Launch EmitSumOfSplits(FusionJob& job, int64_t splits) {
         sum = sum + (part.mask ? Select(part.mask, x, 0) : x);
       }
       return Values{sum};
-    });
+    };
+    const Values share =
+        stripe.Walk({zero}, add_parts, IsFloat(type) ? PlainPartialSums() : PartialSums());
     const Values total = ReduceAcrossThreads(
         share, teams.width, teams.threads,
         [](ValueSpan left, ValueSpan right) { return Values{left[0] + right[0]}; }, teams.spacing);

@@ -26,68 +26,21 @@ constexpr int64_t kMostResidentBytes = 256;
 constexpr int64_t kMostResidentOperations = 4096;
 constexpr int kWidestTeam = 512;
 
-// Several reductions over the same steps, whose accumulators travel as one list of registers.
-class Sweep {
- public:
-  Sweep(ElementalEmitter& emitter, std::vector<ElementAt> elements)
-      : emitter_(emitter), elements_(std::move(elements)) {
-    for (const ElementAt& element : elements_) {
-      reductions_.emplace_back(emitter, *element.instruction);
-      models_.push_back(reductions_.back().Start());
-    }
-  }
-
-  // Afterwards every member of the team knows the elements.
-  void Emit(const Teams& teams, const Stripe& stripe) {
-    const Values start = Join([&](size_t i) {
-      const int own_lanes = emitter_.indices().Emit(elements_[i].index).lanes;
-      return reductions_[i].Start(std::max(stripe.lanes(), own_lanes));
-    });
-    Values totals = stripe.Walk(start, [&](const Items& steps, ValueSpan carried) {
-      return Join([&](size_t i) {
-        Elements sum = Part(carried, i);
-        for (const Item& step : steps) {
-          sum = reductions_[i].Step(sum, elements_[i].index, step.at, step.mask);
-        }
-        return sum;
-      });
-    });
-    if (stripe.lanes() > 1) {
-      totals = Join([&](size_t i) { return reductions_[i].CombineLanes(Part(totals, i)); });
-    }
-    const auto combine = [&](ValueSpan left, ValueSpan right) {
-      Values both =
-          Join([&](size_t i) { return reductions_[i].Combine(Part(left, i), Part(right, i)); });
-      for (size_t i = 0; i < both.size(); ++i) both[i] = Splat(both[i], left[i].lanes());
-      return both;
-    };
-    totals = ReduceAcrossThreads(totals, teams.width, teams.threads, combine, teams.spacing);
-    for (size_t i = 0; i < elements_.size(); ++i) {
-      emitter_.Define(elements_[i].instruction, elements_[i].index,
-                      reductions_[i].Finish(Part(totals, i)));
-    }
-  }
-
- private:
-  Values Join(absl::FunctionRef<Elements(size_t)> part) const {
-    Values all;
-    for (size_t i = 0; i < reductions_.size(); ++i) {
-      for (Value value : Flatten(part(i))) all.push_back(value);
-    }
-    return all;
-  }
-
-  Elements Part(ValueSpan all, size_t i) const {
-    for (size_t before = 0; before < i; ++before)
-      all.remove_prefix(Flatten(models_[before]).size());
-    return Unflatten(models_[i], all);
-  }
-
-  ElementalEmitter& emitter_;
-  const std::vector<ElementAt> elements_;
-  std::vector<Reduction> reductions_;
-  std::vector<Elements> models_;
-};
+// Afterwards every member of the team knows the elements.
+void EmitSweep(ElementalEmitter& emitter, std::vector<ElementAt> elements, const Teams& teams,
+               const Stripe& stripe) {
+  const Sweep sweep(emitter, std::move(elements), stripe.lanes());
+  const auto take_steps = [&](const Items& steps, ValueSpan carried) {
+    Values sums(carried.begin(), carried.end());
+    for (const Item& step : steps) sums = sweep.Step(sums, step.at, step.mask);
+    return sums;
+  };
+  const Stripe share = sweep.commutes() ? stripe : stripe.InOnePiece();
+  const Values own =
+      sweep.CombineStepLanes(share.Walk(sweep.Start(), take_steps, sweep.partial_sums()));
+  const auto combine = [&](ValueSpan left, ValueSpan right) { return sweep.Combine(left, right); };
+  sweep.Finish(ReduceAcrossThreads(own, teams.width, teams.threads, combine, teams.spacing));
+}
 
 Demand DemandOfSteps(IndexContext& context, absl::Span<const ElementAt> reductions, Index step) {
   Demand all;
@@ -119,7 +72,7 @@ std::vector<std::vector<ElementAt>> FindSweeps(FusionKernel& kernel, int64_t siz
   std::map<std::pair<int64_t, int64_t>, std::vector<ElementAt>> by_depth_and_steps;
   for (const Work& work : SurveyDemand(kernel.emitter(), kernel.DemandOfResults(size, at)).work) {
     const Instruction& instruction = *work.instruction;
-    // Each share of a reduce-window would count its initial value.
+    // Windows are many and mostly short, and neighbouring threads read neighbouring ones.
     if (work.steps != 1 || instruction.is(Opcode::kReduceWindow)) continue;
     if (StepCount(instruction) < kFewestSharedSteps) continue;
     by_depth_and_steps[{depths[instruction.id()], StepCount(instruction)}].push_back(
@@ -144,6 +97,9 @@ int LanesThatFit(const Target& target, absl::Span<const std::vector<ElementAt>> 
         bytes += RegisterBytes(reduction->is(Opcode::kReduce) ? array.type()
                                                               : AccumulatorType(*reduction));
       }
+      // The sum of a reducer that does not commute says whether it is empty.
+      if (reduction->is(Opcode::kReduce))
+        bytes += !AnalyzeReducer(*reduction->called_computation()).commutes;
     }
   }
   const int64_t lanes = target.shared_memory_bytes / kThreadsPerBlock / bytes;
@@ -199,7 +155,7 @@ void EmitGpuRows(FusionJob& job) {
     const Item row = teams.Unit(kernel, block, 1);
     const Stripe stripe(kernel, teams, length, lanes, unroll);
     for (const std::vector<const Instruction*>& sweep : job.analysis.sweeps) {
-      Sweep(kernel.emitter(), InRow(sweep, row.at)).Emit(teams, stripe);
+      EmitSweep(kernel.emitter(), InRow(sweep, row.at), teams, stripe);
     }
     kernel.WriteResults(rows, {teams.ForLeader(kernel.builder(), row)});
     if (kernel.DemandOfResults(rows * length, row.at).stores.empty()) return;
@@ -245,7 +201,7 @@ std::optional<Launch> TryEmitSharedSteps(FusionKernel& kernel) {
     for (const std::vector<ElementAt>& sweep : FindSweeps(kernel, size, unit.at)) {
       const int64_t own_steps = StepsOf(sweep);
       const int own_lanes = static_cast<int>(std::gcd(own_steps, step_lanes));
-      Sweep(emitter, sweep).Emit(teams, Stripe(kernel, teams, own_steps, own_lanes, unroll));
+      EmitSweep(emitter, sweep, teams, Stripe(kernel, teams, own_steps, own_lanes, unroll));
     }
     kernel.WriteResults(size, {teams.ForLeader(kernel.builder(), unit)});
   });

@@ -11,7 +11,6 @@
 #include "codegen/gpu/access_plan.h"
 #include "codegen/gpu/emitters.h"
 #include "codegen/gpu/records.h"
-#include "codegen/kernel/elementwise.h"
 #include "codegen/kernel/reduction.h"
 
 namespace hilo {
@@ -73,8 +72,7 @@ Values ShuffleAll(ValueSpan values, Value lane) {
   return moved;
 }
 
-// A sum is the registers of the accumulators. A reducer need have no identity, so where there may
-// be nothing yet to add to, a flag says so.
+// A sum is what Reduction calls so. The initial value joins each result as it is written.
 class ScanEmitter {
  public:
   ScanEmitter(FusionKernel& kernel, const ScanPlan& plan)
@@ -83,12 +81,12 @@ class ScanEmitter {
         plan_(plan),
         hero_(kernel.job().hero()),
         reduction_(kernel.emitter(), hero_),
-        initial_(reduction_.Start()),
+        start_(reduction_.Start()),
         member_(Remainder(ThreadId(b_), plan.width)) {}
 
   Launch EmitTotals(const ScratchRecords& totals) {
     return ForEachSegment([&](const Segment& segment) {
-      const Values total = Walk(segment, Flatten(initial_), /*writes=*/false);
+      const Values total = Walk(segment, start_, /*writes=*/false);
       b_.If(segment.exists & Equal(member_, 0),
             [&] { totals.Store(kernel_, total, segment.unit); });
     });
@@ -96,7 +94,7 @@ class ScanEmitter {
 
   Launch EmitSums(const std::optional<ScratchRecords>& totals) {
     return ForEachSegment([&](const Segment& segment) {
-      Values carry = Flatten(initial_);
+      Values carry = start_;
       if (totals) {
         carry = b_.For(0, segment.number, 1, carry, [&](Value earlier, ValueSpan sum) {
           return Add(sum, totals->Load(kernel_, earlier * plan_.lines + segment.line));
@@ -128,10 +126,7 @@ class ScanEmitter {
   // `first` comes before `second` in the direction of the walk.
   Values Add(ValueSpan first, ValueSpan second) const {
     if (plan_.backwards) std::swap(first, second);
-    return Flatten(reduction_.Combine(Unflatten(initial_, first), Unflatten(initial_, second)));
-  }
-  Values AddIf(Value has_first, ValueSpan first, ValueSpan second) const {
-    return SelectAll(has_first, Add(first, second), second);
+    return reduction_.Combine(first, second);
   }
 
   int LaneAt(int turn) const { return plan_.backwards ? plan_.lanes - 1 - turn : turn; }
@@ -153,13 +148,10 @@ class ScanEmitter {
 
   // The running sums of a thread's own lanes, in the order of the walk.
   std::vector<Values> SumLanes(Index at) {
-    Elements inputs;
-    for (size_t i = 0; i < initial_.size(); ++i) {
-      inputs.push_back(EmitConvert(kernel_.emitter().Get(hero_.operand(i), at), initial_[i].type));
-    }
+    const Values inputs = reduction_.Input(at);
     std::vector<Values> sums;
     for (int turn = 0; turn < plan_.lanes; ++turn) {
-      Values input = Flatten(inputs);
+      Values input = inputs;
       for (Value& value : input) value = ExtractLane(value, LaneAt(turn));
       sums.push_back(turn == 0 ? input : Add(sums.back(), input));
     }
@@ -171,7 +163,7 @@ class ScanEmitter {
     Values carry;   // For the next chunk.
   };
 
-  ChunkSums SumThreads(Values sum, ValueSpan carry, Value has_carry) {
+  ChunkSums SumThreads(Values sum, ValueSpan carry) {
     const int warp_size = b_.target().warp_size;
     const int lanes = std::min(plan_.width, warp_size);
     const Value within = Remainder(LaneId(b_), lanes);
@@ -179,14 +171,13 @@ class ScanEmitter {
       return (LaneId(b_) - distance) & (warp_size - 1);
     };
     for (int distance = 1; distance < lanes; distance *= 2) {
-      sum = AddIf(within >= distance, ShuffleAll(sum, lane_before(distance)), sum);
+      sum = SelectAll(within >= distance, Add(ShuffleAll(sum, lane_before(distance)), sum), sum);
     }
     ChunkSums sums = {Values(carry.begin(), carry.end())};
     if (plan_.width <= warp_size) {
-      sums.carry =
-          AddIf(has_carry, carry, lanes == 1 ? sum : ShuffleAll(sum, LaneId(b_) | (lanes - 1)));
+      sums.carry = Add(carry, lanes == 1 ? sum : ShuffleAll(sum, LaneId(b_) | (lanes - 1)));
     } else {
-      sums = SumWarps(sum, carry, has_carry);
+      sums = SumWarps(sum, carry);
     }
     if (lanes > 1) {
       const Values earlier = ShuffleAll(sum, lane_before(1));
@@ -196,7 +187,7 @@ class ScanEmitter {
   }
 
   // The last lane of each warp has that warp's `sum`.
-  ChunkSums SumWarps(ValueSpan sum, ValueSpan carry, Value has_carry) {
+  ChunkSums SumWarps(ValueSpan sum, ValueSpan carry) {
     const int warp_size = b_.target().warp_size;
     const int warps = plan_.width / warp_size;
     RecordType record;
@@ -208,7 +199,7 @@ class ScanEmitter {
     ChunkSums sums = {Values(carry.begin(), carry.end())};
     for (int warp = 0; warp < warps; ++warp) {
       const Values total = totals.Load(WarpId(b_) - own + warp);
-      sums.carry = warp == 0 ? AddIf(has_carry, carry, total) : Add(sums.carry, total);
+      sums.carry = Add(warp == 0 ? carry : sums.carry, total);
       sums.before = SelectAll(Equal(own, warp + 1), sums.carry, sums.before);
     }
     Barrier(b_);
@@ -222,19 +213,36 @@ class ScanEmitter {
       const Values sum = Add(before, sums[turn]);
       for (size_t i = 0; i < all.size(); ++i) all[i] = InsertLane(all[i], LaneAt(turn), sum[i]);
     }
-    kernel_.emitter().Define(&hero_, item.at, reduction_.Finish(Unflatten(initial_, all)));
+    kernel_.emitter().Define(&hero_, item.at, reduction_.Finish(all));
     kernel_.WriteResults(plan_.lines * plan_.length, {item});
   }
 
-  // Gives the sum up to the end of the segment. If it does not write, `start` does not count.
+  // Gives `start` plus the sum of the segment.
   Values Walk(const Segment& segment, ValueSpan start, bool writes) {
-    return b_.For(0, plan_.chunks, 1, start, [&](Value chunk, ValueSpan carry) {
+    Values before_block;  // The sum of all before the innermost block, if there are blocks.
+    PartialSums blocks = reduction_.partial_sums();
+    if (blocks.open) {
+      blocks.open = [&](ValueSpan outer) {
+        before_block =
+            before_block.empty() ? Values(outer.begin(), outer.end()) : Add(before_block, outer);
+        return start_;
+      };
+      blocks.close = [&](ValueSpan outer, ValueSpan inner) { return Add(outer, inner); };
+    }
+    const auto take_chunk = [&](Value chunk, ValueSpan carry) {
       const Item item = ItemOf(segment, chunk);
       const std::vector<Values> own = SumLanes(item.at);
-      const ChunkSums sums = SumThreads(own.back(), carry, writes ? b_.Bool(true) : chunk > 0);
-      if (writes) Write(item, sums.before, own);
+      const ChunkSums sums = SumThreads(own.back(), carry);
+      if (writes)
+        Write(item, before_block.empty() ? sums.before : Add(before_block, sums.before), own);
       return sums.carry;
-    });
+    };
+    // Each warp of a team adds a term to the carry.
+    const int64_t block = kLongestChain / CeilDiv(plan_.width, b_.target().warp_size);
+    return SumInBlocks(WholeRange(b_, plan_.chunks), block, start, blocks,
+                       [&](Value begin, Value end, ValueSpan carry) {
+                         return b_.For(begin, end, 1, carry, take_chunk);
+                       });
   }
 
   FusionKernel& kernel_;
@@ -242,7 +250,7 @@ class ScanEmitter {
   const ScanPlan& plan_;
   const Instruction& hero_;
   const Reduction reduction_;
-  const Elements initial_;
+  const Values start_;
   const Value member_;
 };
 
@@ -254,6 +262,7 @@ void EmitGpuRunningSum(FusionJob& job) {
   if (plan.segments > 1) {
     RecordType record;  // A wider accumulator has the registers of its narrow type.
     for (const Shape& array : job.hero().shape().Leaves()) AddFields(record, array.type());
+    if (!AnalyzeReducer(*job.hero().called_computation()).commutes) record.push_back(Type::Bool());
     totals.emplace(job, record, plan.lines * plan.segments);
     FusionKernel kernel(job, {.suffix = "_totals"});
     job.Add(ScanEmitter(kernel, plan).EmitTotals(*totals));

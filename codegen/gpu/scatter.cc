@@ -2,7 +2,10 @@
 //
 // Updates that cannot meet go in parallel. So do those whose order cannot matter, by atomics. Of
 // the rest, a few are applied one after another by the thread that owns their column. Many are
-// first sorted by their destination, which then has one thread that applies its updates in order.
+// first sorted by their destination, which then has one thread that applies its updates in order,
+// and by blocks if they are floats to add.
+#include "ir/scatter.h"
+
 #include <algorithm>
 #include <bit>
 #include <optional>
@@ -10,6 +13,7 @@
 #include "codegen/gpu/access_plan.h"
 #include "codegen/gpu/bitonic.h"
 #include "codegen/gpu/emitters.h"
+#include "codegen/kernel/blocked_sum.h"
 
 namespace hilo {
 namespace {
@@ -73,9 +77,12 @@ class ScatterEmitter {
 
   void Emit() {
     if (Product(sizes_) == 0) return;
-    const Int64s window = UnindexedWindowDimensions();
-    const Int64s batch = BatchDimensions();
     const Int64s& all_window = scatter_.Get(attr::kUpdateWindowDims);
+    const Int64s fixed = FixedOperandDimensions(scatter_);
+    Int64s window, batch;  // The dimensions of the updates that no index moves.
+    for (int64_t i = 0; i < std::ssize(fixed); ++i) {
+      if (fixed[i] >= 0) (Contains(all_window, i) ? window : batch).push_back(i);
+    }
     const bool has_one_window = UpdateGrid(sizes_, Concatenated(all_window, batch)).rows() == 1;
     if (has_one_window || scatter_.Get(attr::kUniqueIndices)) {
       return EmitByColumn({sizes_, Sequence(static_cast<int64_t>(sizes_.size()))});
@@ -91,30 +98,6 @@ class ScatterEmitter {
  private:
   static int BitsOf(int64_t x) { return std::bit_width(static_cast<uint64_t>(x)); }
   int64_t destinations() const { return FirstArray(scatter_).element_count(); }
-
-  // Those of the updates along which the window does not move with the indices.
-  Int64s UnindexedWindowDimensions() const {
-    const Int64s in_operand = Complement(FirstArray(scatter_).rank(),
-                                         Concatenated(scatter_.Get(attr::kInsertedWindowDims),
-                                                      scatter_.Get(attr::kInputBatchingDims)));
-    Int64s dimensions;
-    for (size_t i = 0; i < in_operand.size(); ++i) {
-      if (Contains(scatter_.Get(attr::kScatterDimsToOperandDims), in_operand[i])) continue;
-      dimensions.push_back(scatter_.Get(attr::kUpdateWindowDims)[i]);
-    }
-    return dimensions;
-  }
-
-  Int64s BatchDimensions() const {
-    const Int64s of_indices =
-        Complement(static_cast<int64_t>(sizes_.size()), scatter_.Get(attr::kUpdateWindowDims));
-    Int64s dimensions;
-    for (int64_t dimension : scatter_.Get(attr::kScatterIndicesBatchingDims)) {
-      dimensions.push_back(
-          of_indices[dimension - (dimension > scatter_.Get(attr::kIndexVectorDim))]);
-    }
-    return dimensions;
-  }
 
   Demand DemandOfColumn(IndexContext& context, const UpdateGrid& grid, Index column) const {
     const Index at = grid.At(context, context.Variable(grid.rows()), column);
@@ -220,16 +203,19 @@ class ScatterEmitter {
     b.If((first < grid.rows()) & (destination < destinations()) & ~is_in_run(first - 1), [&] {
       const Index to = UpdatePosition(kernel.context(), scatter_, update_at(first)).index;
       const Elements start = LoadResults(emitter, to);
-      Values state = Flatten(start);
-      state.push_back(first);
-      state = b.While(
-          state, [&](ValueSpan now) { return is_in_run(now.back()); },
-          [&](ValueSpan now) {
-            Values next = Flatten(Apply(emitter, Unflatten(start, now), update_at(now.back())));
-            next.push_back(now.back() + 1);
-            return next;
+      const Value end = b.While(
+          {first + 1}, [&](ValueSpan i) { return is_in_run(i[0]); },
+          [&](ValueSpan i) { return Values{i[0] + 1}; })[0];
+      const auto apply = [&](Value i, ValueSpan sum) {
+        return Flatten(Apply(emitter, Unflatten(start, sum), update_at(i)));
+      };
+      const Values sum = SumInBlocks(
+          {first, end, grid.rows()}, kLongestChain, Flatten(start),
+          AddsFloats(*scatter_.called_computation()) ? PlainPartialSums() : PartialSums(),
+          [&](Value from, Value until, ValueSpan so_far) {
+            return b.For(from, until, 1, so_far, apply);
           });
-      const Elements total = Unflatten(start, state);
+      const Elements total = Unflatten(start, sum);
       for (int64_t i = 0; i < count_; ++i) emitter.StoreResult(i, to, total[i]);
     });
   }

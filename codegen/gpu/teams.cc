@@ -65,28 +65,39 @@ Stripe::Stripe(FusionKernel& kernel, const Teams& teams, int64_t size, int lanes
       runs_(size / lanes),
       lanes_(lanes),
       unroll_(unroll) {
-  if (runs_ > width_ * unroll_) return;
-  for (int64_t first = 0; first < runs_; first += width_) {
-    resident_.push_back(kernel.Bind(member_ + first, runs_, first + width_, lanes));
-  }
+  if (turns() > unroll_) return;
+  for (int64_t turn = 0; turn < turns(); ++turn)
+    resident_.push_back(ItemAt(kernel.builder().Index(turn), turn + 1));
 }
 
-Values Stripe::Walk(ValueSpan initial, Body body) const {
+Stripe Stripe::InOnePiece() const {
+  Stripe piece = *this;
+  piece.is_in_one_piece_ = true;
+  piece.resident_.clear();
+  return piece;
+}
+
+Item Stripe::ItemAt(Value turn, int64_t turns_before) const {
+  if (is_in_one_piece_)
+    return kernel_.Bind(member_ * turns() + turn, runs_, width_ * turns(), lanes_);
+  return kernel_.Bind(turn * width_ + member_, runs_, turns_before * width_, lanes_);
+}
+
+Values Stripe::Walk(ValueSpan initial, Body body, const PartialSums& partial) const {
   if (!resident_.empty()) return body(resident_, initial);
-  const int64_t whole = runs_ / (width_ * unroll_) * (width_ * unroll_);
-  const Values carried = Loop(0, whole, unroll_, initial, body);
-  return Loop(whole, RoundUp(runs_, width_), 1, carried, body);
-}
-
-Values Stripe::Loop(int64_t begin, int64_t end, int unroll, ValueSpan initial, Body body) const {
-  return kernel_.builder().For(
-      begin, end, width_ * unroll, initial, [&](Value first, ValueSpan carried) {
-        Items items;
-        for (int i = 0; i < unroll; ++i) {
-          items.push_back(kernel_.Bind(first + member_ + i * width_, runs_, end, lanes_));
-        }
-        return body(items, carried);
-      });
+  KernelBuilder& b = kernel_.builder();
+  const auto loop = [&](Value begin, Value end, int unroll, int64_t turns_before, ValueSpan start) {
+    return b.For(begin, end, unroll, start, [&](Value first, ValueSpan carried) {
+      Items items;
+      for (int i = 0; i < unroll; ++i) items.push_back(ItemAt(first + i, turns_before));
+      return body(items, carried);
+    });
+  };
+  const int64_t whole = runs_ / (width_ * unroll_) * unroll_;
+  const Values carried = SumInBlocks(
+      WholeRange(b, whole), kLongestChain / unroll_ * unroll_, initial, partial,
+      [&](Value begin, Value end, ValueSpan sum) { return loop(begin, end, unroll_, whole, sum); });
+  return loop(b.Index(whole), b.Index(turns()), 1, turns(), carried);
 }
 
 }  // namespace hilo

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "codegen/gpu/fusion_kernel.h"
+#include "codegen/kernel/blocked_sum.h"
 
 namespace hilo {
 
@@ -44,12 +45,17 @@ class Stripe {
 
   int lanes() const { return lanes_; }
 
+  // A share of as many runs that follow each other, with the members in their order.
+  Stripe InOnePiece() const;
+
   // A short stripe has no loop, and the same indices at every walk. Then what one walk has computed
-  // is still in registers for the next.
-  Values Walk(ValueSpan initial, Body body) const;
+  // is still in registers for the next. With `partial`, the carried values are sums.
+  Values Walk(ValueSpan initial, Body body, const PartialSums& partial = {}) const;
 
  private:
-  Values Loop(int64_t begin, int64_t end, int unroll, ValueSpan initial, Body body) const;
+  int64_t turns() const { return CeilDiv(runs_, width_); }
+  // The member's run at `turn`, which is below `turns_before`.
+  Item ItemAt(Value turn, int64_t turns_before) const;
 
   FusionKernel& kernel_;
   const Value member_;
@@ -57,6 +63,7 @@ class Stripe {
   const int64_t runs_;
   const int lanes_;
   const int unroll_;
+  bool is_in_one_piece_ = false;
   Items resident_;
 };
 

@@ -316,7 +316,9 @@ LoopPlan PlanLoops(ElementalEmitter& emitter, int64_t size, DemandAt demand_at,
   double best = chooser.ScalarCost(options.use_lanes);
   if (options.use_lanes && chooser.register_lanes() > 1) {
     // Inner loops win a tie.
-    for (int loop = static_cast<int>(variables.size()) - 1; loop >= 0; --loop) {
+    const int innermost = static_cast<int>(variables.size()) - 1;
+    for (int loop = innermost; loop >= 0; --loop) {
+      if (options.keeps_order && loop != innermost) break;
       for (int tile = -1; tile < (options.may_tile ? static_cast<int>(variables.size()) : 0);
            ++tile) {
         constexpr int64_t kShortestTile = 4;

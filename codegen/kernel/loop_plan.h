@@ -54,6 +54,7 @@ struct LoopOptions {
   bool may_tile = false;       // The caller can load transposed tiles.
   // The lanes of a store must hit consecutive places, as where a scatter's updates may collide.
   bool contiguous_stores = false;
+  bool keeps_order = false;  // Of the positions, so only the innermost loop may have the lanes.
 };
 
 struct LoopPlan {

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 
+#include "ir/interpreter/compensated_sum.h"
 #include "ir/interpreter/formulas.h"
 #include "ir/interpreter/operations.h"
 #include "ir/interpreter/window.h"
@@ -24,28 +26,61 @@ struct BlockProduct {
   Block lhs, rhs, result;
 };
 
-template <typename T>
-void MultiplyAddAs(const BlockProduct& p, const Literal& lhs, const Literal& rhs, Literal& result) {
-  const T* left = lhs.data<T>().data() + p.lhs.offset;
-  const T* right = rhs.data<T>().data() + p.rhs.offset;
-  T* out = result.mutable_data<T>().data() + p.result.offset;
-  for (int64_t i = 0; i < p.rows; ++i, left += p.lhs.stride, out += p.result.stride) {
-    for (int64_t k = 0; k < p.depth; ++k) {
-      const T factor = left[k];
-      const T* row = right + k * p.rhs.stride;
-      for (int64_t j = 0; j < p.columns; ++j) out[j] += Times(factor, row[j]);
+// An array of sums in a wide type. Doubles are not wider than a result of doubles, so then the sums
+// are compensated.
+class Sums {
+ public:
+  static absl::StatusOr<Sums> Create(const Shape& wide, ElementType result) {
+    Sums sums;
+    HILO_ASSIGN_OR_RETURN(sums.values_, Literal::Create(wide));
+    if (ComponentType(result) == ElementType::kF64) {
+      HILO_ASSIGN_OR_RETURN(sums.lost_, Literal::Create(wide));
+    }
+    return sums;
+  }
+
+  // Adds lhs * rhs.
+  void MultiplyAdd(const BlockProduct& p, const Literal& lhs, const Literal& rhs) {
+    switch (values_.shape().type()) {
+      case ElementType::kF64: return MultiplyAddAs<double>(p, lhs, rhs);
+      case ElementType::kC128: return MultiplyAddAs<Complex>(p, lhs, rhs);
+      default: return MultiplyAddAs<uint64_t>(p, lhs, rhs);
     }
   }
-}
 
-// result += lhs * rhs
-void MultiplyAdd(const BlockProduct& p, const Literal& lhs, const Literal& rhs, Literal& result) {
-  switch (result.shape().type()) {
-    case ElementType::kF64: return MultiplyAddAs<double>(p, lhs, rhs, result);
-    case ElementType::kC128: return MultiplyAddAs<Complex>(p, lhs, rhs, result);
-    default: return MultiplyAddAs<uint64_t>(p, lhs, rhs, result);
+  absl::StatusOr<Literal> Finish(ElementType result) {
+    if (lost_) {
+      const std::span<double> values = values_.mutable_data<double>();
+      std::ranges::transform(values, lost_->data<double>(), values.begin(), Compensated);
+    }
+    return Converted(values_, result);
   }
-}
+
+ private:
+  template <typename T>
+  void MultiplyAddAs(const BlockProduct& p, const Literal& lhs, const Literal& rhs) {
+    for (int64_t i = 0; i < p.rows; ++i) {
+      const T* left = lhs.data<T>().data() + p.lhs.offset + i * p.lhs.stride;
+      const T* right = rhs.data<T>().data() + p.rhs.offset;
+      const int64_t first = p.result.offset + i * p.result.stride;
+      T* out = values_.mutable_data<T>().data() + first;
+      T* lost = lost_ ? lost_->mutable_data<T>().data() + first : nullptr;
+      for (int64_t k = 0; k < p.depth; ++k) {
+        const T factor = left[k];
+        const T* row = right + k * p.rhs.stride;
+        if (lost) {
+          for (int64_t j = 0; j < p.columns; ++j)
+            AddCompensated(Times(factor, row[j]), out[j], lost[j]);
+        } else {
+          for (int64_t j = 0; j < p.columns; ++j) out[j] += Times(factor, row[j]);
+        }
+      }
+    }
+  }
+
+  Literal values_;
+  std::optional<Literal> lost_;
+};
 
 // The wide type of the richest kind among the operands and the result.
 ElementType SumType(const Instruction& instruction, const Literal& lhs, const Literal& rhs) {
@@ -140,11 +175,11 @@ absl::StatusOr<Literal> Scaled(const Literal& x, const Literal& scale) {
 
 absl::StatusOr<Literal> Dot(const Instruction& dot, Operands operands) {
   HILO_ASSIGN_OR_RETURN(const Matrices m, AsMatrices(dot, operands[0], operands[1]));
-  HILO_ASSIGN_OR_RETURN(Literal result, Literal::Create(dot.shape().WithType(m.type)));
-  if (result.shape().element_count() > 0) {
-    for (int64_t b = 0; b < m.batch; ++b) MultiplyAdd(WholeProduct(m, b), m.lhs, m.rhs, result);
+  HILO_ASSIGN_OR_RETURN(Sums sums, Sums::Create(dot.shape().WithType(m.type), dot.shape().type()));
+  if (dot.shape().element_count() > 0) {
+    for (int64_t b = 0; b < m.batch; ++b) sums.MultiplyAdd(WholeProduct(m, b), m.lhs, m.rhs);
   }
-  return Converted(result, dot.shape().type());
+  return sums.Finish(dot.shape().type());
 }
 
 absl::StatusOr<Literal> ScaledDot(const Instruction& dot, Operands operands) {
@@ -159,7 +194,7 @@ absl::StatusOr<Literal> RaggedDot(const Instruction& dot, Operands operands) {
   const int64_t ragged = dot.Get(attr::kLhsRaggedDims)[0];
   if (Contains(dot.Get(attr::kLhsBatchDims), ragged)) return Dot(dot, operands);
   HILO_ASSIGN_OR_RETURN(const Matrices m, AsMatrices(dot, operands[0], operands[1]));
-  HILO_ASSIGN_OR_RETURN(Literal result, Literal::Create(dot.shape().WithType(m.type)));
+  HILO_ASSIGN_OR_RETURN(Sums sums, Sums::Create(dot.shape().WithType(m.type), dot.shape().type()));
   const bool is_free = Contains(m.lhs_free, ragged);
   const Int64s& peers = is_free ? m.lhs_free : dot.Get(attr::kLhsContractingDims);
   const Int64s peer_sizes = Select(operands[0].shape().dimensions(), peers);
@@ -187,11 +222,11 @@ absl::StatusOr<Literal> RaggedDot(const Instruction& dot, Operands operands) {
         p.rhs.offset += first * m.columns;
         p.result.offset += g * m.batch * m.rows * m.columns;
       }
-      MultiplyAdd(p, m.lhs, m.rhs, result);
+      sums.MultiplyAdd(p, m.lhs, m.rhs);
       start += size;
     }
   }
-  return Converted(result, dot.shape().type());
+  return sums.Finish(dot.shape().type());
 }
 
 // With the arrays as input[space, batch, feature], kernel[space, in, out] and result[space, batch,
@@ -213,8 +248,8 @@ absl::StatusOr<Literal> Convolution(const Instruction& convolution, Operands ope
                             {labels.kernel_input_feature, labels.kernel_output_feature})));
   const Int64s order =
       Concatenated(labels.output_spatial, {labels.output_batch, labels.output_feature});
-  HILO_ASSIGN_OR_RETURN(Literal result,
-                        Literal::Create(Shape(type, Select(shape.dimensions(), order))));
+  HILO_ASSIGN_OR_RETURN(Sums sums,
+                        Sums::Create(Shape(type, Select(shape.dimensions(), order)), shape.type()));
 
   const int64_t feature_groups = convolution.GetOr(attr::kFeatureGroupCount, 1);
   const int64_t batch_groups = convolution.GetOr(attr::kBatchGroupCount, 1);
@@ -243,17 +278,17 @@ absl::StatusOr<Literal> Convolution(const Instruction& convolution, Operands ope
       }
       for (int64_t g = 0; g < feature_groups * batch_groups; ++g) {
         const Block rows = at == kInPadding ? Block{0, 0} : Block{at + g * group_stride, features};
-        MultiplyAdd({batch,
-                     depth,
-                     columns,
-                     rows,
-                     {weights + g * columns, outputs},
-                     {out.position() * batch * outputs + g * columns, outputs}},
-                    at == kInPadding ? zeros : input, kernel, result);
+        sums.MultiplyAdd({batch,
+                          depth,
+                          columns,
+                          rows,
+                          {weights + g * columns, outputs},
+                          {out.position() * batch * outputs + g * columns, outputs}},
+                         at == kInPadding ? zeros : input, kernel);
       }
     }
   }
-  HILO_ASSIGN_OR_RETURN(result, Converted(result, shape.type()));
+  HILO_ASSIGN_OR_RETURN(const Literal result, sums.Finish(shape.type()));
   return Transposed(result, InversePermutation(order));
 }
 

@@ -225,7 +225,7 @@ absl::StatusOr<Literal> Execution::Compute(const Instruction& instruction, Liter
         if (value) return *std::move(value);
       }
       [[fallthrough]];
-    default: return Evaluate(instruction, std::move(operands), evaluator_);
+    default: return Evaluate(instruction, std::move(operands), evaluator_, device_.wide_reducers);
   }
 }
 

@@ -29,6 +29,7 @@ struct Device {
   double work = 0;
   int nesting = 0;  // Of reducers within reducers, which alone use the native stack.
   absl::flat_hash_map<const Computation*, std::unique_ptr<Plan>> plans;
+  WideReducers wide_reducers;
 };
 
 // Runs a computation on `device` to its end, unobserved.

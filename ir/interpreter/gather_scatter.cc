@@ -1,9 +1,15 @@
 // Gather and scatter. Both pair each index vector with a window of the operand, and with a slice
 // of a dense array: the result of a gather, the updates of a scatter.
 #include <algorithm>
+#include <bit>
+#include <optional>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "ir/interpreter/compensated_sum.h"
+#include "ir/interpreter/formulas.h"
 #include "ir/interpreter/operations.h"
+#include "ir/reducer.h"
 #include "ir/status.h"
 
 namespace hilo::interpreter {
@@ -80,6 +86,44 @@ class Windows {
   int64_t component_stride_ = 0;
 };
 
+// The places of a scatter that may add or subtract more floats than one chain should take.
+class LongSums {
+ public:
+  static std::optional<LongSums> For(const ScalarFunction& combine, int64_t windows) {
+    const bool subtracts = combine.IsFloatOperation(Opcode::kSubtract);
+    if (windows <= kLongestChain || !(subtracts || combine.IsFloatOperation(Opcode::kAdd)))
+      return std::nullopt;
+    return LongSums(combine, subtracts);
+  }
+
+  // `start` is what the place holds before any update.
+  void Add(int64_t place, Element start, Element update) {
+    const Complex term = Widened(update, update_type_);
+    sums_.try_emplace(place, Widened(start, type_)).first->second.Add(subtracts_ ? -term : term);
+  }
+
+  void Store(const Writer& result) const {
+    for (const auto& [place, sum] : sums_)
+      result.Set(place, ConvertElement(std::bit_cast<Element>(sum.value()), wide_, type_));
+  }
+
+ private:
+  LongSums(const ScalarFunction& combine, bool subtracts)
+      : type_(combine.parameter_type(0)),
+        update_type_(combine.parameter_type(1)),
+        subtracts_(subtracts) {}
+
+  Complex Widened(Element x, const TypeFacts& type) const {
+    return std::bit_cast<Complex>(ConvertElement(x, type, wide_));
+  }
+
+  TypeFacts wide_{ElementType::kC128};
+  TypeFacts type_;
+  TypeFacts update_type_;
+  bool subtracts_;
+  absl::flat_hash_map<int64_t, CompensatedSum> sums_;
+};
+
 }  // namespace
 
 absl::StatusOr<Literal> Gather(const Instruction& gather, Operands operands) {
@@ -105,7 +149,7 @@ absl::StatusOr<Literal> Scatter(const Instruction& scatter, Literals operands,
   std::vector<Writer> results;
   std::vector<Reader> readers;
   for (size_t i = 0; i < 2 * count; ++i) {
-    HILO_ASSIGN_OR_RETURN(operands[i], Converted(operands[i], combine.parameter_type(i)));
+    HILO_ASSIGN_OR_RETURN(operands[i], combine.AsArgument(i, operands[i]));
     if (i < count) results.emplace_back(operands[i]);  // Unshares it, so it precedes the reader.
     readers.emplace_back(operands[i]);
   }
@@ -115,12 +159,17 @@ absl::StatusOr<Literal> Scatter(const Instruction& scatter, Literals operands,
        scatter.Get(attr::kScatterIndicesBatchingDims), scatter.Get(attr::kIndexVectorDim)},
       operands[0].shape(), indices, operands[count].shape());
   const bool is_empty = operands[0].bytes().empty() || operands[count].bytes().empty();
+  std::optional<LongSums> sums = LongSums::For(combine, Product(windows.batch_sizes));
   Odometer at(windows.sizes);
   for (Odometer batch(windows.batch_sizes); !is_empty && !batch.done(); batch.Advance()) {
     if (!windows.MoveTo(batch.index())) continue;
     for (at.Restart(); !at.done(); at.Advance()) {
       const int64_t target = windows.in_operand.At(at.index());
       const int64_t update = windows.in_dense.At(at.index());
+      if (sums) {
+        sums->Add(target, readers[0][target], readers[1][update]);
+        continue;
+      }
       for (size_t i = 0; i < 2 * count; ++i) {
         combine.SetArgument(i, readers[i][i < count ? target : update]);
       }
@@ -129,7 +178,11 @@ absl::StatusOr<Literal> Scatter(const Instruction& scatter, Literals operands,
     }
   }
   HILO_RETURN_IF_ERROR(combine.status());
+  if (sums) sums->Store(results[0]);
   operands.resize(count);
+  for (size_t i = 0; i < count; ++i) {
+    HILO_ASSIGN_OR_RETURN(operands[i], combine.AsDeclared(i, operands[i]));
+  }
   return Packed(scatter.shape(), std::move(operands));
 }
 

@@ -68,13 +68,16 @@ absl::Status ConvertMixedPrecision(const Instruction& instruction, Literals& ope
 }  // namespace
 
 absl::StatusOr<Literal> Evaluate(const Instruction& instruction, Literals operands,
-                                 const Evaluator& evaluator) {
+                                 const Evaluator& evaluator, WideReducers& wide_reducers) {
   HILO_RETURN_IF_ERROR(CheckAttributesSupported(instruction));
   if (IsElementwise(instruction.opcode())) return Elementwise(instruction, operands);
   HILO_RETURN_IF_ERROR(ConvertMixedPrecision(instruction, operands));
   const Shape& shape = instruction.shape();
   const auto function = [&](int64_t i) {
     return ScalarFunction(*instruction.called_computation(i), evaluator);
+  };
+  const auto reducer = [&](int64_t i) {
+    return ScalarFunction(*instruction.called_computation(i), evaluator, wide_reducers);
   };
   switch (instruction.opcode()) {
     case kTuple: return Literal::Tuple(std::move(operands));
@@ -107,15 +110,14 @@ absl::StatusOr<Literal> Evaluate(const Instruction& instruction, Literals operan
     case kSlice: return Slice(instruction, operands[0]);
     case kTranspose: return Transposed(operands[0], instruction.dimensions());
     case kGather: return Gather(instruction, operands);
-    case kScatter: return Scatter(instruction, std::move(operands), function(0));
+    case kScatter: return Scatter(instruction, std::move(operands), reducer(0));
     case kMap: {
       ScalarFunction mapped = function(0);
       return Map(shape, operands, mapped);
     }
-    case kReduce: return Reduce(instruction, operands, function(0));
-    case kReduceWindow: return ReduceWindow(instruction, operands, function(0));
-    case kSelectAndScatter:
-      return SelectAndScatter(instruction, operands, function(0), function(1));
+    case kReduce: return Reduce(instruction, operands, reducer(0));
+    case kReduceWindow: return ReduceWindow(instruction, operands, reducer(0));
+    case kSelectAndScatter: return SelectAndScatter(instruction, operands, function(0), reducer(1));
     case kScan: return Scan(instruction, operands, evaluator);
     case kSort: return Sort(instruction, operands, function(0));
     case kTopK: return TopK(shape, operands[0], instruction.GetOr(attr::kLargest, true));

@@ -15,7 +15,7 @@ namespace hilo::interpreter {
 
 // Any such instruction. It refuses the others by name.
 absl::StatusOr<Literal> Evaluate(const Instruction& instruction, Literals operands,
-                                 const Evaluator& evaluator);
+                                 const Evaluator& evaluator, WideReducers& wide_reducers);
 // About how many scalar operations that takes.
 double EstimateWork(const Instruction& instruction);
 

@@ -4,28 +4,33 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "ir/interpreter/compensated_sum.h"
 #include "ir/interpreter/formulas.h"
 #include "ir/interpreter/operations.h"
 #include "ir/interpreter/window.h"
+#include "ir/reducer.h"
 #include "ir/status.h"
 
 namespace hilo::interpreter {
 namespace {
 
-// Folds elements of the inputs into results, one result position at a time. A plain sum of floats
-// is kept in double precision and rounded once, so that it is at least as good as any order.
+// Folds elements of the inputs into results, in their order, one result position at a time. A plain
+// sum of floats is compensated in double precision, so that it is at least as good as any order.
+// Any other reducer that rounds takes the elements by blocks, and combines those in pairs.
 class Folder {
  public:
-  explicit Folder(ScalarFunction& reducer) : reducer_(reducer), is_sum_(reducer.is_float_sum()) {}
+  explicit Folder(ScalarFunction& reducer)
+      : reducer_(reducer),
+        is_sum_(reducer.IsFloatOperation(Opcode::kAdd)),
+        takes_blocks_(reducer.NeedsBlocks()) {}
 
   // `operands` has the inputs and then their initial values.
   absl::Status Start(Operands operands, Int64Span result_sizes) {
     count_ = operands.size() / 2;
     for (size_t i = 0; i < count_; ++i) {
       const ElementType type = reducer_.parameter_type(i);
-      HILO_ASSIGN_OR_RETURN(inputs_.emplace_back(),
-                            Converted(operands[i], reducer_.parameter_type(count_ + i)));
-      HILO_ASSIGN_OR_RETURN(const Literal init, Converted(operands[count_ + i], type));
+      HILO_ASSIGN_OR_RETURN(inputs_.emplace_back(), reducer_.AsArgument(count_ + i, operands[i]));
+      HILO_ASSIGN_OR_RETURN(const Literal init, reducer_.AsArgument(i, operands[count_ + i]));
       HILO_ASSIGN_OR_RETURN(results_.emplace_back(), Literal::Create(Shape(type, result_sizes)));
       readers_.emplace_back(inputs_.back());
       writers_.emplace_back(results_.back());
@@ -38,27 +43,34 @@ class Folder {
   }
 
   void Add(int64_t position) {
-    if (is_sum_) {
-      sum_ += Widened(readers_[0][position], input_type_);
+    if (is_sum_) return sum_.Add(Widened(readers_[0][position], input_type_));
+    if (takes_blocks_ && ++terms_ % kLongestChain == 1 && terms_ > 1) {
+      CloseBlock();
+      for (size_t i = 0; i < count_; ++i) accumulators_[i] = readers_[i][position];
       return;
     }
     for (size_t i = 0; i < count_; ++i) {
       reducer_.SetArgument(i, accumulators_[i]);
       reducer_.SetArgument(count_ + i, readers_[i][position]);
     }
-    reducer_.Run();
-    for (size_t i = 0; i < count_; ++i) accumulators_[i] = reducer_.accumulated(i);
+    Accumulate();
   }
 
   void Store(int64_t position) {
-    if (is_sum_)
-      accumulators_[0] = ConvertElement(std::bit_cast<Element>(sum_), wide_, accumulator_type_);
+    if (is_sum_) {
+      accumulators_[0] =
+          ConvertElement(std::bit_cast<Element>(sum_.value()), wide_, accumulator_type_);
+    }
+    while (!blocks_.empty()) TakeLastBlock();
     for (size_t i = 0; i < count_; ++i) writers_[i].Set(position, accumulators_[i]);
     Reset();
   }
 
   absl::StatusOr<Literal> Finish(const Shape& shape) {
     HILO_RETURN_IF_ERROR(reducer_.status());
+    for (size_t i = 0; i < count_; ++i) {
+      HILO_ASSIGN_OR_RETURN(results_[i], reducer_.AsDeclared(i, results_[i]));
+    }
     return Packed(shape, std::move(results_));
   }
 
@@ -68,11 +80,30 @@ class Folder {
   }
   void Reset() {
     accumulators_ = inits_;
-    if (is_sum_) sum_ = Widened(inits_[0], accumulator_type_);
+    terms_ = 0;
+    if (is_sum_) sum_ = CompensatedSum(Widened(inits_[0], accumulator_type_));
+  }
+  void Accumulate() {
+    reducer_.Run();
+    for (size_t i = 0; i < count_; ++i) accumulators_[i] = reducer_.accumulated(i);
+  }
+  void TakeLastBlock() {
+    for (size_t i = 0; i < count_; ++i) {
+      reducer_.SetArgument(i, blocks_.back()[i]);
+      reducer_.SetArgument(count_ + i, accumulators_[i]);
+    }
+    blocks_.pop_back();
+    Accumulate();
+  }
+  // As a binary counter carries: after 6 blocks, `blocks_` holds the sums of 4 and of 2.
+  void CloseBlock() {
+    for (int64_t closed = terms_ / kLongestChain; closed % 2 == 0; closed /= 2) TakeLastBlock();
+    blocks_.push_back(accumulators_);
   }
 
   ScalarFunction& reducer_;
   const bool is_sum_;
+  const bool takes_blocks_;
   const TypeFacts wide_{ElementType::kC128};
   TypeFacts accumulator_type_;
   TypeFacts input_type_;
@@ -83,7 +114,9 @@ class Folder {
   std::vector<Writer> writers_;
   std::vector<Element> inits_;
   std::vector<Element> accumulators_;
-  Complex sum_;
+  std::vector<std::vector<Element>> blocks_;  // What precedes the accumulators.
+  int64_t terms_ = 0;
+  CompensatedSum sum_;
 };
 
 const Shape& FirstLeaf(const Shape& shape) { return shape.is_tuple() ? shape.element(0) : shape; }
@@ -171,8 +204,8 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
   const Int64s& sizes = instruction.shape().dimensions();
   HILO_ASSIGN_OR_RETURN(const Literal input, Converted(operands[0], select.parameter_type(0)));
   HILO_ASSIGN_OR_RETURN(const Literal rival, Converted(operands[0], select.parameter_type(1)));
-  HILO_ASSIGN_OR_RETURN(const Literal source, Converted(operands[1], scatter.parameter_type(1)));
-  HILO_ASSIGN_OR_RETURN(const Literal init, Converted(operands[2], scatter.parameter_type(0)));
+  HILO_ASSIGN_OR_RETURN(const Literal source, scatter.AsArgument(1, operands[1]));
+  HILO_ASSIGN_OR_RETURN(const Literal init, scatter.AsArgument(0, operands[2]));
   HILO_ASSIGN_OR_RETURN(Literal result, Filled(sizes, init));
   const Writer out(result);
   const Reader inputs(input), rivals(rival), sources(source), results(result);
@@ -200,7 +233,7 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
   }
   HILO_RETURN_IF_ERROR(select.status());
   HILO_RETURN_IF_ERROR(scatter.status());
-  return result;
+  return scatter.AsDeclared(0, result);
 }
 
 // The operands are the inputs and then the carries. The computation takes a slice of each input

@@ -1,10 +1,18 @@
 #include "ir/interpreter/scalar_function.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "ir/reducer.h"
 #include "ir/status.h"
 
 namespace hilo::interpreter {
+
+const Computation& WideReducers::Of(const Computation& reducer) {
+  const auto [known, is_new] = twins_.try_emplace(&reducer);
+  if (is_new) known->second = WidenReducer(reducer, *module_);
+  return known->second ? *known->second : reducer;
+}
 
 ScalarFunction::ScalarFunction(const Computation& computation, Evaluator evaluator)
     : computation_(computation), evaluator_(std::move(evaluator)) {
@@ -19,6 +27,20 @@ ScalarFunction::ScalarFunction(const Computation& computation, Evaluator evaluat
     result_slots_.push_back(slots_.size());
     slots_.emplace_back();
   }
+}
+
+ScalarFunction::ScalarFunction(const Computation& reducer, Evaluator evaluator, WideReducers& wide)
+    : ScalarFunction(wide.Of(reducer), std::move(evaluator)) {
+  declared_ = &reducer;
+}
+
+absl::StatusOr<Literal> ScalarFunction::AsArgument(size_t i, const Literal& array) const {
+  HILO_ASSIGN_OR_RETURN(const Literal declared, AsDeclared(i, array));
+  return Converted(declared, parameter_type(i));
+}
+
+absl::StatusOr<Literal> ScalarFunction::AsDeclared(size_t i, const Literal& accumulators) const {
+  return Converted(accumulators, declared_->parameters()[i]->shape().type());
 }
 
 bool ScalarFunction::PlanSteps() {
@@ -77,11 +99,20 @@ absl::Status ScalarFunction::Evaluate() {
   return absl::OkStatus();
 }
 
-bool ScalarFunction::is_float_sum() const {
+bool ScalarFunction::IsFloatOperation(Opcode opcode) const {
   const Instruction& root = *computation_.root();
-  return root.is(Opcode::kAdd) && computation_.instruction_count() == 3 &&
-         computation_.parameters().size() == 2 && root.operand(0) != root.operand(1) &&
-         IsFloat(ComponentType(root.shape().type()));
+  const bool takes_both = IsCommutative(opcode) ? std::ranges::is_permutation(
+                                                      root.operands(), computation_.parameters())
+                                                : root.operands() == computation_.parameters();
+  return root.is(opcode) && takes_both && IsFloat(ComponentType(root.shape().type()));
+}
+
+bool ScalarFunction::NeedsBlocks() const {
+  const size_t count = parameter_types_.size() / 2;
+  for (size_t i = 0; i < count; ++i) {
+    if (parameter_type(i) != parameter_type(count + i)) return false;
+  }
+  return AnalyzeReducer(computation_).rounds;
 }
 
 }  // namespace hilo::interpreter

@@ -4,23 +4,44 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "ir/computation.h"
+#include "absl/container/flat_hash_map.h"
 #include "ir/interpreter/arrays.h"
 #include "ir/interpreter/element.h"
+#include "ir/module.h"
 
 namespace hilo::interpreter {
 
 // Runs any computation, the slow way.
 using Evaluator = std::function<absl::StatusOr<Literal>(const Computation&, Literals)>;
 
+// The twins in f32 of reducers of narrow floats (see WidenReducer). They live as long as whatever
+// an evaluator remembers of them.
+class WideReducers {
+ public:
+  // The twin, or `reducer` itself if it has none.
+  const Computation& Of(const Computation& reducer);
+
+ private:
+  std::unique_ptr<Module> module_ = std::make_unique<Module>();
+  absl::flat_hash_map<const Computation*, const Computation*> twins_;
+};
+
 // The usual computation, a few elementwise instructions, runs as a list of steps over elements.
 // Any other goes through the evaluator.
 class ScalarFunction {
  public:
   ScalarFunction(const Computation& computation, Evaluator evaluator);
+  // For a reducer, which accumulates narrow floats in f32.
+  ScalarFunction(const Computation& reducer, Evaluator evaluator, WideReducers& wide);
+
+  // `array` as parameter i is declared, and then in the type that the function works in.
+  absl::StatusOr<Literal> AsArgument(size_t i, const Literal& array) const;
+  // An array of accumulators i, rounded to the type that the reducer declares for them.
+  absl::StatusOr<Literal> AsDeclared(size_t i, const Literal& accumulators) const;
 
   void SetArgument(size_t i, Element value) { slots_[i] = value; }
   void Run();
@@ -32,8 +53,10 @@ class ScalarFunction {
 
   ElementType parameter_type(size_t i) const { return parameter_types_[i].type; }
   ElementType result_type() const { return result_types_[0].type; }
-  // Whether it adds its two floating-point parameters and does nothing else.
-  bool is_float_sum() const;
+  // Whether it applies `opcode` to its two floating-point parameters and does nothing else.
+  bool IsFloatOperation(Opcode opcode) const;
+  // Whether it rounds, and can take its own results in place of inputs.
+  bool NeedsBlocks() const;
   // The first failure of any Run, after which results mean nothing.
   const absl::Status& status() const { return status_; }
 
@@ -48,6 +71,7 @@ class ScalarFunction {
   absl::Status Evaluate();
 
   const Computation& computation_;
+  const Computation* declared_ = &computation_;
   Evaluator evaluator_;
   std::vector<TypeFacts> parameter_types_;
   std::vector<TypeFacts> result_types_;

@@ -1,5 +1,6 @@
 #include "passes/expand/arg_reductions.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -24,6 +25,13 @@ bool ReducesWithIndices(const Instruction& reduce) {
   const Int64s& dimensions = reduce.Get(attr::kDimensions);
   return dimensions.size() == 1 && CountingDimension(*reduce.operand(1)) == dimensions[0] &&
          (IsSplatOf(*reduce.operand(2), INFINITY) || IsSplatOf(*reduce.operand(2), -INFINITY));
+}
+
+bool GivesOnlyIndices(const Instruction& reduce) {
+  return !reduce.is_root() && std::ranges::all_of(reduce.Users(), [](const Instruction* user) {
+    return user->is(kGetTupleElement) &&
+           (user->tuple_index() == 1 || (user->uses().empty() && !user->is_root()));
+  });
 }
 
 // GT for the reducer of JAX's argmax, LT for that of its argmin, and nothing for any other.
@@ -67,14 +75,15 @@ Computation* CommutativeReducer(const Builder& outer, const Computation& model,
   Instruction* is_first_nan = b.And(is_nan, b.Or(b.Compare(Direction::kEq, y, y), is_earlier));
   Instruction* wins = b.Or(b.Compare(direction, x, y), is_first_nan);
   Instruction* ties = b.And(b.Compare(Direction::kEq, x, y), is_earlier);
-  return b.Return(b.Tuple({b.Select(wins, x, y), b.Select(b.Or(wins, ties), i, j)}));
+  Instruction* takes_left = b.Or(wins, ties);
+  return b.Return(b.Tuple({b.Select(takes_left, x, y), b.Select(takes_left, i, j)}));
 }
 
 }  // namespace
 
 absl::StatusOr<bool> MakeArgReductionsCommute(Module& module) {
   return ExpandEach(module, kReduce, [](Builder& b, const Instruction& reduce) -> Instruction* {
-    if (!ReducesWithIndices(reduce)) return nullptr;
+    if (!ReducesWithIndices(reduce) || !GivesOnlyIndices(reduce)) return nullptr;
     const std::optional<Direction> direction = DirectionOf(*reduce.called_computation());
     if (!direction) return nullptr;
     return b.Make(kReduce, reduce.shape(), reduce.operands(), reduce.attributes(),

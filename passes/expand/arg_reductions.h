@@ -8,8 +8,10 @@
 namespace hilo {
 
 // Of two NaNs that reducer keeps its left one, so it gives the first NaN, as NumPy does, only if
-// the elements come in order. Kernels take them in any order. This makes it keep the NaN with the
-// lower index, which in order is the same.
+// the elements come in order. This makes it keep the NaN with the lower index, which in order is
+// the same, and lets kernels take the elements in the order that is fastest.
+//
+// Leaves alone a reduce whose value is used too: of -0 and 0, that is the later one.
 absl::StatusOr<bool> MakeArgReductionsCommute(Module& module);
 
 }  // namespace hilo

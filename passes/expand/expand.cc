@@ -4,6 +4,7 @@
 
 #include "ir/attribute_support.h"
 #include "ir/status.h"
+#include "passes/expand/accumulators.h"
 #include "passes/expand/arg_reductions.h"
 #include "passes/expand/batch_norm.h"
 #include "passes/expand/dots.h"
@@ -143,6 +144,8 @@ absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& opt
            FlattenScalarComputations,
            MakeArgReductionsCommute,
            ExpandSelectAndScatter,
+           WidenAccumulators,
+           NormalizeScatters,
            ExpandToSerialLoops,
            ExpandBatchNorm,
            ExpandRngBitGenerators,

@@ -58,6 +58,10 @@ Instruction* Expand(Builder& b, const Instruction& instruction) {
        {attr::kScatterIndicesBatchingDims, {0}},
        {attr::kIndexVectorDim, 2}},
       {instruction.called_computation(1)});
+  const auto is_apart = [](const WindowDimension& w) {
+    return w.stride > (w.size - 1) * w.window_dilation;
+  };
+  if (std::ranges::all_of(window, is_apart)) scattered->Set(attr::kUniqueIndices, true);
   return Pack(b, shape, {scattered});
 }
 

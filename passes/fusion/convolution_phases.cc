@@ -1,6 +1,7 @@
 #include "passes/fusion/convolution_phases.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ir/index_map.h"
@@ -49,6 +50,30 @@ int64_t FindDilation(const Instruction& convolution) {
   return found == window.end() ? -1 : found - window.begin();
 }
 
+// A pred [phase, output feature]: whether a weight of another phase is an infinity or a NaN. Those
+// weights meet zeros at each output of the phase, which is then NaN.
+Instruction* MeetsZeroWithNonFinite(Builder& b, Instruction* kernel, int64_t along_phases,
+                                    int64_t along_features) {
+  const auto is_finite = [&](Instruction* x) { return b.Unary(Opcode::kIsFinite, x); };
+  Instruction* finite = IsComplex(kernel->shape().type())
+                            ? b.And(is_finite(b.Unary(Opcode::kReal, kernel)),
+                                    is_finite(b.Unary(Opcode::kImag, kernel)))
+                            : is_finite(kernel);
+  const Int64s others = Complement(kernel->shape().rank(), {along_phases, along_features});
+  Instruction* own =
+      b.Reduce(b.Convert(b.Not(finite), ElementType::kS32), b.Integer(ElementType::kS32, 0), others,
+               b.ScalarBinary(Opcode::kOr, ElementType::kS32));
+  if (along_features < along_phases) own = b.Transpose(own, {1, 0});
+  Instruction* all = b.Broadcast(b.ReduceSum(own, {0}), own->shape().dimensions(), {1});
+  return b.Compare(Direction::kGt, all, own);
+}
+
+Instruction* Nan(Builder& b, ElementType type) {
+  Literal nan = Literal::Scalar(type, NAN);
+  if (IsComplex(type)) nan.SetComplex(0, {NAN, NAN});
+  return b.Constant(std::move(nan));
+}
+
 // With the taps counted from the last, output s q + p of the convolution with full padding is the
 // sum over u of tap s u + p times input q - u.
 Instruction* Split(Builder& b, const Instruction& convolution) {
@@ -71,6 +96,11 @@ Instruction* Split(Builder& b, const Instruction& convolution) {
   to_whole_phases[along_taps].high = RoundUp(w.size, s) - w.size;
   kernel = b.Pad(kernel, b.Scalar(kernel->shape().type(), 0), to_whole_phases);
   kernel = SplitDimension(b, kernel, along_taps, CeilDiv(w.size, s));
+  const int64_t features =
+      labels.kernel_output_feature + (labels.kernel_output_feature > along_taps);
+  Instruction* is_nan = IsFloat(ComponentType(kernel->shape().type()))
+                            ? MeetsZeroWithNonFinite(b, kernel, along_taps + 1, features)
+                            : nullptr;
 
   // The outputs of `phases` phases from `first` on, with a dimension for those after that of q.
   const auto convolve = [&](int64_t first, int64_t phases) {
@@ -99,6 +129,12 @@ Instruction* Split(Builder& b, const Instruction& convolution) {
         b.computation().Remove(std::exchange(result, further));
     }
     result = SplitDimension(b, result, labels.output_feature, phases);
+    if (is_nan) {
+      Instruction* where = b.Broadcast(b.SliceInDimension(is_nan, 0, {first, first + phases}),
+                                       result->shape().dimensions(),
+                                       {labels.output_feature, labels.output_feature + 1});
+      result = b.Select(where, Nan(b, shape.type()), result);
+    }
     return MoveDimension(b, result, labels.output_feature, along_output + 1);
   };
 

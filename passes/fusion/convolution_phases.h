@@ -18,7 +18,8 @@ struct ConvolutionPhaseOptions {
 // every s-th tap. So the outputs of one phase are a plain convolution with those taps. Phases with
 // equally many taps share a convolution, as further output features, and are then interleaved.
 //
-// An infinite weight then no longer meets those zeros, which docs/numerics.md allows.
+// A weight that is not finite no longer meets those zeros, so the NaNs that it would make are put
+// in.
 absl::StatusOr<bool> SplitConvolutionPhases(Module& module,
                                             const ConvolutionPhaseOptions& options = {});
 

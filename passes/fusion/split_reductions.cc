@@ -5,7 +5,9 @@
 #include "ir/builder.h"
 #include "ir/fusion.h"
 #include "ir/index_map.h"
+#include "ir/reducer.h"
 #include "ir/status.h"
+#include "passes/expand/expander.h"
 
 namespace hilo {
 namespace {
@@ -46,19 +48,56 @@ int64_t ChoosePart(int64_t size, int64_t wanted) {
   return wanted;
 }
 
-// What each part starts from. A sum takes its initial value once, in the second stage.
-Instruction* StartOfPart(Builder& b, const Instruction& reduce, Instruction* initial) {
-  const std::optional<Opcode> opcode = MatchBinaryReducer(*reduce.called_computation());
-  const ElementType type = initial->shape().type();
-  if (type == ElementType::kF8E8M0FNU) return initial;  // It has no zero.
-  if (opcode == Opcode::kAdd || opcode == Opcode::kXor) return b.Scalar(type, -0.0);
-  return opcode == Opcode::kMultiply ? b.Scalar(type, 1) : initial;
+// `reducer` with one more array, which says whether the others hold an element. That gives it an
+// identity: all for which that array is false.
+Computation* WithPresence(const Builder& outer, const Computation& reducer) {
+  Builder b = outer.NewComputation(reducer.name());
+  const size_t count = reducer.parameters().size() / 2;
+  Instructions arguments, is_present;
+  for (const Instruction* parameter : reducer.parameters()) {
+    arguments.push_back(b.Parameter(parameter->shape()));
+    if (arguments.size() % count == 0)
+      is_present.push_back(b.Parameter(Shape::Scalar(ElementType::kPred)));
+  }
+  Instructions results = Inlined(b, reducer, arguments);
+  for (size_t i = 0; i < count; ++i) {
+    results[i] = b.Select(is_present[0], b.Select(is_present[1], results[i], arguments[i]),
+                          arguments[count + i]);
+  }
+  results.push_back(b.Or(is_present[0], is_present[1]));
+  return b.Return(b.Tuple(results));
+}
+
+// A reduce whose parts leave out the initial value, unless it may be taken many times.
+struct FirstStage {
+  Instructions inputs;
+  Instructions starts;
+  Computation* reducer;
+};
+
+FirstStage PlanFirstStage(Builder& b, const Instruction& reduce, const ReducerFacts& facts) {
+  const auto half = reduce.operands().begin() + reduce.operand_count() / 2;
+  FirstStage stage = {{reduce.operands().begin(), half},
+                      {half, reduce.operands().end()},
+                      reduce.called_computation()};
+  for (int64_t i = 0; i < std::ssize(stage.starts); ++i) {
+    if (const auto identity = IdentityOf(facts, i, stage.starts[i]->shape().type()))
+      stage.starts[i] = b.Constant(*identity);
+  }
+  if (facts.commutes) return stage;
+  stage.inputs.push_back(b.Splat(stage.inputs[0]->shape().WithType(ElementType::kPred), 1));
+  stage.starts.push_back(b.Scalar(ElementType::kPred, 0));
+  stage.reducer = WithPresence(b, *stage.reducer);
+  return stage;
 }
 
 Instruction* Split(const Instruction& reduce, int64_t steps, int64_t shortest_run) {
+  const ReducerFacts facts = AnalyzeReducer(*reduce.called_computation());
   Runs runs = MergeDimensions(reduce);
+  // Only the parts of the outermost run follow each other in the order of the elements.
   const int64_t split =
-      std::ranges::max(runs.reduced, {}, [&](int64_t i) { return runs.sizes[i]; });
+      facts.commutes ? std::ranges::max(runs.reduced, {}, [&](int64_t i) { return runs.sizes[i]; })
+                     : runs.reduced[0];
   const int64_t size = runs.sizes[split];
   const int64_t least = split + 1 == std::ssize(runs.sizes) ? shortest_run : 1;
   const int64_t part =
@@ -77,17 +116,19 @@ Instruction* Split(const Instruction& reduce, int64_t steps, int64_t shortest_ru
 
   Builder b(reduce);
   const int64_t count = reduce.operand_count() / 2;
-  Instructions first(reduce.operands().begin(), reduce.operands().end());
-  Instructions second = first;
-  for (int64_t i = 0; i < count; ++i) {
-    first[count + i] = StartOfPart(b, reduce, first[count + i]);
-    first[i] = b.Reshape(b.Pad(b.Reshape(first[i], runs.sizes), first[count + i], padding), sizes);
+  const FirstStage stage = PlanFirstStage(b, reduce, facts);
+  Instructions first;
+  for (size_t i = 0; i < stage.inputs.size(); ++i) {
+    first.push_back(
+        b.Reshape(b.Pad(b.Reshape(stage.inputs[i], runs.sizes), stage.starts[i], padding), sizes));
   }
+  first.insert(first.end(), stage.starts.begin(), stage.starts.end());
   const auto element = [&](Instruction* all, int64_t i) {
-    return count == 1 ? all : b.GetTupleElement(all, i);
+    return all->shape().is_tuple() ? b.GetTupleElement(all, i) : all;
   };
-  Instruction* parts = b.Make(Opcode::kReduce, first, {{attr::kDimensions, runs.reduced}},
-                              reduce.called_computations());
+  Instruction* parts =
+      b.Make(Opcode::kReduce, first, {{attr::kDimensions, runs.reduced}}, {stage.reducer});
+  Instructions second(reduce.operands().begin(), reduce.operands().end());
   for (int64_t i = 0; i < count; ++i) second[i] = element(parts, i);
   Instruction* whole = b.Make(Opcode::kReduce, second, {{attr::kDimensions, {parts_dimension}}},
                               reduce.called_computations());
@@ -97,18 +138,18 @@ Instruction* Split(const Instruction& reduce, int64_t steps, int64_t shortest_ru
   return count == 1 ? results[0] : b.Tuple(results);
 }
 
-// A sum of narrow floats is taken in f32, so that its parts are not rounded on the way.
+// A sum or product of narrow floats is taken in f32, so that its parts are not rounded on the way.
 Instruction* WidenSum(const Instruction& reduce) {
   const ElementType type = reduce.shape().type();
-  if (!IsFloat(type) || BitWidth(type) != 16 ||
-      MatchBinaryReducer(*reduce.called_computation()) != Opcode::kAdd)
+  const std::optional<Opcode> opcode = MatchBinaryReducer(*reduce.called_computation());
+  if (ComputeType(type) == type || (opcode != Opcode::kAdd && opcode != Opcode::kMultiply))
     return nullptr;
   Builder b(reduce);
   Instruction* input = b.Convert(reduce.operand(0), ElementType::kF32);
   Instruction* initial = b.Convert(reduce.operand(1), ElementType::kF32);
-  return b.Convert(b.Reduce(input, initial, reduce.dimensions(),
-                            b.ScalarBinary(Opcode::kAdd, ElementType::kF32)),
-                   type);
+  return b.Convert(
+      b.Reduce(input, initial, reduce.dimensions(), b.ScalarBinary(*opcode, ElementType::kF32)),
+      type);
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ struct SplitReductionsOptions {
 };
 
 // Turns such a reduce into one that leaves partial results and one that combines them. The parts
-// depend on the shape alone, so the bits do not depend on the threads.
+// depend on the shape alone, so the bits do not depend on the threads. They keep the order of the
+// elements unless the reducer commutes, and the initial value counts once.
 absl::StatusOr<bool> SplitReductions(Module& module, const SplitReductionsOptions& options = {});
 
 }  // namespace hilo
