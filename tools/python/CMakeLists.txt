@@ -2,9 +2,10 @@
 # PYTHONPATH=build/python runs it without an install. pyproject.toml makes the wheel.
 set(root ${PROJECT_BINARY_DIR}/python)
 file(REMOVE_RECURSE ${root})
-file(MAKE_DIRECTORY ${root}/hilo ${root}/jax_plugins)
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.py */py.typed)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py py.typed)
 foreach(file IN LISTS files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${root}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${root}/${file} SYMBOLIC)
 endforeach()
 foreach(directory bin lib)

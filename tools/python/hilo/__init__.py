@@ -6,8 +6,6 @@ here work whichever back end JAX runs on.
 
 from hilo._dump import Dump, dump
 from hilo._find_nan import Finding, find_nan
-from hilo._native import check_libraries, library_path
+from hilo._native import library_path
 
 __all__ = ["Dump", "Finding", "dump", "find_nan", "library_path"]
-
-check_libraries()

@@ -3,11 +3,14 @@
 import functools
 import os
 import shlex
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from hilo import _native
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,13 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
         neighbour.unlink(missing_ok=True)
 
 
-def dump(
-    fn: Callable[..., Any], /, *args: Any, path: str | os.PathLike[str], **kwargs: Any
-) -> Dump:
-    """Writes the HLO of `fn(*args, **kwargs)`, with source lines and constants, and its inputs.
-
-    For `path="out/step"` or `"out/step.hlo"` the files are out/step.hlo and out/step.npz. In a
-    directory they are named after `fn`. The arrays among the arguments become the inputs, and all
-    other values are fixed in the module. `fn` is traced, but not run.
-    """
-    # Not at the top, since the tools start through this package and need none of them.
+def trace(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Traces `fn` as a function of its arrays. Also gives the arguments, with None for the rest."""
+    # Not at the top, since the tools start through this package and need neither.
     import jax
     import numpy as np
-
-    from hilo import _jax
 
     structure: Any
     leaves, structure = jax.tree.flatten((args, kwargs))
@@ -65,17 +61,44 @@ def dump(
         )
         return fn(*args, **kwargs)
 
+    args, kwargs = structure.unflatten(arrays)
+    return jax.jit(with_other_values, keep_unused=True).trace(*args, **kwargs), args, kwargs
+
+
+def _as_xla_reads_it(text: str) -> bytes:
+    """Hilo's printer spells out the constants, which the translation has in base64."""
+    command = [str(_native.tool_path("hilo-opt")), "-"]
+    done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+    if done.returncode != 0:
+        _native.check_libraries()
+        raise RuntimeError(done.stderr.decode(errors="replace").strip())
+    return done.stdout
+
+
+def dump(
+    fn: Callable[..., Any], /, *args: Any, path: str | os.PathLike[str], **kwargs: Any
+) -> Dump:
+    """Writes the HLO of `fn(*args, **kwargs)`, with source lines and constants, and its inputs.
+
+    For `path="out/step"` or `"out/step.hlo"` the files are out/step.hlo and out/step.npz. In a
+    directory they are named after `fn`. The arrays among the arguments become the inputs, and all
+    other values are fixed in the module. `fn` is traced, but not run.
+    """
+    import jax
+    import numpy as np
+
+    from hilo import _jax
+
     def on_host(x: Any) -> Any:
         if jax.numpy.issubdtype(x.dtype, jax.dtypes.prng_key):
             x = jax.random.key_data(x)
         x = np.asarray(x, jax.dtypes.canonicalize_dtype(x.dtype))
         return x if x.dtype.isbuiltin == 1 else x.view(f"V{x.itemsize}")
 
-    args, kwargs = structure.unflatten(arrays)
-    text, constants = _jax.lower(
-        jax.jit(with_other_values, keep_unused=True).trace(*args, **kwargs)
-    )
-    inputs = [on_host(x) for x in constants + arrays if x is not None]
+    traced, args, kwargs = trace(fn, args, kwargs)
+    text, constants = _jax.lower(traced)
+    printed = _as_xla_reads_it(text)
+    inputs = [on_host(x) for x in constants + jax.tree.leaves((args, kwargs))]
 
     stem = Path(path)
     if stem.is_dir() or os.fspath(path).endswith("/"):
@@ -84,7 +107,7 @@ def dump(
     name = stem.name.removesuffix(".hlo")
     files = Dump(stem.with_name(f"{name}.hlo"), stem.with_name(f"{name}.npz"))
     with _replacing(files.module) as module, _replacing(files.inputs) as npz:
-        module.write(text.encode())
+        module.write(printed)
         module.flush()  # So that neither file is replaced unless both fit.
         np.savez(npz, *inputs)
     return files

@@ -1,9 +1,10 @@
-"""All of Hilo's use of JAX's private API."""
+"""Makes Hilo a back end of JAX, through JAX's private API."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, wraps
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,11 +32,32 @@ def _private_api() -> Iterator[None]:
         raise RuntimeError(f"{problem} ({error})") from error
 
 
-def stablehlo_to_hlo(code: bytes) -> bytes:
-    """The HloModuleProto of a StableHLO module, which is text or bytecode."""
+def stablehlo_to_hlo(code: bytes, file_name: str) -> bytes:
+    """The HLO text of a StableHLO module, which is text or bytecode."""
     with _private_api():
-        computation = import_module("jaxlib._jax").mlir.mlir_module_to_xla_computation(code)
-        return bytes(computation.as_serialized_hlo_module_proto())
+        from hilo import _stablehlo
+
+        return _stablehlo.translate(_stablehlo.read(code, file_name), file_name).encode()
+
+
+def _teach_compilation() -> None:
+    """Has each program for Hilo translated before jaxlib can rewrite it."""
+    from hilo import _stablehlo, _stand_in
+
+    client_class = import_module("jaxlib._jax").Client
+    compile_and_load = client_class.compile_and_load
+
+    @wraps(compile_and_load)
+    def translate_first(client: Any, computation: Any, *args: Any, **kwargs: Any) -> Any:
+        if client.platform != NAME:
+            return compile_and_load(client, computation, *args, **kwargs)
+        try:
+            with _stand_in.stand_in_for(computation) as stand_in:
+                return compile_and_load(client, stand_in, *args, **kwargs)
+        except _stablehlo.TranslationError as error:
+            raise jax.errors.JaxRuntimeError(f"INVALID_ARGUMENT: {error}") from None
+
+    client_class.compile_and_load = translate_first
 
 
 def _emit_callback(
@@ -75,7 +97,7 @@ def _teach_callbacks() -> None:
     emit_for_others = callback.emit_python_callback
 
     def emit(ctx: Any, callback: Any, *args: Any, **kwargs: Any) -> Any:
-        is_ours = tuple(ctx.module_context.platforms) == (NAME,)
+        is_ours = _lowers_for_tools.get() or tuple(ctx.module_context.platforms) == (NAME,)
         return (_emit_callback if is_ours else emit_for_others)(ctx, callback, *args, **kwargs)
 
     callback.emit_python_callback = emit
@@ -99,6 +121,14 @@ def _teach_lowering() -> None:
         rules[NAME] = {p: rules["cpu"][p] for p in primitives if p in rules["cpu"]}
     else:  # JAX has plain HLO for most of linear algebra, but for eigh only under this name.
         rules[NAME] = {linalg.eigh_p: rules["tpu"][linalg.eigh_p]}
+        solve = linalg.tridiagonal_solve_p
+        plain, perturbed = mlir._lowerings[solve], rules["cpu"][solve]
+
+        def lower_solve(ctx: Any, *operands: Any, perturb_singular: bool) -> Any:
+            entry = perturbed if perturb_singular else plain  # Only the CPU's rule can perturb.
+            return entry.rule(ctx, *operands, perturb_singular=perturb_singular)
+
+        rules[NAME][solve] = dataclasses.replace(perturbed, rule=lower_solve)
     _teach_callbacks()
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
         rules[NAME][primitive] = rules["cpu"][primitive]
@@ -107,22 +137,37 @@ def _teach_lowering() -> None:
 def register_plugin() -> None:
     from jax._src import xla_bridge
 
+    # Only now that jaxlib is loaded: Hilo may do with an older C++ library than jaxlib needs.
+    _native.check_libraries()
+    _native.export_package_path()
     with _private_api():
+        from hilo import _stand_in
+
         _teach_lowering()
+        _teach_compilation()
         options = {
-            "stablehlo_converter": _native.lend(stablehlo_to_hlo),
+            "stablehlo_converter": _native.lend(_stand_in.translation_of),
             "callback_dispatcher": _native.lend(_callbacks.dispatch),
         }
         xla_bridge.register_plugin(NAME, library_path=str(_native.library_path()), options=options)
 
 
-def lower(traced: jax.stages.Traced) -> tuple[str, list[Any]]:
-    """The HLO text for Hilo, and the constants that JAX has made its first parameters."""
+def lower_without_callbacks(traced: jax.stages.Traced, **options: Any) -> Any:
+    """Leaves out the callbacks that have no result, and refuses the others."""
     with _private_api():
         _teach_lowering()
         previous = _lowers_for_tools.set(True)
         try:
-            lowered = traced.lower(lowering_platforms=(NAME,))
+            return traced.lower(**options)
         finally:
             _lowers_for_tools.reset(previous)
-        return lowered.as_text("hlo", debug_info=True), list(lowered._lowering.const_args)
+
+
+def lower(traced: jax.stages.Traced) -> tuple[str, list[Any]]:
+    """The HLO text for Hilo, and the constants that JAX has made its first parameters."""
+    with _private_api():
+        from hilo import _stablehlo
+
+        lowered = lower_without_callbacks(traced, lowering_platforms=(NAME,))
+        text = _stablehlo.translate(lowered.compiler_ir("stablehlo"))
+        return text, list(lowered._lowering.const_args)

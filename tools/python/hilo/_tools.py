@@ -1,11 +1,11 @@
 """Starts Hilo's tools, and on the way converts any StableHLO that they are to read into HLO."""
 
+import ctypes
 import gzip
 import os
 import re
 import struct
 import sys
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -64,40 +64,63 @@ def _to_hlo(code: bytes, name: str) -> bytes:
     from hilo import _jax  # It imports JAX, which takes longer than most runs of a tool.
 
     try:
-        return _jax.stablehlo_to_hlo(code)
+        return _jax.stablehlo_to_hlo(code, name)
     except Exception as error:
         sys.exit(f"{name}: error: cannot convert StableHLO to HLO: {error}")
 
 
-def _nameless_file(data: bytes) -> int:
-    """The descriptor of a file that the tool inherits."""
-    with tempfile.TemporaryFile() as file:  # Conda's Python has no os.memfd_create.
+def _file_in_memory(data: bytes) -> int:
+    """The descriptor of a file that the tool inherits. It needs no temporary folder."""
+    libc = ctypes.CDLL(None, use_errno=True)  # Conda's Python has no os.memfd_create.
+    if (descriptor := libc.memfd_create(b"hilo", 0)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with open(descriptor, "wb", closefd=False) as file:
         file.write(data)
         file.seek(0)
-        descriptor = os.dup(file.fileno())
-    os.set_inheritable(descriptor, True)
-    return descriptor
+    return int(descriptor)
 
 
-def _convert_inputs(arguments: list[str]) -> None:
-    for i, argument in enumerate(arguments):
-        if i > 0 and arguments[i - 1] in _OUTPUT_FLAGS:
-            continue
+def _read_standard_input() -> bytes:
+    """Leaves it to be read again. A file stays the same file, so that no output overwrites it."""
+    with open(0, "rb", buffering=0, closefd=False) as file:
+        start = file.tell() if file.seekable() else None
+        data = file.readall()
+        if start is None:
+            os.dup2(_file_in_memory(data), 0)
+        else:
+            file.seek(start)
+    return data
+
+
+def _converted_inputs(arguments: list[str]) -> list[str]:
+    """For each file of StableHLO, the flag that tells the tool where to find its HLO."""
+    previous = ["", *arguments]
+    inputs = [x for x, flag in zip(arguments, previous, strict=False) if flag not in _OUTPUT_FLAGS]
+    flags = []
+    for argument in dict.fromkeys(inputs):
         if argument == "-":
-            data = sys.stdin.buffer.read()
-            code = _stablehlo_in(data)
-            os.dup2(_nameless_file(_to_hlo(code, "<stdin>") if code else data), sys.stdin.fileno())
-        elif _may_hold_stablehlo(argument) and (code := _stablehlo_in(Path(argument).read_bytes())):
-            arguments[i] = f"/dev/fd/{_nameless_file(_to_hlo(code, argument))}"
+            code = _stablehlo_in(_read_standard_input())
+        elif _may_hold_stablehlo(argument):
+            code = _stablehlo_in(Path(argument).read_bytes())
+        else:
+            continue
+        if code:
+            text = _to_hlo(code, "<stdin>" if argument == "-" else argument)
+            flags.append(f"--converted={_file_in_memory(text)}:{argument}")
+    return flags
 
 
 def main() -> None:
     tool, *arguments = sys.argv
     program = str(_native.tool_path(Path(tool).name))
     try:
-        _convert_inputs(arguments)
-        os.execv(program, [program, *arguments])
+        flags = _converted_inputs(arguments)
+        _native.check_libraries()  # After jaxlib, which may need a newer C++ library than Hilo.
+        _native.export_package_path()
+        os.execv(program, [program, *flags, *arguments])
     except KeyboardInterrupt:
         sys.exit("error: interrupted")
+    except ImportError as error:
+        sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: cannot pass the input on to {Path(tool).name}: {error}")

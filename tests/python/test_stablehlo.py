@@ -1,0 +1,331 @@
+"""Hilo compiles the StableHLO that JAX wrote, and the tools read it from files."""
+
+import subprocess
+import sys
+
+import hilo
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hilo import _stablehlo
+from jax import lax
+from jax.extend.backend import get_backend
+from jax.sharding import PartitionSpec
+from jaxlib import xla_client
+
+EPSILON = np.finfo(np.float32).eps
+ROW = lax.GatherDimensionNumbers((), (0,), (0,))
+
+
+def run(text, *arguments):
+    """The results of a module that JAX would not write."""
+    backend = get_backend()
+    devices = xla_client.DeviceList(tuple(backend.devices()))
+    executable = backend.compile_and_load(text, devices, xla_client.CompileOptions())
+    return [np.asarray(x).tolist() for x in executable.execute(jax.device_put(list(arguments)))]
+
+
+def tool(name, *arguments, status=0, **options):
+    """Starts a tool as the script does that pip puts on the PATH. Gives all that it says."""
+    script = f"import sys, hilo._tools; sys.argv[0] = {name!r}; hilo._tools.main()"
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
+
+
+# Nothing is folded.
+
+
+@pytest.mark.parametrize("start", [np.uint8(130), np.uint16(40000), np.uint32(2**31 + 5)])
+def test_a_constant_unsigned_start_is_not_negative(start):
+    table = np.arange(50000, dtype=np.int32)
+    place = min(int(start), len(table) - 2)
+    read = jax.jit(lambda x: lax.dynamic_slice(x, [start], [2]))(table)
+    written = jax.jit(lambda x: lax.dynamic_update_slice(x, -x[1:3], [start]))(table)
+    assert read.tolist() == [place, place + 1]
+    assert np.flatnonzero(written < 0).tolist() == [place, place + 1]
+
+
+@pytest.mark.parametrize(
+    ("function", "value"),
+    [
+        (lambda x: lax.gather(jnp.arange(256), x, ROW, (1,), mode="clip"), np.uint8([200])),
+        (lambda x: x.astype(np.int32), np.float32([3e9, -3e9, np.nan, -1.5])),
+        (lambda x: x.astype(np.float32), np.uint32([2**32 - 1, 2**31])),
+        (lambda x: x.astype(bool), np.float32([0.5, -0.0, np.nan])),
+        (lambda x: x.astype(np.float16).astype(np.float32), np.float32([1.0001, 1e6])),
+        (lambda x: lax.div(x, x[::-1]), np.int8([-128, 0, 7, -1])),
+        (lambda x: lax.rem(x, x[::-1]), np.uint8([200, 7])),
+        (lambda x: lax.max(x, x[::-1]), np.float32([np.nan, -0.0, 0.0, 1])),
+        (lambda x: lax.lt(x, x[::-1]), np.uint8([200, 7])),
+        (lambda x: lax.eq(x, x), np.float32([np.nan, 1])),
+        (lambda x: lax.sign(x), np.float32([-0.0, np.nan])),
+        (lambda x: lax.add(x, jnp.zeros_like(x)), np.float32([-0.0])),
+    ],
+)
+def test_a_constant_gives_what_an_argument_gives(function, value):
+    of_constant, of_argument = (
+        jax.jit(lambda: function(jnp.array(value)))(),
+        jax.jit(function)(value),
+    )
+    assert str(of_constant.tolist()) == str(of_argument.tolist())  # A string keeps a zero's sign.
+
+
+@pytest.mark.parametrize("size", [1, 7, 300])  # MLIR prints the long ones in hexadecimal.
+def test_constants_keep_their_bits(size):
+    names = "int8 uint32 float16 bfloat16 float32 complex64 float8_e4m3fn float8_e5m2"
+    generator = np.random.default_rng(0)
+    types = [jnp.dtype(name) for name in names.split()]
+    values = [np.frombuffer(generator.bytes(size * x.itemsize), x) for x in types]
+    values += [np.repeat(x[:1], size) for x in values]
+    values += [np.resize(np.array([np.nan, -np.inf, -0.0], x), size) for x in types[2:6]]
+    small = (bool, jnp.int2, jnp.int4, jnp.uint4, jnp.float4_e2m1fn)
+    values += [generator.integers(-2, 2, size).astype(x) for x in small]
+    for got, value in zip(jax.jit(lambda: values)(), values, strict=True):
+        assert np.asarray(got).tobytes() == value.tobytes(), value.dtype
+
+
+# Nothing is expanded for which Hilo has an opcode.
+
+COMPLEX_FUNCTIONS = "sqrt exp expm1 log log1p sin cos tan sinh cosh tanh"
+COMPLEX_FUNCTIONS += " arcsin arccos arctan arcsinh arccosh arctanh square"
+
+
+@pytest.mark.parametrize("name", COMPLEX_FUNCTIONS.split())
+def test_complex_functions_near_zero_and_on_both_sides_of_their_cuts(name):
+    parts = [sign * x for x in (0.0, 1e-9, 3e-4, 0.5, 2.5) for sign in (1, -1)]
+    z = np.array([complex(x, y) for x in parts for y in parts if x or y], np.complex64)
+    expected = getattr(np, name)(z.astype(np.complex128))
+    np.testing.assert_allclose(getattr(jnp, name)(z), expected, rtol=16 * EPSILON)
+
+
+def test_an_export_keeps_its_functions_too():
+    z = np.complex64([1e-9, 2e-5j])
+    exported = jax.export.export(jax.jit(jnp.sinh))(z)
+    np.testing.assert_allclose(exported.call(z), z, rtol=16 * EPSILON)
+
+
+def test_functions_that_hlo_lacks_are_expanded():
+    def functions(x):
+        special = lax.lgamma(x), lax.erfc(x), lax.erf_inv(x), lax.zeta(x + 1, x), lax.bessel_i1e(x)
+        return *special, lax.atan(x), lax.nextafter(x, x + 1), lax.erf_inv(x / 2)
+
+    x = np.float32([0.1, 0.5, 0.9])
+    expected = jax.jit(functions)(jax.device_put(x, jax.devices("cpu")[0]))
+    np.testing.assert_allclose(jax.jit(functions)(x), expected, rtol=1e-5)
+
+
+# Forms that need more than one instruction.
+
+
+def test_regions_capture_through_each_other():
+    text = """
+    func.func @main(%x: tensor<i32>) -> tensor<i32> {
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %table = stablehlo.constant dense<[10, 20]> : tensor<2xi32>
+      %limit = stablehlo.multiply %x, %x : tensor<i32>
+      %y = stablehlo.while(%i = %zero) : tensor<i32> cond {
+        %more = stablehlo.compare LT, %i, %limit : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %more : tensor<i1>
+      } do {
+        %is_first = stablehlo.compare EQ, %i, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        %next = "stablehlo.if"(%is_first) ({
+          %sum = stablehlo.reduce(%table init: %zero) applies stablehlo.add across dimensions = [0]
+              : (tensor<2xi32>, tensor<i32>) -> tensor<i32>
+          stablehlo.return %sum : tensor<i32>
+        }, {
+          %step = stablehlo.add %i, %x : tensor<i32>
+          stablehlo.return %step : tensor<i32>
+        }) : (tensor<i1>) -> tensor<i32>
+        stablehlo.return %next : tensor<i32>
+      }
+      return %y : tensor<i32>
+    }"""
+    assert run(text, np.int32(7)) == [51]  # 0, 30, 37, 44, 51
+
+
+def test_a_broadcast_stretches_and_reorders():
+    text = """
+    func.func @main(%x: tensor<3x1x2xi32>) -> (tensor<2x4x3xi32>, tensor<3x2x2xi32>) {
+      %y = stablehlo.broadcast_in_dim %x, dims = [2, 1, 0]
+          : (tensor<3x1x2xi32>) -> tensor<2x4x3xi32>
+      %sizes = stablehlo.constant dense<[3, 2, 2]> : tensor<3xi64>
+      %z = stablehlo.dynamic_broadcast_in_dim %x, %sizes, dims = [0, 1, 2]
+          : (tensor<3x1x2xi32>, tensor<3xi64>) -> tensor<3x2x2xi32>
+      return %y, %z : tensor<2x4x3xi32>, tensor<3x2x2xi32>
+    }"""
+    x = np.arange(6, dtype=np.int32).reshape(3, 1, 2)
+    assert run(text, x) == [x.T.repeat(4, axis=1).tolist(), x.repeat(2, axis=1).tolist()]
+
+
+def test_a_reducer_may_be_wider_than_its_operand():
+    text = """
+    func.func @main(%x: tensor<3xi8>, %zero: tensor<i8>) -> tensor<i32> {
+      %sum = "stablehlo.reduce"(%x, %zero) <{dimensions = array<i64: 0>}> ({
+      ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+        %c = stablehlo.add %a, %b : tensor<i32>
+        stablehlo.return %c : tensor<i32>
+      }) : (tensor<3xi8>, tensor<i8>) -> tensor<i32>
+      return %sum : tensor<i32>
+    }"""
+    assert run(text, np.int8([100, 100, 100]), np.int8(0)) == [300]
+
+
+def test_a_scan():
+    text = """
+    func.func @main(%x: tensor<3xi32>, %first: tensor<i32>) -> (tensor<3xi32>, tensor<i32>) {
+      %y:2 = "chlo.scan"(%x, %first) <{dimension = 0 : i64, is_reverse = true,
+          operandSegmentSizes = array<i32: 1, 1>, resultSegmentSizes = array<i32: 1, 1>}> ({
+      ^bb0(%element: tensor<i32>, %carry: tensor<i32>):
+        %sum = stablehlo.add %element, %carry : tensor<i32>
+        stablehlo.return %carry, %sum : tensor<i32>, tensor<i32>
+      }) : (tensor<3xi32>, tensor<i32>) -> (tensor<3xi32>, tensor<i32>)
+      return %y#0, %y#1 : tensor<3xi32>, tensor<i32>
+    }"""
+    assert run(text, np.int32([1, 2, 4]), np.int32(10)) == [[16, 14, 10], 17]
+
+
+def test_collectives_between_replicas(tmp_path):
+    (tmp_path / "m.mlir").write_text("""
+    module attributes {mhlo.num_replicas = 2 : i32} {
+      func.func @main(%x: tensor<4x3xi32>) -> (tensor<2x6xi32>, tensor<4x6xi32>, tensor<4x3xi32>) {
+        %a = "stablehlo.all_to_all"(%x) <{split_dimension = 0 : i64, concat_dimension = 1 : i64,
+            split_count = 2 : i64, replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>}>
+            : (tensor<4x3xi32>) -> tensor<2x6xi32>
+        %b = "stablehlo.all_gather"(%x) <{all_gather_dim = 1 : i64,
+            replica_groups = dense<[[1, 0]]> : tensor<1x2xi64>}> : (tensor<4x3xi32>) -> tensor<4x6xi32>
+        %c = "stablehlo.collective_permute"(%x) <{source_target_pairs = dense<[[0, 1]]> : tensor<1x2xi64>}>
+            : (tensor<4x3xi32>) -> tensor<4x3xi32>
+        return %a, %b, %c : tensor<2x6xi32>, tensor<4x6xi32>, tensor<4x3xi32>
+      }
+    }""")  # noqa: E501
+    x = np.arange(24, dtype=np.int32).reshape(2, 4, 3)
+    np.savez(tmp_path / "in.npz", x)
+    tool("hilo-run", "m.mlir", "--inputs=in.npz", "--outputs=out.npz", cwd=tmp_path)
+    exchanged, gathered, permuted = np.load(tmp_path / "out.npz").values()
+    np.testing.assert_array_equal(exchanged, np.hstack(x).reshape(2, 2, 6))
+    np.testing.assert_array_equal(gathered, [np.hstack(x[::-1])] * 2)
+    np.testing.assert_array_equal(permuted, [0 * x[0], x[0]])
+
+
+def test_shardings_on_one_device():
+    def body(x):
+        return lax.psum(x, "i") + lax.all_gather(x, "i", tiled=True) + lax.axis_index("i")
+
+    with jax.set_mesh(jax.make_mesh((1,), ("i",))):
+        x = jax.reshard(jnp.arange(3), PartitionSpec("i"))
+        mapped = jax.shard_map(body, out_specs=PartitionSpec("i"))
+        assert jax.jit(mapped)(x).tolist() == [0, 2, 4]
+
+
+def test_attributes_reach_the_hlo():
+    def function(x):
+        product = lax.dot(x, x, precision=lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
+        best = lax.exp(lax.dot(x, x, precision="highest"), accuracy=lax.AccuracyMode.HIGHEST)
+        return product, best, lax.log(x, accuracy=lax.Tolerance(atol=0.5, ulps=2))
+
+    lowered = jax.jit(function, donate_argnums=0).lower(np.ones((2, 2), np.float32))
+    text = _stablehlo.translate(lowered.compiler_ir())
+    assert "algorithm=dot_bf16_bf16_f32_x3" in text
+    assert "operand_precision={highest,highest}" in text
+    assert "result_accuracy={mode=highest}" in text
+    assert "result_accuracy={tolerance={atol=0.5,rtol=0.0,ulps=2}}" in text
+    assert "input_output_alias={{0}: (0, {}, may-alias)}" in text
+
+
+# What is refused.
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("%y = stablehlo.sqrt %z : tensor<2xf32>", "undeclared SSA value"),
+        ("%y = func.call @main(%x) : (tensor<2xf32>) -> tensor<2xf32>", "@main calls itself"),
+        ("%y = arith.negf %x : tensor<2xf32>", "no operation arith.negf"),
+        ("%y = stablehlo.abs %x : (tensor<2xf32>) -> tensor<?xf32>", "is a dynamic shape"),
+    ],
+)
+def test_a_refusal_names_the_line(line, message):
+    text = f"func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {{\n{line}\nreturn %x : tensor<2xf32> }}"  # noqa: E501
+    with pytest.raises(jax.errors.JaxRuntimeError, match=f"{message}.*<program>:2"):
+        run(text)
+
+
+def test_an_attribute_that_no_rule_reads_is_refused(monkeypatch):
+    """As one would be that a later release of StableHLO adds."""
+    rules = _stablehlo.translator._RULES
+    monkeypatch.setitem(rules, "stablehlo.reverse", lambda op: op.operands)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="dimensions of stablehlo.reverse"):
+        jax.jit(lambda x: lax.rev(x, [0]))(np.ones(2))
+
+
+# Files.
+
+WEIGHTS = """func.func @main() -> (tensor<2xf32>, tensor<2xcomplex<f32>>, tensor<2xi32>) {
+  %a = stablehlo.constant dense_resource<__elided__> : tensor<2xf32>
+  %b = stablehlo.constant dense_resource<__elided__> : tensor<2xcomplex<f32>>
+  %c = stablehlo.constant dense_resource<present> : tensor<2xi32>
+  %d = stablehlo.cosine %a : tensor<2xf32>
+  return %d, %b, %c : tensor<2xf32>, tensor<2xcomplex<f32>>, tensor<2xi32>
+}
+{-# dialect_resources: {builtin: {present: "0x040000000500000006000000"}} #-}
+"""
+
+
+def test_elided_constants_stay_elided():
+    assert "is elided" in tool("hilo-run", "-", input=WEIGHTS, status=1)
+    said = tool("hilo-run", "-", "--elided_constants=zeros", input=WEIGHTS)
+    assert "f32[2] {1, 1}" in said and "s32[2] {5, 6}" in said
+
+
+def test_a_finding_names_the_line_of_the_file_or_of_the_source(tmp_path):
+    def logarithm(x):
+        return jnp.log(-1 - x * x)
+
+    lowered = jax.jit(logarithm).lower(np.ones(3, np.float32))
+    (tmp_path / "plain.mlir").write_text(plain := lowered.as_text())
+    (tmp_path / "located.mlir").write_text(lowered.as_text(debug_info=True))
+    line = plain[: plain.index("stablehlo.log")].count("\n") + 1
+    assert f"plain.mlir:{line}" in tool("hilo-debug", "nan", tmp_path / "plain.mlir", status=3)
+    place = f"test_stablehlo.py:{logarithm.__code__.co_firstlineno + 1}"
+    assert place in tool("hilo-debug", "nan", tmp_path / "located.mlir", status=3)
+
+
+def test_no_output_overwrites_a_file_of_stablehlo(tmp_path):
+    (path := tmp_path / "m.mlir").write_text(WEIGHTS)
+    assert "overwrite" in tool("hilo-opt", path, "-o", path, status=1)
+    with path.open() as file:
+        assert "overwrite" in tool("hilo-run", "-", f"--outputs={path}", stdin=file, status=1)
+    assert path.read_text() == WEIGHTS
+
+
+def test_a_dump_is_hlo_that_xla_reads(tmp_path):
+    files = hilo.dump(lambda x: jnp.sqrt(x) * np.complex64([2, 3]), np.complex64(4), path=tmp_path)
+    printed = xla_client.hlo.hlo_module_from_text(files.module.read_text()).to_string()
+    assert "{(2, 0), (3, 0)}" in printed and "c64[] sqrt(" in printed
+
+
+# Starting.
+
+
+def test_importing_hilo_loads_no_library(python):
+    """Its libstdc++ may be older than the one that jaxlib needs, and the first to load stays."""
+    script = """
+        import hilo
+
+        assert "libhilo" not in open("/proc/self/maps").read()
+    """
+    python(script)
+
+
+def test_callbacks_need_no_cpu_in_jax_platforms(python):
+    script = """
+        import jax
+
+        jax.jit(lambda x: jax.debug.print("got {}", x))(3)
+        y = jax.jit(lambda x: jax.pure_callback(lambda x: x + 1, x, x))(3)
+        print(y, y.device.platform, jax.default_backend())
+    """
+    assert python(script, platforms="hilo").stdout == "got 3\n4 hilo hilo\n"

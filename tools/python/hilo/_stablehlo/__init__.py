@@ -1,0 +1,21 @@
+"""Translates StableHLO into HLO text, operation by operation.
+
+jaxlib has a conversion of its own, but it changes values: it folds as it goes, wrongly in places,
+and turns complex functions into formulas that are worse than Hilo's. Nothing is folded or
+simplified here. jaxlib only holds the MLIR, and expands the operations that HLO lacks.
+
+    translator.py   The module, its functions and regions, and control flow
+    operations.py   A rule for each operation on arrays; collectives.py and calls.py have the others
+    operation.py    What a rule sees of its operation
+    expansion.py    Operations that have no rule, as others that have one
+    values.py       Types and constants
+    locations.py    Names and source lines
+    hlo_text.py     Writes the text
+    reader.py       Reads a file
+"""
+
+from hilo._stablehlo.hlo_text import TranslationError
+from hilo._stablehlo.reader import read
+from hilo._stablehlo.translator import entry_function, translate
+
+__all__ = ["TranslationError", "entry_function", "read", "translate"]

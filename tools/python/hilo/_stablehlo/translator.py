@@ -1,0 +1,335 @@
+"""Translates a module: its header, its functions and regions, and its control flow.
+
+A region may use any value around it, but a computation sees only its parameters. So what a loop
+or a branch uses from outside is *captured*: it is added to the tuple that its regions take.
+
+    %y = while(%i = %zero) { ... add(%i, %x) ... }    y = while(tuple(zero, x)), body={...}
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from hilo._stablehlo import calls, collectives, hlo_text, operations
+from hilo._stablehlo.expansion import Expansions
+from hilo._stablehlo.hlo_text import (
+    Computation,
+    Instruction,
+    Origin,
+    Shape,
+    TranslationError,
+    array_shape,
+    tuple_shape,
+    tuple_unless_single,
+)
+from hilo._stablehlo.locations import Locations, place_of
+from hilo._stablehlo.operation import Operation, Results, spell_frontend_attributes
+from hilo._stablehlo.values import Literal, literal_of, shape_of
+
+_RULES = operations.RULES | collectives.RULES | calls.RULES
+_CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant")
+# They say where a value lies, and not what it is. Hilo has no partitioner to tell.
+_SHARDING_HINTS = ("sdy.sharding_constraint", "sdy.reshard", "sdy.propagation_barrier")
+# Attributes of a call that only advise a compiler.
+_HINTS = ("no_inline", "arg_attrs", "res_attrs")
+_NO_ORIGIN = Origin()
+
+
+@dataclass
+class _Scope:
+    """A computation that is being written, and the instruction of each value in it."""
+
+    computation: Computation
+    values: dict[Any, Instruction] = field(default_factory=dict)
+    # For a region of control flow: its tuple parameter, and the index in it of each value.
+    parameter: Instruction | None = None
+    carried: dict[Any, int] = field(default_factory=dict)
+
+
+def entry_function(module: Any) -> Any:
+    """`main`, or else the one public function."""
+    functions = [x for x in module.body.operations if x.operation.name == "func.func"]
+    entries = [x for x in functions if x.sym_name.value == "main"] or [
+        x for x in functions if "private" not in str(x.attributes.get("sym_visibility"))
+    ]
+    if len(entries) != 1:
+        raise TranslationError("the module has no function @main")
+    return entries[0]
+
+
+def _attributes_of_each(function: Any, name: str, count: int) -> list[dict[str, Any]]:
+    """Those of the arguments (arg_attrs) or of the results (res_attrs)."""
+    dictionaries = function.attributes.get(name) or [()] * count
+    return [{x.name: x.attr for x in dictionary} for dictionary in dictionaries]
+
+
+def _as_requested(shape: Shape, attributes: dict[str, Any]) -> Shape:
+    """An argument or a result of the entry, with the layout that the caller has asked for."""
+    mode = attributes.get("mhlo.layout_mode")
+    if mode is None or mode.value in ("default", "auto"):
+        return hlo_text.with_layout(shape, list(reversed(range(len(shape.sizes)))))
+    if not re.fullmatch(r"\{[\d,]*\}", mode.value):
+        raise TranslationError(f"Hilo has no layout {mode.value}, only orders of dimensions")
+    return hlo_text.with_layout(shape, [int(x) for x in re.findall(r"\d+", mode.value)])
+
+
+class _Translator:
+    def __init__(self, module: Any, file_name: str) -> None:
+        self._module = module
+        self._file_name = file_name
+        self._text = hlo_text.Module()
+        self._locations = Locations(file_name)
+        self._expansions = Expansions()
+        self._symbols = ir.SymbolTable(module.operation)
+        self._functions: dict[str, str | None] = {}  # None while it is being translated.
+        self._shapes: dict[Any, Shape] = {}  # By type.
+        self._literals: dict[Any, Literal] = {}  # By value.
+        self._has_shardings = "sdy.mesh" in (x.operation.name for x in module.body.operations)
+
+    def translate(self) -> str:
+        entry = entry_function(self._module)
+        try:
+            self._computation(entry.sym_name.value, entry.regions[0], is_entry=True)
+            header = self._header(entry)
+        except TranslationError as error:
+            error.place = error.place or place_of(entry.location, self._file_name)
+            raise
+        return "\n\n".join([header, self._locations.tables(), *self._text.computations, ""])
+
+    # The header.
+
+    def _count(self, name: str) -> int:
+        attribute = self._module.operation.attributes.get(name)
+        return 1 if attribute is None else int(attribute.value)
+
+    def _header(self, entry: Any) -> str:
+        parameters = [shape_of(x) for x in entry.type.inputs]
+        results = [shape_of(x) for x in entry.type.results]
+        of_parameters = _attributes_of_each(entry, "arg_attrs", len(parameters))
+        of_results = _attributes_of_each(entry, "res_attrs", len(results))
+        aliases, donors = [], []
+        for i, attributes in enumerate(of_parameters):
+            if (output := attributes.get("tf.aliasing_output")) is not None:
+                index = "" if len(results) == 1 else output.value
+                aliases.append(f"{{{index}}}: ({i}, {{}}, may-alias)")
+            elif attributes.get("jax.buffer_donor"):
+                donors.append(f"({i}, {{}})")
+        takes = tuple_shape(map(_as_requested, parameters, of_parameters))
+        gives = tuple_unless_single(list(map(_as_requested, results, of_results)))
+        attributes = self._module.operation.attributes
+        name = attributes.get("sym_name", entry.sym_name)
+        frontend = spell_frontend_attributes(attributes.get("mhlo.frontend_attributes"))
+        # With shardings the program is still the whole computation, which one device can run.
+        is_whole = (
+            self._has_shardings
+            or any("mhlo.sharding" in x for x in of_parameters + of_results)
+            or "xla.sdy.meshes" in (frontend or "")
+        )
+        header: dict[str, object] = {
+            "input_output_alias": aliases or None,
+            "buffer_donor": donors or None,
+            "entry_computation_layout": f"{{{takes.text}->{gives.text}}}",
+            "replica_count": self._count("mhlo.num_replicas"),
+            "num_partitions": 1 if is_whole else self._count("mhlo.num_partitions"),
+            "frontend_attributes": frontend,
+        }
+        return f"HloModule {hlo_text.identifier(name.value)}{hlo_text.spell_attributes(header)}"
+
+    # Functions, regions and values.
+
+    def _shape(self, value: Any) -> Shape:
+        type_ = value.type
+        if (shape := self._shapes.get(type_)) is None:
+            shape = self._shapes[type_] = shape_of(type_)
+        return shape
+
+    def _function(self, name: str) -> str:
+        if name not in self._functions:
+            self._functions[name] = None
+            self._functions[name] = self._computation(name, self._symbols[name].regions[0])
+        if (computation := self._functions[name]) is None:
+            raise TranslationError(f"@{name} calls itself, which no computation of HLO can")
+        return computation
+
+    def _region(self, region: Any) -> str:
+        return self._computation("region", region)
+
+    def _computation(self, name: str, region: Any, *, is_entry: bool = False) -> str:
+        """One that has a parameter for each argument, and captures nothing."""
+        if len(region.blocks) != 1:
+            raise TranslationError(f"@{name} must have a body, of one block")
+        block = region.blocks[0]
+        computation = Computation(self._text, name)
+        parameters = []
+        for i, argument in enumerate(block.arguments):
+            origin = self._locations.origin(argument.location) if is_entry else _NO_ORIGIN
+            origin = Origin(origin.name or f"Arg_{i}", origin.metadata)
+            parameters.append(computation.add(origin, "parameter", self._shape(argument), str(i)))
+        results = self._block(_Scope(computation), block, parameters)
+        root = computation.pack_unless_single(_NO_ORIGIN, results)
+        return computation.finish(root, is_entry=is_entry)
+
+    def _block(
+        self, scope: _Scope, block: Any, arguments: Results, origin: Origin | None = None
+    ) -> Results:
+        """Adds the block's operations, all of `origin` if there is one. Gives what it returns."""
+        scope.values.update(zip(block.arguments, arguments, strict=True))
+        *views, terminator = block.operations
+        for view in views:
+            operation = view.operation
+            try:
+                own_origin = origin or self._locations.origin(operation.location)
+                results = self._operation(scope, operation, own_origin)
+            except TranslationError as error:
+                error.place = error.place or place_of(operation.location, self._file_name)
+                raise
+            scope.values.update(zip(operation.results, results, strict=True))
+        return [self._use(scope, x) for x in terminator.operands]
+
+    def _use(self, scope: _Scope, value: Any) -> Instruction:
+        if (instruction := scope.values.get(value)) is None:
+            instruction = scope.values[value] = self._bring_in(scope, value)
+        return instruction
+
+    def _bring_in(self, scope: _Scope, value: Any) -> Instruction:
+        """A value from outside the region. A constant is written again, unless that is costly."""
+        literal = self._literals.get(value)
+        if literal and (literal.is_splat or scope.parameter is None):
+            return self._constant(scope, value, self._locations.origin(value.location))
+        if scope.parameter is None:
+            raise TranslationError("the region may use only its arguments and constants")
+        index = scope.carried.setdefault(value, len(scope.carried))
+        return scope.computation.element(_NO_ORIGIN, scope.parameter, index, self._shape(value))
+
+    def _constant(self, scope: _Scope, value: Any, origin: Origin) -> Instruction:
+        shape, literal = self._shape(value), self._literals[value]
+        origin = Origin("", origin.metadata)
+        if not (literal.is_splat and shape.sizes):
+            return scope.computation.add(origin, "constant", shape, literal.text)
+        element = array_shape(shape.element_type)
+        scalar = scope.computation.add(origin, "constant", element, literal.text)
+        return scope.computation.add(origin, "broadcast", shape, [scalar], dimensions=[])
+
+    # Operations.
+
+    def _operation(self, scope: _Scope, operation: Any, origin: Origin) -> Results:
+        name = operation.name
+        if name in _CONSTANTS:
+            value = operation.result
+            self._literals[value] = literal_of(operation, self._shape(value))
+            return [self._constant(scope, value, origin)]
+        operands = [self._use(scope, x) for x in operation.operands]
+        if name in _SHARDING_HINTS or name == "stablehlo.async_done":
+            return operands
+        if name == "stablehlo.async_start":  # Hilo decides for itself what overlaps.
+            return self._block(scope, operation.regions[0].blocks[0], operands)
+        if name.startswith("sdy."):
+            return self._on_one_partition(scope, operation, operands)
+
+        shapes = [self._shape(x) for x in operation.results]
+        attributes = dict(operation.attributes.items())
+        op = Operation(
+            operation,
+            operands,
+            shapes,
+            attributes,
+            origin,
+            scope.computation,
+            self._region,
+            self._function,
+        )
+        if name in _RULES:
+            results = _RULES[name](op)
+        elif name == "stablehlo.while":
+            results = self._while(scope, op)
+        elif name in ("stablehlo.case", "stablehlo.if"):
+            results = self._conditional(scope, op)
+        else:
+            return self._block(scope, self._expansions.block(operation), operands, origin)
+        for key in attributes:
+            self._has_shardings |= key == "mhlo.sharding"
+            # The class has a property for each attribute that is part of the operation's meaning.
+            if hasattr(type(operation.opview), key) and key not in _HINTS:
+                raise TranslationError(f"Hilo does not know the attribute {key} of {name}")
+        return results
+
+    def _on_one_partition(self, scope: _Scope, operation: Any, operands: Results) -> Results:
+        """shard_map and Shardy's collectives, for which the one shard is the whole array."""
+        if operation.name == "sdy.sharding_group":
+            return []
+        partitions = self._count("mhlo.num_partitions")
+        results = operands
+        if partitions > 1 and operation.name != "sdy.named_computation":
+            raise TranslationError(
+                f"{operation.name} over {partitions} devices needs a partitioner; Hilo has none. "
+                "Dump the module after XLA's SPMD partitioning, or trace it on one device"
+            )
+        if len(operation.regions) > 0:
+            results = self._block(scope, operation.regions[0].blocks[0], operands)
+        return results
+
+    # Control flow.
+
+    def _open_region(
+        self, name: str, region: Any, carried: dict[Any, int]
+    ) -> tuple[_Scope, Instruction, Results]:
+        """Translates a region that takes one tuple: its arguments, and then what it captures.
+
+        Gives its scope, its parameter and what it returns. The tuple may yet grow.
+        """
+        block = region.blocks[0]
+        computation = Computation(self._text, name)
+        parameter = computation.add(Origin("arg_tuple"), "parameter", tuple_shape([]), "0")
+        scope = _Scope(computation, parameter=parameter, carried=carried)
+        arguments = computation.unpack(_NO_ORIGIN, parameter, [*map(self._shape, block.arguments)])
+        return scope, parameter, self._block(scope, block, arguments)
+
+    def _while(self, scope: _Scope, op: Operation) -> Results:
+        count = len(op.operands)
+        carried: dict[Any, int] = {i: i for i in range(count)}  # The loop's own values come first.
+        test, test_parameter, (goes_on,) = self._open_region("cond", op.mlir.regions[0], carried)
+        body, body_parameter, updated = self._open_region("body", op.mlir.regions[1], carried)
+        captured = list(carried)[count:]
+        first = op.computation.pack(
+            op.origin, op.operands + [self._use(scope, x) for x in captured]
+        )
+        following = body.computation.pack(
+            _NO_ORIGIN, updated + [self._use(body, x) for x in captured]
+        )
+        test.computation.set_parameter_shape(test_parameter, first.shape)
+        body.computation.set_parameter_shape(body_parameter, first.shape)
+        last = op.step(
+            "while",
+            first.shape,
+            [first],
+            condition=test.computation.finish(goes_on),
+            body=body.computation.finish(following),
+            frontend_attributes=spell_frontend_attributes(op.take("mhlo.frontend_attributes")),
+        )
+        return op.computation.unpack(op.origin, last, op.shapes)
+
+    def _conditional(self, scope: _Scope, op: Operation) -> Results:
+        operands, branches = list(op.operands), []
+        for region in op.mlir.regions:
+            branch, parameter, results = self._open_region("branch", region, {})
+            captured = op.computation.pack(op.origin, [self._use(scope, x) for x in branch.carried])
+            branch.computation.set_parameter_shape(parameter, captured.shape)
+            root = branch.computation.pack_unless_single(_NO_ORIGIN, results)
+            operands.append(captured)
+            branches.append(branch.computation.finish(root))
+        if op.mlir.name == "stablehlo.case":
+            return op.emit("conditional", operands, branch_computations=branches)
+        on_true, on_false = branches
+        return op.emit(
+            "conditional", operands, true_computation=on_true, false_computation=on_false
+        )
+
+
+def translate(module: Any, file_name: str = "<program>") -> str:
+    """The HLO text of a StableHLO module. `file_name` is that of the text it was read from."""
+    try:
+        return _Translator(module, file_name).translate()
+    except RecursionError:
+        raise TranslationError("its calls or regions are nested too deeply") from None
