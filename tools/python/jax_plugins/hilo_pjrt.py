@@ -7,8 +7,12 @@ import jax
 
 def initialize() -> None:
     """Registers Hilo if JAX_PLATFORMS names it. Otherwise nothing of Hilo is even imported."""
-    if "hilo" not in (jax.config.values["jax_platforms"] or "").split(","):
+    platforms = (jax.config.values["jax_platforms"] or "").split(",")
+    if "hilo" not in platforms:
         return
+    # JAX puts a callback's arguments on its own cpu back end. As the last, that is not the default.
+    if "cpu" not in platforms:
+        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))  # type: ignore[no-untyped-call]
     try:
         from hilo import _jax
 
