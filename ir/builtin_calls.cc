@@ -1,6 +1,7 @@
 #include "ir/builtin_calls.h"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -32,6 +33,7 @@ constexpr std::pair<std::string_view, BuiltinCall> kTargets[] = {
     {"ProductOfElementaryHouseholderReflectors", kHouseholderProduct},
     {"LuDecomposition", kLu},
     {"Eigh", kEigh},
+    {"tridiagonal_solve_perturbed_ffi", kPerturbedTridiagonalSolve},
 };
 
 // The shape of `like` with `sizes` in place of its last `count` dimensions.
@@ -70,7 +72,33 @@ std::optional<Shape> TopKShape(const Instruction& call) {
   return Shape::Tuple({WithTail(x.type(), x, 1, {k}), WithTail(ElementType::kS32, x, 1, {k})});
 }
 
+std::optional<Shape> TridiagonalSolveShape(const Instruction& call) {
+  if (call.operand_count() != 4) return std::nullopt;
+  const Shape& b = call.operand(3)->shape();
+  if (!IsFloat(ComponentType(b.type())) || b.rank() < 2) return std::nullopt;
+  for (int i = 0; i < 3; ++i) {
+    if (call.operand(i)->shape() != WithTail(b.type(), b, 1, {})) return std::nullopt;
+  }
+  return b;
+}
+
+// Nothing if the operands do not fit the call.
+std::optional<Shape> ResultShape(const Instruction& call) {
+  switch (BuiltinCallOf(call)) {
+    case kTopK: return TopKShape(call);
+    case kPerturbedTridiagonalSolve: return TridiagonalSolveShape(call);
+    default: return FactorizationShape(call);
+  }
+}
+
 }  // namespace
+
+PivotPerturbation PivotPerturbationFor(ElementType type) {
+  const auto of = []<typename T>(T) {
+    return PivotPerturbation{std::numeric_limits<T>::epsilon(), std::numeric_limits<T>::min()};
+  };
+  return ComponentType(type) == ElementType::kF64 ? of(0.0) : of(0.0f);
+}
 
 BuiltinCall BuiltinCallOf(const Instruction& instruction) {
   if (!instruction.is(Opcode::kCustomCall)) return kNone;
@@ -96,9 +124,8 @@ absl::Status CheckBuiltinCall(const Instruction& call) {
                          ", which needs a partitioner; Hilo has none. Dump the module",
                          " after XLA's SPMD partitioning, or trace it on one device");
   }
-  if (kind == kAllocate
-          ? operands.empty() || call.shape().byte_size() == 0
-          : call.shape() == (kind == kTopK ? TopKShape(call) : FactorizationShape(call))) {
+  if (kind == kAllocate ? operands.empty() || call.shape().byte_size() == 0
+                        : call.shape() == ResultShape(call)) {
     return absl::OkStatus();
   }
   return InvalidArgument(call.name(), ": custom call \"", target, "\" cannot give ", call.shape(),

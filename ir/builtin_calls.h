@@ -1,4 +1,4 @@
-// The custom calls that mean the same on every platform, because XLA itself gives them their
+// The custom calls that mean the same on every platform, because XLA or JAX gives them their
 // meaning. The interpreter evaluates them, and the compiler expands them.
 #ifndef HILO_IR_BUILTIN_CALLS_H_
 #define HILO_IR_BUILTIN_CALLS_H_
@@ -19,6 +19,9 @@ enum class BuiltinCall : uint8_t {
   kHouseholderProduct,  // a[..., m, n], taus[..., k] -> the first n columns of Q
   kLu,                  // a[..., m, n] -> (L and U, pivots[..., min(m, n)], permutation[..., m])
   kEigh,                // a[..., n, n] -> (eigenvectors in columns, eigenvalues)
+  // below[..., n], diagonal[..., n], above[..., n], b[..., n, k] -> x[..., n, k], by elimination
+  // with partial pivoting. See PivotPerturbation.
+  kPerturbedTridiagonalSolve,
 };
 
 BuiltinCall BuiltinCallOf(const Instruction& instruction);
@@ -34,6 +37,15 @@ inline bool EighReadsLowerTriangle(const Instruction& call) {
 // An eigenvector is only defined up to a phase. So that platforms agree, Eigh picks the one that
 // makes the sum of v[i] / (i + kEighWeightShift) positive. Few vectors make that sum zero.
 inline constexpr double kEighWeightShift = 0.7390851332151607;
+
+// A perturbed solve gives finite numbers for a singular matrix, as inverse iteration needs. It does
+// not divide y by a pivot that is smaller than least = max(|y|, 1) * smallest_normal. It first
+// moves such a pivot away from zero by max(least, epsilon * the largest entry of U).
+struct PivotPerturbation {
+  double epsilon;
+  double smallest_normal;
+};
+PivotPerturbation PivotPerturbationFor(ElementType type);
 
 }  // namespace hilo
 

@@ -50,7 +50,9 @@ absl::StatusOr<Literal> ForEachMatrix(const Instruction& instruction, Operands o
     HILO_ASSIGN_OR_RETURN(arrays.emplace_back(),
                           Literal::Create(leaf.WithType(ElementType::kC128)));
   }
-  const int64_t batch_rank = operands[0].shape().rank() - 2;
+  // Any vectors come before or after all matrices.
+  const int64_t batch_rank =
+      std::max(operands[0].shape().rank(), operands.back().shape().rank()) - 2;
   std::vector<Matrix> matrices;
   for (Literal& array : arrays) {
     const Int64s& sizes = array.shape().dimensions();
@@ -208,6 +210,50 @@ void SolveEigenproblem(const Matrix& a, bool lower, const Matrix& vectors, const
   }
 }
 
+// Overwrites b with L^-1 b, and the diagonals with those of U. The one below makes room for the
+// second above, which exchanging rows fills.
+void EliminateBelowDiagonal(const Matrix& below, const Matrix& diagonal, const Matrix& above,
+                            const Matrix& b) {
+  const int64_t n = b.rows;
+  const Matrix& second_above = below;
+  above[n - 1] = 0;
+  for (int64_t i = 0; i < n; ++i) {
+    second_above[i] = 0;
+    if (i + 1 == n) break;
+    if (std::abs(below[i + 1]) > std::abs(diagonal[i])) {
+      std::swap(diagonal[i], below[i + 1]);
+      std::swap(above[i], diagonal[i + 1]);
+      std::swap(second_above[i], above[i + 1]);
+      for (int64_t j = 0; j < b.columns; ++j) std::swap(b(i, j), b(i + 1, j));
+    }
+    const Complex factor = diagonal[i] == 0.0 ? 0 : Divided(below[i + 1], diagonal[i]);
+    diagonal[i + 1] -= Multiplied(factor, above[i]);
+    above[i + 1] -= Multiplied(factor, second_above[i]);
+    for (int64_t j = 0; j < b.columns; ++j) b(i + 1, j) -= Multiplied(factor, b(i, j));
+  }
+}
+
+// Overwrites x with the solution of U x = x. `bands` are the diagonals of U, from the main one up.
+void SubstitutePerturbed(Matrices bands, const Matrix& x, PivotPerturbation rule) {
+  double largest = 0;
+  for (const Matrix& band : bands) {
+    for (int64_t i = 0; i < x.rows; ++i) largest = std::max(largest, std::abs(band[i]));
+  }
+  for (int64_t j = 0; j < x.columns; ++j) {
+    for (int64_t i = x.rows - 1; i >= 0; --i) {
+      for (int64_t k = 1; k <= 2 && i + k < x.rows; ++k) {
+        x(i, j) -= Multiplied(bands[k][i], x(i + k, j));
+      }
+      Complex pivot = bands[0][i];
+      const double least = std::max(std::abs(x(i, j)), 1.0) * rule.smallest_normal;
+      if (std::abs(pivot) < least) {
+        pivot += (pivot.real() < 0 ? -1 : 1) * std::max(least, rule.epsilon * largest);
+      }
+      x(i, j) = Divided(x(i, j), pivot);
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Literal> Cholesky(const Instruction& cholesky, Operands operands) {
@@ -254,6 +300,16 @@ absl::StatusOr<Literal> Lu(const Instruction& call, Operands operands) {
 absl::StatusOr<Literal> Eigh(const Instruction& call, Operands operands) {
   return ForEachMatrix(call, operands, [&](Matrices m) {
     SolveEigenproblem(m[0], EighReadsLowerTriangle(call), m[1], m[2]);
+  });
+}
+
+absl::StatusOr<Literal> PerturbedTridiagonalSolve(const Instruction& call, Operands operands) {
+  return ForEachMatrix(call, operands, [&](Matrices m) {
+    if (m[4].rows == 0) return;
+    Copy(m[3], m[4]);
+    EliminateBelowDiagonal(m[0], m[1], m[2], m[4]);
+    const Matrix bands[] = {m[1], m[2], m[0]};
+    SubstitutePerturbed(bands, m[4], PivotPerturbationFor(call.shape().type()));
   });
 }
 

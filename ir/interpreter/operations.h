@@ -61,6 +61,7 @@ absl::StatusOr<Literal> Qr(const Instruction& call, Operands operands);
 absl::StatusOr<Literal> HouseholderProduct(const Instruction& call, Operands operands);
 absl::StatusOr<Literal> Lu(const Instruction& call, Operands operands);
 absl::StatusOr<Literal> Eigh(const Instruction& call, Operands operands);
+absl::StatusOr<Literal> PerturbedTridiagonalSolve(const Instruction& call, Operands operands);
 
 // fft.cc
 absl::StatusOr<Literal> Fft(const Instruction& fft, const Literal& x);

@@ -157,6 +157,7 @@ absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& opt
            ExpandQr,
            ExpandLu,
            ExpandEigh,
+           ExpandTridiagonalSolve,
            options.fft_as_custom_call ? ExpandLargeFfts : ExpandFft,
            NormalizeOperands,
            EliminateZeroSizedArrays,

@@ -15,6 +15,8 @@ absl::StatusOr<bool> ExpandQr(Module& module);
 absl::StatusOr<bool> ExpandLu(Module& module);
 // By Jacobi rotations of n / 2 disjoint pairs at a time.
 absl::StatusOr<bool> ExpandEigh(Module& module);
+// tridiagonal_solve_perturbed_ffi
+absl::StatusOr<bool> ExpandTridiagonalSolve(Module& module);
 
 }  // namespace hilo
 

@@ -1,4 +1,5 @@
-// The custom calls that the CPU has built in: FFTs, and the LAPACK routines that JAX lowers to.
+// The custom calls that every client has: dce_sink, and on the CPU FFTs and the LAPACK routines
+// that JAX lowers to.
 #ifndef HILO_RUNTIME_CPU_LIBRARY_HOST_LIBRARY_H_
 #define HILO_RUNTIME_CPU_LIBRARY_HOST_LIBRARY_H_
 
@@ -7,7 +8,7 @@
 
 namespace hilo {
 
-// Cheap: LAPACK is opened by the first call that needs it, which fails if it is not installed.
+// Cheap: OpenBLAS is loaded by the first call that needs it, which fails if it is not installed.
 absl::Status RegisterHostLibrary(CustomCallRegistry& registry);
 
 }  // namespace hilo
