@@ -1,17 +1,13 @@
 #include "runtime/cpu/library/lapack_call.h"
 
-#include <dlfcn.h>
-
-#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstring>
 #include <limits>
-#include <tuple>
-#include <utility>
 
-#include "absl/strings/numbers.h"
+#include "absl/strings/ascii.h"
 #include "ir/status.h"
-#include "re2/re2.h"
+#include "runtime/host_call_context.h"
 
 namespace hilo {
 namespace {
@@ -19,81 +15,108 @@ namespace {
 using Argument = LapackCall::Argument;
 
 constexpr int64_t kLargestInteger = std::numeric_limits<int32_t>::max();
+// Some of OpenBLAS's kernels sum in an order that depends on the alignment of an array.
+constexpr int64_t kAlignment = 64;
 
-absl::StatusOr<void*> FindRoutine(const std::string& routine) {
-  static void* const library = [] {
-    void* handle = dlopen("liblapack.so.3", RTLD_NOW | RTLD_LOCAL);
-    return handle ? handle : dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
-  }();
-  if (!library) {
-    return FailedPrecondition("cannot open liblapack.so.3: install LAPACK (on Debian, liblapack3)");
-  }
-  void* function = dlsym(library, StrCat(routine, "_").c_str());
-  if (!function) return FailedPrecondition("the installed LAPACK lacks ", routine);
-  return function;
+// A guess, by which threads are given work. Large matrices fill vectors, and small ones do not.
+int64_t CyclesFor(double multiplications) {
+  constexpr double kMostCycles = 1e12;
+  return static_cast<int64_t>(
+      std::min(50 + multiplications / 8 + std::min(multiplications, 1e4), kMostCycles));
+}
+// Matrices are handed to threads in runs of about this many cycles.
+constexpr int64_t kCyclesPerTask = 10'000;
+
+Argument Array(Argument::Kind kind, ElementType type, Int64Span sizes) {
+  Argument array(kind, type);
+  const int64_t rows = sizes.empty() ? 1 : sizes[0];
+  const int64_t columns = sizes.size() < 2 ? 1 : sizes[1];
+  array.first = {nullptr, rows, columns, Stride(rows), ByteWidth(type)};
+  return array;
 }
 
-// Fortran takes each argument by address, and after them the length of each string. All are one
-// word wide and the caller removes them, so one signature with words to spare serves all routines.
-void CallFortran(void* function, std::span<const Argument> arguments, int64_t batch) {
-  constexpr size_t kWords = 20;
-  std::array<uintptr_t, kWords> words;
-  std::array<int32_t, kWords> integers;
-  std::array<char, kWords> letters;
-  words.fill(1);
-  size_t n = 0;
-  for (const Argument& argument : arguments) {
-    if (argument.kind == Argument::kArray || argument.kind == Argument::kWorkspace) {
-      words[n++] = reinterpret_cast<uintptr_t>(argument.at(batch));
-    }
-    if (argument.kind == Argument::kInteger || argument.kind == Argument::kWorkspace) {
-      integers[n] = static_cast<int32_t>(argument.integer);
-      words[n] = reinterpret_cast<uintptr_t>(&integers[n]);
-      ++n;
-    }
-    if (argument.kind == Argument::kLetter) {
-      letters[n] = static_cast<char>(argument.integer);
-      words[n] = reinterpret_cast<uintptr_t>(&letters[n]);
-      ++n;
-    }
+bool HasSizes(const Shape& shape, Int64Span batch, Int64Span sizes) {
+  const Int64Span all = shape.dimensions();
+  return all.size() == batch.size() + sizes.size() && all.first(batch.size()) == batch &&
+         std::equal(sizes.begin(), sizes.end(), all.rbegin());
+}
+
+// The text that follows "name =" in a list of attributes.
+std::optional<std::string_view> AfterName(std::string_view config, std::string_view name) {
+  constexpr std::string_view kSpace = " \t\n";
+  const auto skip_space = [&](size_t at) {
+    return std::min(config.find_first_not_of(kSpace, at), config.size());
+  };
+  for (size_t at = config.find(name); at != config.npos; at = config.find(name, at + 1)) {
+    const bool is_whole =
+        at == 0 || !(absl::ascii_isalnum(config[at - 1]) || config[at - 1] == '_');
+    const size_t sign = skip_space(at + name.size());
+    if (is_whole && config.substr(sign).starts_with('='))
+      return config.substr(skip_space(sign + 1));
   }
-  std::apply(
-      [&](auto... word) { reinterpret_cast<void (*)(decltype(word)...)>(function)(word...); },
-      words);
+  return std::nullopt;
 }
 
 // A workspace query answers in the first element of the workspace.
-int64_t AnsweredLength(const Argument& workspace) {
+int64_t AnsweredLength(ElementType workspace_type, const std::byte* workspace) {
   const auto first = [&]<typename T>(T value) {
-    std::memcpy(&value, workspace.data, sizeof value);
+    std::memcpy(&value, workspace, sizeof value);
     return static_cast<double>(value);
   };
-  const ElementType type = ComponentType(workspace.type);
+  const ElementType type = ComponentType(workspace_type);
   // An f32 may have rounded the length down.
   const double length = type == ElementType::kF32   ? first(0.0f) * (1 + 0x1p-22)
                         : type == ElementType::kF64 ? first(0.0)
                                                     : first(int32_t{0});
-  return static_cast<int64_t>(length) + 1;
+  return std::min(static_cast<int64_t>(length) + 1, kLargestInteger);
 }
 
 }  // namespace
 
-LapackCall::LapackCall(std::string routine, ElementType type, int rank,
+void LapackCall::Routine::operator()(const Item& item) const {
+  std::array<FortranArgument, OpenBlas::kMostArguments> list;
+  size_t count = 0;
+  for (const Argument& argument : arguments_) {
+    switch (argument.kind) {
+      case Argument::kAbsent: break;
+      case Argument::kInteger: list[count++] = argument.integer; break;
+      case Argument::kLetter: list[count++] = static_cast<char>(argument.integer); break;
+      case Argument::kArray:
+      case Argument::kScratch: list[count++] = item.at(argument); break;
+      case Argument::kWorkspace:
+        list[count++] = item.at(argument);
+        list[count++] = argument.integer;
+        break;
+    }
+  }
+  library_->Call(address_, std::span(list).first(count));
+}
+
+LapackCall::LapackCall(std::string_view routine, ElementType type, int rank,
                        const CustomCallArguments& arguments)
-    : routine_(std::move(routine)), type_(type), call_(arguments) {
+    : routine_(routine), type_(type), rank_(rank), call_(arguments) {
   Dimension(0, rank - 1);
   if (!status_.ok()) return;
-  const Int64s& dimensions = call_.operands[0].shape.dimensions();
-  batch_.assign(dimensions.begin(), dimensions.end() - rank);
+  const Int64Span dimensions = call_.operands[0].shape.dimensions();
+  batch_ = dimensions.first(dimensions.size() - rank);
+  count_ = Product(batch_);
 }
 
 void LapackCall::Require(bool condition, std::string_view message) {
   if (!condition) status_.Update(InvalidArgument(message));
 }
 
+void LapackCall::RequireCountable(double length) {
+  if (length <= kLargestInteger) return;
+  status_.Update(Unimplemented("the matrix is too large for LAPACK, whose 32-bit integers cannot",
+                               " count a workspace of ",
+                               static_cast<int64_t>(std::min(length, 0x1p62)), " elements"));
+}
+
 int64_t LapackCall::Dimension(int operand, int from_end) {
-  Require(operand < std::ssize(call_.operands) && from_end < call_.operands[operand].shape.rank(),
-          StrCat("operand ", operand, " is missing or has too few dimensions"));
+  if (operand >= std::ssize(call_.operands) || from_end >= call_.operands[operand].shape.rank()) {
+    status_.Update(InvalidArgument("operand ", operand, " is missing or has too few dimensions"));
+  }
   if (!status_.ok()) return 0;
   const int64_t size = call_.operands[operand].shape.dimensions().rbegin()[from_end];
   Require(size <= kLargestInteger, "a dimension is too large for LAPACK's 32-bit integers");
@@ -101,37 +124,38 @@ int64_t LapackCall::Dimension(int operand, int from_end) {
 }
 
 int64_t LapackCall::Integer(std::string_view name) {
-  static const LazyRE2 kAttribute = {R"((\w+)\s*=\s*(true|false|-?\d+))"};
-  re2::StringPiece rest(call_.backend_config.data(), call_.backend_config.size());
-  for (std::string key, text; RE2::FindAndConsume(&rest, *kAttribute, &key, &text);) {
-    if (key != name) continue;
-    if (text == "true" || text == "false") return text == "true";
-    if (int64_t value = 0; absl::SimpleAtoi(text, &value)) return value;
+  if (const std::optional<std::string_view> text = AfterName(call_.backend_config, name)) {
+    if (text->starts_with("true") || text->starts_with("false")) return text->starts_with("true");
+    int64_t value = 0;
+    if (std::from_chars(text->begin(), text->end(), value).ec == std::errc()) return value;
   }
-  Require(false, StrCat("backend_config has no attribute '", name, "'"));
+  status_.Update(InvalidArgument("backend_config has no attribute '", name, "'"));
   return 0;
 }
 
 char LapackCall::Letter(std::string_view name, std::string_view allowed) {
   const int64_t code = Integer(name);
-  Require(std::ranges::count(allowed, code) > 0,
-          StrCat("attribute '", name, "' is ", code,
-                 ", but must be the code of one of the letters ", allowed));
+  if (std::ranges::count(allowed, code) == 0) {
+    status_.Update(InvalidArgument("attribute '", name, "' is ", code,
+                                   ", but must be the code of one of the letters ", allowed));
+  }
   return static_cast<char>(code);
 }
 
 Argument LapackCall::Check(std::span<const ArrayView> arrays, std::string_view role, int i,
                            Int64Span sizes, Type type) {
-  Argument array(Argument::kArray, type.value_or(type_));
-  Require(i < std::ssize(arrays), StrCat(role, " ", i, " is missing"));
+  Argument array = Array(Argument::kArray, type.value_or(type_), sizes);
+  if (i >= std::ssize(arrays)) status_.Update(InvalidArgument(role, " ", i, " is missing"));
   if (!status_.ok()) return array;
-  const Shape expected(array.type, Concatenated(batch_, Int64s(sizes.rbegin(), sizes.rend())));
-  if (arrays[i].shape != expected) {
-    status_ = InvalidArgument(role, " ", i, " lies in memory as ", arrays[i].shape,
-                              ", but must as ", expected, " (matrices are column-major)");
+  const Shape& shape = arrays[i].shape;
+  if (shape.type() != array.type || !HasSizes(shape, batch_, sizes)) {
+    const Shape expected(array.type, Concatenated(batch_, Int64s(sizes.rbegin(), sizes.rend())));
+    status_ = InvalidArgument(role, " ", i, " lies in memory as ", shape, ", but must as ",
+                              expected, " (matrices are column-major)");
   }
-  array.data = static_cast<std::byte*>(arrays[i].data);
-  array.batch_stride = Shape(array.type, sizes).byte_size();
+  if (!has_work()) return array;
+  array.first.data = static_cast<std::byte*>(arrays[i].data);
+  array.bytes = Product(sizes) * array.first.element_bytes;
   return array;
 }
 
@@ -146,9 +170,7 @@ Argument LapackCall::Result(int result, Int64Span sizes, Type type) {
 Argument LapackCall::Overwritten(int operand, int result, Int64Span sizes, Type type) {
   const Argument source = Operand(operand, sizes, type);
   const Argument target = Result(result, sizes, type);
-  if (status_.ok() && source.data != target.data) {
-    std::copy_n(source.data, call_.results[result].shape.byte_size(), target.data);
-  }
+  if (source.first.data != target.first.data) copies_.emplace_back(source, target);
   return target;
 }
 
@@ -158,48 +180,105 @@ Argument LapackCall::Unused(int result) {
     const ArrayView& array = call_.results[result];
     std::fill_n(static_cast<std::byte*>(array.data), array.shape.byte_size(), std::byte{0});
   }
-  return Scratch(1);
+  return Scratch({});
 }
 
-Argument LapackCall::Scratch(int64_t count, Type type) {
-  Argument array(Argument::kArray, type.value_or(type_));
-  if (!status_.ok()) return array;
-  absl::StatusOr<Literal> memory =
-      Literal::Create(Shape(array.type, {std::max<int64_t>(count, 1)}));
-  status_ = memory.status();
-  if (memory.ok()) array.data = scratch_.emplace_back(*std::move(memory)).mutable_bytes().data();
+Argument LapackCall::Scratch(Int64Span sizes, Type type) {
+  Argument array = Array(Argument::kScratch, type.value_or(type_), sizes);
+  if (!has_work()) return array;
+  array.bytes = Product(sizes) * array.first.element_bytes;
+  array.offset = scratch_bytes_;
+  scratch_bytes_ += RoundUp(array.bytes + 1, kAlignment);  // LAPACK may write one of no elements.
   return array;
 }
 
-void LapackCall::SizeWorkspaces(void* function, std::vector<Argument>& arguments) {
-  std::vector<Argument*> workspaces;
-  for (Argument& argument : arguments) {
-    if (argument.kind != Argument::kWorkspace) continue;
-    argument.data = Scratch(1, argument.type).data;
-    argument.integer = -1;
-    workspaces.push_back(&argument);
+Argument LapackCall::Workspace(double length, Type type) {
+  constexpr double kFixedPart = 65 * 64;  // The triangle of a block of reflectors.
+  RequireCountable(length + kFixedPart);
+  return {Argument::kWorkspace, type.value_or(type_)};
+}
+
+const Blas* LapackCall::LoadBlas() {
+  if (!has_work()) return nullptr;
+  const absl::StatusOr<const Blas*> blas = Blas::For(type_);
+  status_ = blas.status();
+  return blas.value_or(nullptr);
+}
+
+LapackCall::Routine LapackCall::Prepare(std::string_view routine, std::vector<Argument> arguments) {
+  Routine prepared;
+  prepared.arguments_ = std::move(arguments);
+  if (!has_work()) return prepared;
+  status_ = [&]() -> absl::Status {
+    HILO_ASSIGN_OR_RETURN(prepared.library_, OpenBlas::Get());
+    HILO_ASSIGN_OR_RETURN(prepared.address_,
+                          prepared.library_->Find(StrCat(LapackPrefix(type_), routine)));
+    return absl::OkStatus();
+  }();
+  if (status_.ok()) SizeWorkspaces(prepared);
+  return prepared;
+}
+
+// A query touches no more than the first element of an array, so each gets a small stand-in.
+void LapackCall::SizeWorkspaces(Routine& routine) {
+  if (std::ranges::count(routine.arguments_, Argument::kWorkspace, &Argument::kind) == 0) return;
+  alignas(kAlignment) std::array<std::byte, OpenBlas::kMostArguments * kAlignment> stand_ins = {};
+  Routine query = routine;
+  for (int64_t i = 0; Argument& argument : query.arguments_) {
+    if (argument.kind == Argument::kArray) argument.kind = Argument::kScratch;
+    if (argument.kind == Argument::kWorkspace) argument.integer = -1;
+    argument.offset = i++ * kAlignment;
   }
-  if (workspaces.empty() || !status_.ok()) return;
-  CallFortran(function, arguments, 0);
-  for (Argument* workspace : workspaces) {
-    workspace->integer = AnsweredLength(*workspace);
-    Require(workspace->integer > 0 && workspace->integer <= kLargestInteger,
-            "the workspace is too large for LAPACK's 32-bit integers");
-    workspace->data = Scratch(workspace->integer, workspace->type).data;
+  query({0, stand_ins.data(), TaskTeam(call_, 1)});
+  for (int64_t i = 0; Argument& argument : routine.arguments_) {
+    const std::byte* answer = &stand_ins[i++ * kAlignment];
+    if (argument.kind != Argument::kWorkspace) continue;
+    argument.integer = AnsweredLength(argument.type, answer);
+    Require(argument.integer > 0, "the workspace is too large for LAPACK's 32-bit integers");
+    argument.offset = Scratch({argument.integer}, argument.type).offset;
   }
 }
 
-absl::Status LapackCall::Run(std::vector<Argument> arguments, const Hooks& hooks) {
-  const int64_t count = Shape(type_, batch_).element_count();
-  if (!status_.ok() || count == 0) return status_;
-  HILO_ASSIGN_OR_RETURN(void* const function, FindRoutine(routine_));
-  SizeWorkspaces(function, arguments);
-  for (int64_t batch = 0; status_.ok() && batch < count; ++batch) {
-    if (hooks.before && !hooks.before(batch)) continue;
-    CallFortran(function, arguments, batch);
-    if (hooks.after) hooks.after(batch);
+LapackCall::Work LapackCall::Factoring(bool uses_team) {
+  const auto rows = static_cast<double>(Rows(0));
+  const auto columns = static_cast<double>(rank_ == 2 ? Columns(0) : 1);
+  return {rows * columns * std::min(rows, columns), uses_team};
+}
+
+// Threads share the batch, unless it is too small for them and each matrix can be shared instead.
+// The bits are the same either way.
+absl::Status LapackCall::ForEachMatrix(Work work, absl::FunctionRef<void(const Item&)> body) {
+  if (!has_work()) return status_;
+  const int64_t cycles = CyclesFor(work.multiplications);
+  const int64_t matrices_per_task = CeilDiv(kCyclesPerTask, cycles);
+  const int64_t tasks = CeilDiv(count_, matrices_per_task);
+  int batch_threads = ThreadsFor(call_, tasks, matrices_per_task * cycles);
+  int matrix_threads = 1;
+  if (work.uses_team) {
+    const int useful = ThreadsFor(call_, CeilDiv(cycles, kCyclesPerTask), kCyclesPerTask);
+    if (useful > batch_threads) matrix_threads = useful, batch_threads = 1;
   }
-  return status_;
+
+  std::optional<hilo::Workspace> scratch;
+  if (scratch_bytes_ > 0) {
+    HILO_ASSIGN_OR_RETURN(scratch, AllocateWorkspace(call_, batch_threads * scratch_bytes_));
+  }
+  const TaskTeam matrix_team(call_, matrix_threads);
+  TaskTeam(call_, batch_threads).Run(tasks, [&](int64_t task, int thread) {
+    const int64_t begin = task * matrices_per_task;
+    const int64_t end = std::min(begin + matrices_per_task, count_);
+    Item item = {begin, scratch ? scratch->data() + thread * scratch_bytes_ : nullptr, matrix_team};
+    for (const auto& [source, target] : copies_) {
+      std::copy_n(item.at(source), (end - begin) * source.bytes, item.at(target));
+    }
+    for (; item.index < end; ++item.index) body(item);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status LapackCall::Run(std::vector<Argument> arguments) {
+  const Routine routine = Prepare(std::move(arguments));
+  return ForEachMatrix(Factoring(), routine);
 }
 
 }  // namespace hilo

@@ -1,6 +1,6 @@
-// One custom call on its way to a Fortran routine. It checks the call's arrays and attributes as
-// they are asked for, since LAPACK trusts the first and ends the process over the second. Then it
-// sizes the workspaces and runs the routine once for each matrix of the batch:
+// One custom call on its way to LAPACK. It checks the call's arrays and attributes as they are
+// asked for, since LAPACK trusts the first and ends the process over the second. Then it sizes the
+// workspaces and runs the routine once for each matrix of the batch, on the device's threads:
 //
 //   c.Run({c.Letter("uplo", "LU"), n, c.Overwritten(0, 0, {n, n}), Stride(n), c.Info(1)})
 //
@@ -8,47 +8,86 @@
 #ifndef HILO_RUNTIME_CPU_LIBRARY_LAPACK_CALL_H_
 #define HILO_RUNTIME_CPU_LIBRARY_LAPACK_CALL_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <functional>
 #include <optional>
-#include <string>
+#include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "ir/literal.h"
+#include "absl/functional/function_ref.h"
+#include "runtime/cpu/library/blas.h"
+#include "runtime/cpu/library/task_team.h"
 #include "runtime/custom_call.h"
 
 namespace hilo {
 
+// The leading dimension of a matrix with that many rows.
+inline int64_t Stride(int64_t rows) { return std::max<int64_t>(rows, 1); }
+
 class LapackCall {
  public:
   struct Argument {
-    enum Kind : uint8_t { kAbsent, kInteger, kLetter, kArray, kWorkspace };
+    enum Kind : uint8_t { kAbsent, kInteger, kLetter, kArray, kScratch, kWorkspace };
 
     Argument() = default;  // Left out of the call.
     Argument(int64_t integer) : kind(kInteger), integer(integer) {}
     Argument(char letter) : kind(kLetter), integer(letter) {}
     Argument(Kind kind, ElementType type) : kind(kind), type(type) {}
 
-    std::byte* at(int64_t batch) const { return data + batch * batch_stride; }
-
     Kind kind = kAbsent;
     int64_t integer = 0;
     ElementType type = ElementType::kS32;
-    std::byte* data = nullptr;
-    int64_t batch_stride = 0;  // In bytes. 0 for scratch.
+    MatrixView first;    // Of the batch. Scratch has no address yet.
+    int64_t bytes = 0;   // For each matrix of the batch.
+    int64_t offset = 0;  // In a thread's scratch.
   };
 
-  // What to do around the routine for each matrix. It is skipped if `before` returns false.
-  struct Hooks {
-    std::function<bool(int64_t batch)> before;
-    std::function<void(int64_t batch)> after;
+  // One matrix of the batch, with the scratch and the threads that work on it.
+  struct Item {
+    int64_t index;
+    std::byte* scratch;
+    const TaskTeam& team;
+
+    std::byte* at(const Argument& array) const {
+      return array.kind == Argument::kArray ? array.first.data + index * array.bytes
+                                            : scratch + array.offset;
+    }
+    template <typename T>
+    T* as(const Argument& array) const {
+      return reinterpret_cast<T*>(at(array));
+    }
+    MatrixView operator[](const Argument& array) const {
+      MatrixView matrix = array.first;
+      matrix.data = at(array);
+      return matrix;
+    }
   };
 
-  // `routine` is a name such as "spotrf". The first operand has `rank` dimensions after the batch.
-  LapackCall(std::string routine, ElementType type, int rank, const CustomCallArguments& arguments);
+  // A routine of LAPACK with its arguments.
+  class Routine {
+   public:
+    void operator()(const Item& item) const;
+
+   private:
+    friend class LapackCall;
+
+    const OpenBlas* library_ = nullptr;
+    void* address_ = nullptr;
+    std::vector<Argument> arguments_;
+  };
+
+  // What one matrix costs.
+  struct Work {
+    double multiplications = 0;  // Roughly.
+    bool uses_team = false;
+  };
+
+  // `routine` is a name such as "potrf". The first operand has `rank` dimensions after the batch.
+  LapackCall(std::string_view routine, ElementType type, int rank,
+             const CustomCallArguments& arguments);
 
   ElementType type() const { return type_; }
   ElementType real_type() const { return ComponentType(type_); }
@@ -72,25 +111,46 @@ class LapackCall {
   // A result of any shape that the routine will not write. It is set to zero.
   Argument Unused(int result);
   Argument Info(int result) { return Result(result, {}, ElementType::kS32); }
-  Argument Scratch(int64_t count, Type type = {});
-  // Two arguments: an array, and its length, which the routine is asked for beforehand.
-  Argument Workspace(Type type = {}) { return {Argument::kWorkspace, type.value_or(type_)}; }
+  // Each thread has its own, with unspecified values.
+  Argument Scratch(Int64Span sizes, Type type = {});
+  // Two arguments: an array, and its length, which the routine is asked for beforehand. The routine
+  // computes that in 32 bits. So `length` says about how large it will be, for RequireCountable.
+  Argument Workspace(double length, Type type = {});
 
   void Require(bool condition, std::string_view message);
-  // Gives the first error of all that went before, if there was one, and then runs nothing.
-  absl::Status Run(std::vector<Argument> arguments, const Hooks& hooks = {});
+  // Refuses a workspace whose elements LAPACK could not count.
+  void RequireCountable(double length);
+
+  // These two load OpenBLAS. What they give may be used only inside ForEachMatrix.
+  const Blas* LoadBlas();
+  Routine Prepare(std::string_view routine, std::vector<Argument> arguments);
+  // The routine that the call is named after.
+  Routine Prepare(std::vector<Argument> arguments) {
+    return Prepare(routine_, std::move(arguments));
+  }
+
+  // These give the first error of all that went before, if there was one, and then run nothing.
+  absl::Status ForEachMatrix(Work work, absl::FunctionRef<void(const Item&)> body);
+  absl::Status Run(std::vector<Argument> arguments);
+
+  // That of factoring the first operand.
+  Work Factoring(bool uses_team = false);
 
  private:
   int64_t Dimension(int operand, int from_end);
   Argument Check(std::span<const ArrayView> arrays, std::string_view role, int i, Int64Span sizes,
                  Type type);
-  void SizeWorkspaces(void* function, std::vector<Argument>& arguments);
+  void SizeWorkspaces(Routine& routine);
+  bool has_work() const { return status_.ok() && count_ > 0; }
 
-  std::string routine_;
+  std::string_view routine_;
   ElementType type_;
+  int rank_;
   const CustomCallArguments& call_;
-  Int64s batch_;
-  std::deque<Literal> scratch_;
+  Int64Span batch_;
+  int64_t count_ = 0;                                  // Of matrices in the batch.
+  std::vector<std::pair<Argument, Argument>> copies_;  // From an operand to a result.
+  int64_t scratch_bytes_ = 0;                          // For each thread.
   absl::Status status_;
 };
 
