@@ -24,7 +24,9 @@ constexpr uint32_t kCodeObjectVersion = 500;
 
 void Describe(Target& target) {
   target.triple = "amdgcn-amd-amdhsa";
-  target.features = StrCat("+wavefrontsize", target.warp_size);
+  // LLVM 22 takes sums of products of bytes for dot products that they are not (llvm-project
+  // 198412). Without dot7-insts it looks for none. miscompile_guards.cc has the other such faults.
+  target.features = StrCat("+wavefrontsize", target.warp_size, ",-dot7-insts");
   target.math_prefix = "__ocml_";
   target.math_suffix_f32 = "_f32";
   target.math_suffix_f64 = "_f64";

@@ -7,6 +7,7 @@
 #include "codegen/targets/gpu_backend.h"
 #include "codegen/targets/gpu_builtins.h"
 #include "codegen/targets/machine.h"
+#include "codegen/targets/miscompile_guards.h"
 #include "codegen/targets/simulator.h"
 #include "ir/status.h"
 #include "llvm/IR/IRBuilder.h"
@@ -162,6 +163,10 @@ absl::StatusOr<KernelImage> CompileForGpu(KernelModule& module, CodeForm form) {
   CompileContext context;
   HILO_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> code,
                         MakeFinalIr(context, module, *machine));
+  // The guards' inline asm is for the device alone.
+  const std::unique_ptr<llvm::Module> simulated =
+      IsSimulator(target.platform) ? llvm::CloneModule(*code) : nullptr;
+  GuardAgainstMiscompiles(*code, target);
   if (form == CodeForm::kLlvm) return KernelImage{.binary = PrintLlvm(*code)};
   if (form == CodeForm::kAssembly) {
     HILO_ASSIGN_OR_RETURN(
@@ -171,8 +176,6 @@ absl::StatusOr<KernelImage> CompileForGpu(KernelModule& module, CodeForm form) {
   }
 
   // A simulator gets the device's image too, since the host accepts IR that a device does not.
-  const std::unique_ptr<llvm::Module> simulated =
-      IsSimulator(target.platform) ? llvm::CloneModule(*code) : nullptr;
   HILO_ASSIGN_OR_RETURN(std::string device_code,
                         EmitMachineCode(context, *code, *machine, backend.file_type));
   HILO_ASSIGN_OR_RETURN(KernelImage image, backend.make_image(std::move(device_code), target));
