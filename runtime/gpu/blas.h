@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "ir/element_type.h"
 #include "runtime/gpu/driver.h"
@@ -45,6 +46,9 @@ class Blas {
  public:
   virtual ~Blas() = default;
 
+  // Fails if the library has no kernels for `arch` and would end the process for that. It comes
+  // before any other call.
+  virtual absl::Status CheckArchitecture(std::string_view arch) { return absl::OkStatus(); }
   // The handle gives the same bits on every run.
   virtual absl::StatusOr<BlasHandle> CreateHandle() = 0;
   virtual absl::Status DestroyHandle(BlasHandle handle) = 0;

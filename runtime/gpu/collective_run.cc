@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 #include <system_error>
 
 #include "ir/status.h"
@@ -10,6 +11,9 @@ namespace hilo::gpu {
 namespace {
 
 constexpr std::chrono::milliseconds kWatchInterval(10);
+// An abort frees a communicator under a thread that is using it. So it waits this long for the
+// thread to leave the library, after which the thread is stuck there and the abort is its way out.
+constexpr std::chrono::milliseconds kEnqueueGrace(250);
 
 Int64s PeersOf(const RankExchanges& work) {
   Int64s peers;
@@ -20,6 +24,27 @@ Int64s PeersOf(const RankExchanges& work) {
     peers.push_back(work.clique[exchange.peer]);
   }
   return peers;
+}
+
+// All at once. One by one, the first would wait for its work behind the stuck kernel of the second.
+absl::Status AbortComms(const Context& context, Collectives& library, const Comms& comms) {
+  absl::Status status;
+  if (library.GroupsAborts()) {
+    HILO_RETURN_IF_ERROR(library.GroupStart());
+    for (const auto& [clique, comm] : comms.by_clique) status.Update(library.Abort(comm));
+    status.Update(library.GroupEnd());
+    return status;
+  }
+  const auto abort = [&](CommHandle comm) {
+    absl::Status aborted = context.Enter();
+    aborted.Update(library.Abort(comm));
+    return aborted;
+  };
+  std::vector<std::future<absl::Status>> aborts;
+  aborts.reserve(comms.by_clique.size());
+  for (const auto& [clique, comm] : comms.by_clique) aborts.push_back(std::async(abort, comm));
+  for (std::future<absl::Status>& each : aborts) status.Update(each.get());
+  return status;
 }
 
 }  // namespace
@@ -63,9 +88,7 @@ absl::Status CollectiveRun::Begin(const Int64Lists& cliques) {
 // Nothing can interrupt InitRank. So the ranks meet just before each, and one that has failed is
 // noticed there.
 absl::Status CollectiveRun::Connect(const Int64Lists& cliques) {
-  for (const auto& [clique, comm] : std::exchange(comms_, {}).by_clique) {
-    HILO_RETURN_IF_ERROR(library_.Abort(comm));
-  }
+  HILO_RETURN_IF_ERROR(AbortComms(context_, library_, std::exchange(comms_, {})));
   CommId generation = {};
   for (const Int64s& clique : cliques) {
     CommId own = {};
@@ -86,30 +109,44 @@ absl::Status CollectiveRun::Connect(const Int64Lists& cliques) {
   return absl::OkStatus();
 }
 
-absl::Status CollectiveRun::Track(Rendezvous call, Stream stream) {
+absl::StatusOr<Event> CollectiveRun::TakeEvent() {
   if (free_events_.empty()) {
     HILO_ASSIGN_OR_RETURN(const Event made, context_.driver->CreateEvent(/*timed=*/false));
-    events_.push_back(made);
-    free_events_.push_back(made);
+    return events_.emplace_back(made);
   }
-  pending_.push_back({std::move(call), free_events_.back()});
+  const Event event = free_events_.back();
   free_events_.pop_back();
-  return context_.driver->RecordEvent(pending_.back().finished, stream);
+  return event;
 }
 
 absl::Status CollectiveRun::Enqueue(const std::string& name, const RankExchanges& work,
                                     Stream stream) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   HILO_RETURN_IF_ERROR(failure_);
   const CommHandle comm = comms_.by_clique.at(work.clique);
+  HILO_ASSIGN_OR_RETURN(const Event finished, TakeEvent());
   HILO_ASSIGN_OR_RETURN(Rendezvous call, peers_.Enter(name, PeersOf(work)));
   HILO_RETURN_IF_ERROR(library_.GroupStart());
   absl::Status status;
   for (const Exchange& exchange : work.exchanges) {
     if (status.ok()) status = library_.Enqueue(comm, exchange, stream);
   }
+  pending_.push_back({std::move(call)});
+
+  // Both calls can wait for a peer, and only the watchdog can end such a wait.
+  enqueuing_ = true;
+  lock.unlock();
   status.Update(library_.GroupEnd());
-  return status.ok() ? Track(std::move(call), stream) : status;
+  if (status.ok()) status = context_.driver->RecordEvent(finished, stream);
+  lock.lock();
+  enqueuing_ = false;
+
+  if (!failure_.ok()) {
+    wake_.notify_one();
+    return failure_;
+  }
+  if (status.ok()) pending_.back().finished = finished;
+  return status;
 }
 
 void CollectiveRun::Watch() {
@@ -117,7 +154,7 @@ void CollectiveRun::Watch() {
   std::unique_lock lock(mutex_);
   while (!wake_.wait_for(lock, kWatchInterval, [&] { return ending_; }) && failure_.ok()) {
     if (const absl::Status status = entered.ok() ? Inspect() : entered; !status.ok()) {
-      AbortLocked(status);
+      AbortLocked(status, lock);
     }
   }
 }
@@ -127,6 +164,7 @@ absl::Status CollectiveRun::Inspect() {
     HILO_RETURN_IF_ERROR(library_.AsyncError(comm));
   for (; !pending_.empty(); pending_.pop_front()) {
     const Pending& first = pending_.front();
+    if (first.finished == Event{}) return peers_.Check(first.call);
     HILO_ASSIGN_OR_RETURN(const bool finished, context_.driver->QueryEvent(first.finished));
     if (!finished) return peers_.Check(first.call);
     free_events_.push_back(first.finished);
@@ -134,18 +172,17 @@ absl::Status CollectiveRun::Inspect() {
   return absl::OkStatus();
 }
 
-void CollectiveRun::AbortLocked(const absl::Status& reason) {
+void CollectiveRun::AbortLocked(const absl::Status& reason, std::unique_lock<std::mutex>& lock) {
   if (!failure_.ok()) return;
   failure_ = reason;
   peers_.Abort(reason);
-  for (const auto& [clique, comm] : std::exchange(comms_, {}).by_clique) {
-    ReportTeardown(library_.Abort(comm));
-  }
+  wake_.wait_for(lock, kEnqueueGrace, [&] { return !enqueuing_; });
+  ReportTeardown(AbortComms(context_, library_, std::exchange(comms_, {})));
 }
 
 void CollectiveRun::Abort(const absl::Status& reason) {
-  const std::scoped_lock lock(mutex_);
-  AbortLocked(reason);
+  std::unique_lock lock(mutex_);
+  AbortLocked(reason, lock);
 }
 
 absl::Status CollectiveRun::failure() {

@@ -48,26 +48,27 @@ class CollectiveRun {
  private:
   struct Pending {
     Rendezvous call;
-    Event finished{};
+    Event finished{};  // None while the call is being enqueued.
   };
 
   absl::Status Connect(const Int64Lists& cliques);
   absl::StatusOr<std::vector<CommId>> ShareId(const CommId& own);
-  absl::Status Track(Rendezvous call, Stream stream);
+  absl::StatusOr<Event> TakeEvent();
   void Watch();
   absl::Status Inspect();
-  void AbortLocked(const absl::Status& reason);
+  void AbortLocked(const absl::Status& reason, std::unique_lock<std::mutex>& lock);
 
   const Context& context_;
   Collectives& library_;
   Communicator& peers_;
 
-  std::mutex mutex_;  // Also keeps the two threads from using a communicator at once.
+  std::mutex mutex_;  // Never held across a call that can wait for a peer, but for the abort.
   Comms& comms_;
   absl::Status failure_;
   std::vector<Event> events_;
   std::vector<Event> free_events_;
   std::deque<Pending> pending_;
+  bool enqueuing_ = false;  // The run's thread is in the library, without the lock.
   bool ending_ = false;
   std::condition_variable wake_;
   std::thread watchdog_;

@@ -12,7 +12,7 @@
 namespace hilo::gpu {
 
 // One rank's end of a communicator. It belongs to the device that was current when it was made,
-// and one thread at a time may use it.
+// and one thread at a time may use it. Another may still ask for its error, or abort it.
 enum class CommHandle : uintptr_t {};
 using CommId = std::array<std::byte, 128>;
 
@@ -46,11 +46,16 @@ class Collectives {
   // Returns once all the ranks have called it, each on a thread of its own.
   virtual absl::StatusOr<CommHandle> InitRank(const CommId& id, int32_t ranks, int32_t rank) = 0;
   virtual absl::Status Destroy(CommHandle comm) = 0;
-  // Destroys it too, and ends whatever it has in a stream, leaving the results undefined.
+  // Destroys it too. Its work ends as soon as that runs, leaving the results undefined. The call
+  // waits for that work, which may stand in a stream behind another communicator's.
   virtual absl::Status Abort(CommHandle comm) = 0;
+  // Whether an abort in a group leaves its wait to the group's end, as from NCCL 2.22.
+  virtual bool GroupsAborts() = 0;
   virtual absl::Status AsyncError(CommHandle comm) = 0;
 
-  // What a thread enqueues between these two enters the stream at the end, and runs together.
+  // What a thread enqueues between these two enters the stream at the end, and runs together. The
+  // end can block: it waits for each peer that is used for the first time, and for room in the
+  // stream.
   virtual absl::Status GroupStart() = 0;
   virtual absl::Status GroupEnd() = 0;
   virtual absl::Status Enqueue(CommHandle comm, const Exchange& exchange, Stream stream) = 0;

@@ -16,6 +16,7 @@ struct Context {
   Platform platform = Platform::kCuda;
   std::string name;  // "cuda:0"
   DeviceDescription description;
+  int64_t memory_limit = 0;  // 0 means none.
   bool launch_blocking = false;
   bool use_graphs = true;
 

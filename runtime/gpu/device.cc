@@ -2,6 +2,7 @@
 
 #include "ir/status.h"
 #include "runtime/gpu/allocator.h"
+#include "runtime/gpu/blas_choice.h"
 #include "runtime/gpu/gpu_program.h"
 #include "runtime/gpu/launch.h"
 #include "runtime/gpu/sim/simulator.h"
@@ -16,7 +17,10 @@ namespace {
 class GpuDevice final : public Device {
  public:
   explicit GpuDevice(Context context)
-      : context_(std::move(context)), allocator_(context_), pool_(context_, allocator_) {}
+      : context_(std::move(context)),
+        allocator_(context_),
+        pool_(context_, allocator_),
+        blas_(context_, allocator_) {}
 
   std::string name() const override { return context_.name; }
   std::string arch() const override { return context_.description.arch; }
@@ -39,7 +43,7 @@ class GpuDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<LoadedProgram>> Load(
       const Program& program, const CustomCallRegistry& custom_calls) override {
-    return GpuProgram::Load(context_, pool_, program, custom_calls);
+    return GpuProgram::Load(context_, allocator_, pool_, blas_, program, custom_calls);
   }
 
   std::optional<SimulatorCounters> counters() const override {
@@ -50,6 +54,7 @@ class GpuDevice final : public Device {
   const Context context_;
   CachingAllocator allocator_;
   StreamPool pool_;
+  BlasChoice blas_;
 };
 
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const ClientOptions& options) {
@@ -94,6 +99,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> CreateGpuDevices(
                      .platform = options.platform,
                      .name = StrCat(options.platform, ":", ordinal),
                      .description = std::move(description),
+                     .memory_limit = options.memory_limit,
                      .launch_blocking = options.launch_blocking,
                      .use_graphs = options.use_graphs}));
   }

@@ -40,6 +40,10 @@ absl::Status Annotate(const absl::Status& status, std::string_view before, std::
   return annotated;
 }
 
+absl::Status Advise(const absl::Status& status, std::string_view advice) {
+  return Annotate(status, "", StrCat("\n  note: ", advice));
+}
+
 bool IsSticky(const absl::Status& status) {
   constexpr std::array kSticky = {226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
   return std::ranges::find(kSticky, static_cast<int32_t>(CodeOf(status))) != kSticky.end();

@@ -13,6 +13,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -45,6 +46,7 @@ enum class ErrorCode : int32_t {
   kInvalidContext = 201,
   kNoBinaryForGpu = 209,
   kInvalidPtx = 218,
+  kPtxTooNew = 222,
   kInvalidHandle = 400,
   kIllegalState = 401,
   kNotFound = 500,
@@ -61,7 +63,6 @@ enum class ErrorCode : int32_t {
   kCaptureIsolation = 905,
   kCapturedEvent = 907,
   kCaptureWrongThread = 908,
-  kGraphUpdateFailed = 910,
   kUnknown = 999,
 };
 
@@ -71,6 +72,8 @@ ErrorCode CodeOf(const absl::Status& status);  // kUnknown for an error that is 
 // `status` with more words around its message, and the same code. OK stays OK.
 absl::Status Annotate(const absl::Status& status, std::string_view before,
                       std::string_view after = "");
+// `status` with a note on what the user can do about it.
+absl::Status Advise(const absl::Status& status, std::string_view advice);
 // Whether this is a fault inside a kernel, after which every call fails until the process ends.
 bool IsSticky(const absl::Status& status);
 // Takes the result of a call in a destructor, which has nobody to return it to. Prints it, unless
@@ -83,6 +86,15 @@ struct DeviceDescription {
   int32_t wave_size = 0;
   int64_t memory_bytes = 0;
   int64_t blas_workspace_bytes = 0;  // For each stream.
+  // Whether a capture may spread over streams, with events between them. On HIP it may not: two
+  // side streams that wait for each other overflow the stack when the capture ends, and an event
+  // can keep nodes of an earlier capture.
+  bool captures_many_streams = false;
+};
+
+struct BlasLibraries {
+  std::vector<std::string> names;  // The newest first.
+  std::string advice;              // What to install if none of them works.
 };
 
 enum class CopyKind : uint8_t { kHostToDevice, kDeviceToHost, kDeviceToDevice };
@@ -152,13 +164,12 @@ class Driver {
   virtual absl::StatusOr<Graph> EndCapture(Stream stream) = 0;
   virtual absl::Status DestroyGraph(Graph graph) = 0;
   virtual absl::StatusOr<GraphExec> InstantiateGraph(Graph graph) = 0;
-  // Gives later launches the arguments of `graph`. kGraphUpdateFailed if its form differs.
-  virtual absl::Status UpdateGraph(GraphExec exec, Graph graph) = 0;
   virtual absl::Status LaunchGraph(GraphExec exec, Stream stream) = 0;
   virtual absl::Status DestroyGraphExec(GraphExec exec) = 0;
 
+  virtual BlasLibraries ListBlas() = 0;
   // The vendor's libraries, which last as long as the driver, or why they do not load.
-  virtual absl::StatusOr<Blas*> OpenBlas() = 0;
+  virtual absl::StatusOr<Blas*> OpenBlas(const std::string& name) = 0;
   virtual absl::StatusOr<Collectives*> OpenCollectives() = 0;
 
   // Only a simulator counts.

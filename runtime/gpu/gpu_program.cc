@@ -1,5 +1,6 @@
 #include "runtime/gpu/gpu_program.h"
 
+#include <algorithm>
 #include <set>
 
 #include "ir/status.h"
@@ -21,14 +22,28 @@ absl::StatusOr<CodeModule> LoadImage(Driver& driver, const KernelImage& image) {
   return Annotate(binary.status(), "", StrCat("; and from PTX: ", compiled.status().message()));
 }
 
+int64_t ArenaBytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const Allocation& allocation : program.allocations) {
+    if (allocation.kind == Allocation::Kind::kTemporary) bytes = std::max(bytes, allocation.size);
+  }
+  return bytes;
+}
+
 }  // namespace
 
+GpuProgram::GpuProgram(const Context& context, CachingAllocator& allocator, StreamPool& pool,
+                       const Program& program)
+    : allocator_(allocator), pool_(pool), code_{context, program} {
+  allocator_.AddArena(ArenaBytes(program));
+}
+
 absl::StatusOr<std::unique_ptr<LoadedProgram>> GpuProgram::Load(
-    const Context& context, StreamPool& pool, const Program& program,
-    const CustomCallRegistry& custom_calls) {
+    const Context& context, CachingAllocator& allocator, StreamPool& pool, BlasChoice& blas,
+    const Program& program, const CustomCallRegistry& custom_calls) {
   HILO_RETURN_IF_ERROR(context.Enter());
-  std::unique_ptr<GpuProgram> loaded(new GpuProgram(context, pool, program));
-  HILO_RETURN_IF_ERROR(loaded->PlanCommands(custom_calls));
+  std::unique_ptr<GpuProgram> loaded(new GpuProgram(context, allocator, pool, program));
+  HILO_RETURN_IF_ERROR(loaded->PlanCommands(blas, custom_calls));
   HILO_RETURN_IF_ERROR(
       Annotate(loaded->LoadKernels(), StrCat("loading code for ", program.options.arch, " on ",
                                              context.name, " (", context.description.name, "): ")));
@@ -38,16 +53,15 @@ absl::StatusOr<std::unique_ptr<LoadedProgram>> GpuProgram::Load(
 GpuProgram::~GpuProgram() {
   Driver& driver = *code_.context.driver;
   absl::Status status = code_.context.Enter();
-  for (const auto& [streams, recordings] : recordings_) {
-    for (const auto& [key, recording] : recordings) {
-      if (recording.graph != GraphExec{}) status.Update(driver.DestroyGraphExec(recording.graph));
-    }
+  for (auto& [streams, recordings] : recordings_) {
+    for (auto& [batch, graphs] : recordings) status.Update(graphs.Clear(driver));
   }
   if (!idle_comms_.by_clique.empty()) {
     status.Update(DestroyComms(**driver.OpenCollectives(), idle_comms_));
   }
   for (const CodeModule module : modules_) status.Update(driver.UnloadModule(module));
   ReportTeardown(status);
+  allocator_.RemoveArena(ArenaBytes(code_.program));
 }
 
 absl::Status GpuProgram::LoadKernels() {
@@ -64,11 +78,19 @@ absl::Status GpuProgram::LoadKernels() {
   return absl::OkStatus();
 }
 
-absl::Status GpuProgram::PlanCommands(const CustomCallRegistry& custom_calls) {
+absl::Status GpuProgram::PlanCommands(BlasChoice& blas, const CustomCallRegistry& custom_calls) {
   const Context& context = code_.context;
-  bool has_matmul = false;
+  std::set<const MatmulCommand*> for_library;
   HILO_RETURN_IF_ERROR(Walk(code_.program.root, [&](const Command& command) -> absl::Status {
-    has_matmul |= command.As<MatmulCommand>() != nullptr;
+    // The library takes a second or more to open, so only a program that can use it tries.
+    const auto* matmul = command.As<MatmulCommand>();
+    if (const std::optional<Gemm> gemm = matmul ? ToGemm(*matmul) : std::nullopt) {
+      HILO_ASSIGN_OR_RETURN(Blas* const library, blas.For(gemm->input, gemm->output));
+      if (library != nullptr) {
+        code_.blas = library;
+        for_library.insert(matmul);
+      }
+    }
     const auto* collective = command.As<CollectiveCommand>();
     if (collective != nullptr && UsesLibrary(*collective)) collectives_.push_back(collective);
     if (const auto* call = command.As<CustomCallCommand>()) {
@@ -77,11 +99,8 @@ absl::Status GpuProgram::PlanCommands(const CustomCallRegistry& custom_calls) {
     }
     return absl::OkStatus();
   }));
-  // The library takes a second or more to open, so only a program that can use it tries.
-  if (has_matmul) code_.blas = context.driver->OpenBlas().value_or(nullptr);
-  code_.plan = MakePlan(code_.program.root, [&](const MatmulCommand& matmul) {
-    return code_.blas != nullptr && ToGemm(matmul).has_value();
-  });
+  code_.plan = MakePlan(code_.program.root,
+                        [&](const MatmulCommand& matmul) { return for_library.contains(&matmul); });
   return absl::OkStatus();
 }
 

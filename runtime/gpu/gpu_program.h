@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/device.h"
+#include "runtime/gpu/blas_choice.h"
 #include "runtime/gpu/context.h"
 #include "runtime/gpu/runner.h"
 #include "runtime/gpu/stream_set.h"
@@ -17,21 +18,22 @@ namespace hilo::gpu {
 class GpuProgram final : public LoadedProgram {
  public:
   static absl::StatusOr<std::unique_ptr<LoadedProgram>> Load(
-      const Context& context, StreamPool& pool, const Program& program,
-      const CustomCallRegistry& custom_calls);
+      const Context& context, CachingAllocator& allocator, StreamPool& pool, BlasChoice& blas,
+      const Program& program, const CustomCallRegistry& custom_calls);
   ~GpuProgram() override;
 
   absl::Status Run(const Execution& execution) override;
 
  private:
-  GpuProgram(const Context& context, StreamPool& pool, const Program& program)
-      : pool_(pool), code_{context, program} {}
+  GpuProgram(const Context& context, CachingAllocator& allocator, StreamPool& pool,
+             const Program& program);
 
   absl::Status LoadKernels();
-  absl::Status PlanCommands(const CustomCallRegistry& custom_calls);
+  absl::Status PlanCommands(BlasChoice& blas, const CustomCallRegistry& custom_calls);
   Recordings& RecordingsOf(const StreamSet& streams);
   absl::Status RunWithPeers(const Execution& execution, StreamSet& streams);
 
+  CachingAllocator& allocator_;
   StreamPool& pool_;
   LoadedCode code_;
   std::vector<CodeModule> modules_;

@@ -9,6 +9,7 @@
 //   lane 2:   +-- f --------------------+
 //
 // Issued to streams, that is events and waits. Captured, the same calls are a graph's edges.
+// Where a capture must stay on one stream, the graph is the nodes in their order.
 #ifndef HILO_RUNTIME_GPU_PLAN_H_
 #define HILO_RUNTIME_GPU_PLAN_H_
 

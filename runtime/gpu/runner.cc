@@ -60,7 +60,8 @@ class Runner {
   absl::StatusOr<int32_t> ReadScalar(const ShapedSlice& scalar, int lane);
 
   absl::Status RunBatch(int32_t index, int lane);
-  absl::Status Record(const Batch& batch, int lane, GraphExec& exec);
+  absl::StatusOr<GraphExec> Capture(const Batch& batch, int lane);
+  absl::Status IssueOnOneLane(const Batch& batch, int lane);
   absl::Status IssueBatch(const Batch& batch, int first_lane);
   absl::Status Issue(const Batch::Node& node, int lane);
   absl::Status IssueLibraryWork(const Command& command, std::span<const Extent> buffers, int lane);
@@ -259,51 +260,39 @@ absl::Status Runner::RunBatch(int32_t index, int lane) {
       batch.nodes.size() < kMinGraphNodes) {
     return IssueBatch(batch, lane);
   }
-  // What runs once is not worth recording. The first run also lets the libraries allocate, which
-  // they may not do in a capture.
-  Recording& recording = recordings_[{index, lane}];
-  if (!recording.has_run) {
-    HILO_RETURN_IF_ERROR(IssueBatch(batch, lane));
-    recording.has_run = true;
-    return absl::OkStatus();
-  }
-  const auto address_of = [&](int32_t allocation) { return execution_.allocations[allocation]; };
-  if (recording.graph == GraphExec{} ||
-      !std::ranges::equal(recording.addresses, batch.allocations, {}, {}, address_of)) {
-    HILO_RETURN_IF_ERROR(Record(batch, lane, recording.graph));
-    recording.addresses.resize(batch.allocations.size());
-    std::ranges::transform(batch.allocations, recording.addresses.begin(), address_of);
-  }
+  absl::InlinedVector<void*, 32> addresses;
+  for (const int32_t i : batch.allocations) addresses.push_back(execution_.allocations[i]);
+  GraphCache& graphs = recordings_[{index, lane}];
+  HILO_ASSIGN_OR_RETURN(const GraphExec graph,
+                        graphs.Find(driver_, addresses, [&] { return Capture(batch, lane); }));
+  if (graph == GraphExec{}) return IssueBatch(batch, lane);
   HILO_ASSIGN_OR_RETURN(const Stream stream, streams_.stream(lane));
   return CheckedGraphLaunch(context_, code_.program, *batch.nodes.front().command,
-                            *batch.nodes.back().command, recording.graph, stream);
+                            *batch.nodes.back().command, graph, stream);
 }
 
-// Captures `batch` into `exec`, by an update where the driver accepts one.
-absl::Status Runner::Record(const Batch& batch, int lane, GraphExec& exec) {
+absl::StatusOr<GraphExec> Runner::Capture(const Batch& batch, int lane) {
+  const bool spreads = context_.description.captures_many_streams;
+  // Making a handle allocates, and a matmul may now come to a lane that has had none.
+  for (const Batch::Node& node : batch.nodes) {
+    if (!node.command->As<MatmulCommand>()) continue;
+    HILO_RETURN_IF_ERROR(
+        streams_.blas_handle(*code_.blas, spreads ? lane + node.lane : lane).status());
+  }
   HILO_ASSIGN_OR_RETURN(const Stream stream, streams_.stream(lane));
   HILO_RETURN_IF_ERROR(driver_.BeginCapture(stream));
-  absl::Status status = IssueBatch(batch, lane);
+  const absl::Status issued = spreads ? IssueBatch(batch, lane) : IssueOnOneLane(batch, lane);
   // Even after an error, or the streams would go on capturing.
   const absl::StatusOr<Graph> graph = driver_.EndCapture(stream);
-  status.Update(graph.status());
-  if (status.ok() && exec != GraphExec{}) {
-    status = driver_.UpdateGraph(exec, *graph);
-    if (CodeOf(status) == ErrorCode::kGraphUpdateFailed) {
-      status = driver_.DestroyGraphExec(std::exchange(exec, {}));
-    }
-  }
-  if (status.ok() && exec == GraphExec{}) {
-    const absl::StatusOr<GraphExec> made = driver_.InstantiateGraph(*graph);
-    exec = made.value_or(GraphExec{});
-    status = made.status();
-  }
-  if (graph.ok()) status.Update(driver_.DestroyGraph(*graph));
-  // A graph that is half updated must not be replayed.
-  if (!status.ok() && exec != GraphExec{}) {
-    status.Update(driver_.DestroyGraphExec(std::exchange(exec, {})));
-  }
-  return status;
+  if (!graph.ok()) return issued.ok() ? graph.status() : issued;
+  absl::StatusOr<GraphExec> exec = issued.ok() ? driver_.InstantiateGraph(*graph) : issued;
+  ReportTeardown(driver_.DestroyGraph(*graph));
+  return exec;
+}
+
+absl::Status Runner::IssueOnOneLane(const Batch& batch, int lane) {
+  for (const Batch::Node& node : batch.nodes) HILO_RETURN_IF_ERROR(Issue(node, lane));
+  return absl::OkStatus();
 }
 
 absl::Status Runner::IssueBatch(const Batch& batch, int first_lane) {
@@ -351,7 +340,7 @@ absl::Status Runner::IssueLibraryWork(const Command& command, std::span<const Ex
   const Extent& out = buffers.back();
   if (out.size == 0) return absl::OkStatus();
   if (const auto* matmul = command.As<MatmulCommand>()) {
-    HILO_ASSIGN_OR_RETURN(const BlasHandle handle, streams_.blas_handle(lane));
+    HILO_ASSIGN_OR_RETURN(const BlasHandle handle, streams_.blas_handle(*code_.blas, lane));
     return code_.blas->EnqueueGemm(handle,
                                    *ToGemm(*matmul, buffers[0].data, buffers[1].data, out.data));
   }

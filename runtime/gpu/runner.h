@@ -12,6 +12,7 @@
 #include "runtime/gpu/blas.h"
 #include "runtime/gpu/collective_run.h"
 #include "runtime/gpu/context.h"
+#include "runtime/gpu/graph_cache.h"
 #include "runtime/gpu/plan.h"
 #include "runtime/gpu/stream_set.h"
 
@@ -27,13 +28,8 @@ struct LoadedCode {
   Blas* blas = nullptr;
 };
 
-struct Recording {
-  bool has_run = false;
-  GraphExec graph{};
-  std::vector<void*> addresses;  // Of Batch::allocations, as the graph holds them.
-};
 // By batch and first lane.
-using Recordings = std::map<std::pair<int32_t, int>, Recording>;
+using Recordings = std::map<std::pair<int32_t, int>, GraphCache>;
 
 // The caller drains `streams` afterwards, and learns then of any fault. `collectives` is null
 // unless several ranks run and the program has a collective for the library.

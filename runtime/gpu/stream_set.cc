@@ -6,15 +6,11 @@
 #include "ir/status.h"
 
 namespace hilo::gpu {
-namespace {
 
-// The client words this error for the memory that it asks for, and knows nothing of ours.
 absl::Status ExplainLack(const absl::Status& status, int64_t bytes, std::string_view kind) {
   if (!absl::IsResourceExhausted(status)) return status;
   return Annotate(status, StrCat("Out of memory allocating ", bytes, " bytes ", kind, ": "));
 }
-
-}  // namespace
 
 StreamSet::~StreamSet() {
   absl::Status status = context_.Enter();
@@ -37,12 +33,12 @@ absl::StatusOr<Stream> StreamSet::stream(int lane) {
   return lanes_[lane].stream;
 }
 
-absl::StatusOr<BlasHandle> StreamSet::blas_handle(int index) {
+absl::StatusOr<BlasHandle> StreamSet::blas_handle(Blas& blas, int index) {
   Lane& lane = lanes_[index];
   if (lane.blas_is_bound) return lane.blas;
   const int64_t workspace_bytes = context_.description.blas_workspace_bytes;
   HILO_RETURN_IF_ERROR(stream(index).status());
-  HILO_ASSIGN_OR_RETURN(blas_, driver().OpenBlas());
+  blas_ = &blas;
   if (lane.blas == BlasHandle{}) {
     HILO_ASSIGN_OR_RETURN(lane.blas, blas_->CreateHandle());
   }

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -25,6 +26,9 @@ inline constexpr int kAsyncLane = kLanes;
 // All collectives share one, since two that run at once may each keep the other off the device.
 inline constexpr int kCollectiveLane = 2 * kLanes;
 
+// Words a lack of the device's own memory. The client does so only for what it asks for.
+absl::Status ExplainLack(const absl::Status& status, int64_t bytes, std::string_view kind);
+
 class StreamSet {
  public:
   StreamSet(const Context& context, CachingAllocator& allocator)
@@ -35,8 +39,9 @@ class StreamSet {
 
   Driver& driver() const { return *context_.driver; }
   absl::StatusOr<Stream> stream(int lane);
-  // Bound to the lane's stream, with a workspace of its own. The first call allocates.
-  absl::StatusOr<BlasHandle> blas_handle(int lane);
+  // Bound to the lane's stream, with a workspace of its own. The first call allocates. A set
+  // serves one library.
+  absl::StatusOr<BlasHandle> blas_handle(Blas& blas, int lane);
   // At least `bytes`. It may move, so no copy may be pending.
   absl::StatusOr<std::span<std::byte>> Pinned(int64_t bytes);
 

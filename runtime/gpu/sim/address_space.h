@@ -33,6 +33,7 @@ class AddressSpace {
   void Free(const Block& block);
   // The block that holds all of the range, or null.
   const Block* Find(const std::byte* data, int64_t bytes = 1) const;
+  int64_t used_bytes() const { return used_; }
   int64_t block_count() const { return std::ssize(blocks_); }
 
  private:

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstring>
+#include <optional>
 #include <set>
 
 #include "absl/strings/escaping.h"
@@ -23,12 +24,20 @@ using gpu::Reduction;
 using Kind = Exchange::Kind;
 
 // One exchange, seen from all its parties. Each leaves a copy of its source when it arrives. Only
-// work in streams touches this, and so it is under the simulator's lock.
+// work in streams touches `calls` and `sources`, and so they are under the simulator's lock.
 struct Meeting {
   size_t parties = 0;
+  size_t callers = 0;                 // The parties whose hosts have made their call.
+  bool is_first = false;              // Among these parties.
   Wire::Tag tag = {};                 // What all its parties call it.
   std::map<int32_t, Exchange> calls;  // By rank.
   std::map<int32_t, std::vector<std::byte>> sources;
+};
+
+// What one rank has enqueued on one communicator. It outlives the communicator.
+struct CommWork {
+  std::atomic<bool> aborted = false;
+  Clock queued;  // When it will all be done.
 };
 
 // One party's call.
@@ -37,7 +46,7 @@ struct Part {
   int32_t rank = 0;
   int32_t ranks = 0;
   std::shared_ptr<Meeting> meeting;
-  std::shared_ptr<std::atomic<bool>> aborted;
+  std::shared_ptr<CommWork> work;
   std::shared_ptr<Wire> wire;  // If the other ranks are in other processes.
 
   int64_t piece_bytes() const { return exchange.count * ByteWidth(exchange.type); }
@@ -80,7 +89,7 @@ bool MeetOverWire(const Part& part, int32_t own_seat, bool is_new) {
 
 // Whether all the parties are there.
 bool Arrive(const Part& part) {
-  if (*part.aborted) return true;
+  if (part.work->aborted) return true;
   // A rank may send to itself, and is then both parties.
   const int32_t seat =
       IsPointToPoint(part.exchange.kind) ? part.exchange.kind == Kind::kReceive : part.rank;
@@ -155,7 +164,7 @@ absl::Status CheckAgreement(const Part& part) {
 }
 
 absl::Status Finish(const Part& part) {
-  if (*part.aborted) return absl::OkStatus();
+  if (part.work->aborted) return absl::OkStatus();
   HILO_RETURN_IF_ERROR(CheckAgreement(part));
   auto& sources = part.meeting->sources;
   std::byte* target = part.exchange.target;
@@ -191,7 +200,8 @@ Work MakeWork(const std::vector<Part>& parts) {
 
 class SimulatedCollectives final : public gpu::Collectives {
  public:
-  explicit SimulatedCollectives(Simulator& simulator) : simulator_(simulator) {}
+  SimulatedCollectives(Simulator& simulator, bool groups_aborts)
+      : simulator_(simulator), groups_aborts_(groups_aborts) {}
 
   absl::StatusOr<gpu::CommId> NewId() override {
     const std::scoped_lock lock(mutex_);
@@ -214,8 +224,8 @@ class SimulatedCollectives final : public gpu::Collectives {
     clique->ranks.insert(rank);
     clique->devices.insert(device.value_or(-1));
     if (++clique->arrived == ranks) forming_.erase(id);
-    formed_.notify_all();
-    formed_.wait(lock, [&] { return clique->arrived >= ranks; });
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return clique->arrived >= ranks; });
     HILO_RETURN_IF_ERROR(device.status());
     if (clique->ranks.size() != ranks || clique->devices.size() != ranks || rank >= ranks) {
       return Refusal(kInvalidValue, "each rank needs a number and a device of its own");
@@ -223,11 +233,31 @@ class SimulatedCollectives final : public gpu::Collectives {
     return AddComm(clique, rank, *device);
   }
 
-  absl::Status Destroy(gpu::CommHandle comm) override { return Remove(comm, /*abort=*/false); }
-  absl::Status Abort(gpu::CommHandle comm) override {
-    HILO_RETURN_IF_ERROR(Remove(comm, /*abort=*/true));
-    return simulator_.CurrentDevice().status();  // Any call wakes the threads that wait.
+  absl::Status Destroy(gpu::CommHandle comm) override {
+    const std::scoped_lock lock(mutex_);
+    return comms_.erase(comm) == 1 ? absl::OkStatus() : BadComm();
   }
+
+  absl::Status Abort(gpu::CommHandle handle) override {
+    std::unique_lock lock(mutex_);
+    const auto comm = comms_.extract(handle);
+    if (comm.empty()) return BadComm();
+    comm.mapped().work->aborted = true;
+    changed_.notify_all();
+    const Clock queued = comm.mapped().work->queued;
+    const auto group = groups_.find(std::this_thread::get_id());
+    if (groups_aborts_ && group != groups_.end()) {
+      std::optional<Clock>& all = group->second.aborted_work;
+      if (!all) all.emplace();
+      all->Join(queued);
+      return absl::OkStatus();
+    }
+    lock.unlock();
+    return simulator_.Synchronize(queued);
+  }
+
+  bool GroupsAborts() override { return groups_aborts_; }
+
   absl::Status AsyncError(gpu::CommHandle comm) override {
     const std::scoped_lock lock(mutex_);
     if (!comms_.contains(comm)) return BadComm();
@@ -242,34 +272,27 @@ class SimulatedCollectives final : public gpu::Collectives {
   }
 
   absl::Status GroupEnd() override {
-    const std::scoped_lock lock(mutex_);
-    const auto group = groups_.find(std::this_thread::get_id());
-    if (group == groups_.end()) return Refusal(kIllegalState, "no group has been started");
-    if (--group->second.depth > 0) return absl::OkStatus();
-    const auto ended = groups_.extract(group);
-    for (const auto& [stream, parts] : ended.mapped().parts) {
+    std::unique_lock lock(mutex_);
+    const auto open = groups_.find(std::this_thread::get_id());
+    if (open == groups_.end()) return Refusal(kIllegalState, "no group has been started");
+    if (--open->second.depth > 0) return absl::OkStatus();
+    const Group group = std::move(groups_.extract(open).mapped());
+    for (const auto& [stream, parts] : group.parts) {
+      for (const Part& part : parts) HILO_RETURN_IF_ERROR(AwaitConnection(part, lock));
       HILO_RETURN_IF_ERROR(simulator_.Enqueue(MakeWork(parts), stream));
+      HILO_ASSIGN_OR_RETURN(const Clock end, simulator_.EndOf(stream));
+      for (const Part& part : parts) part.work->queued.Join(end);
     }
-    return absl::OkStatus();
+    lock.unlock();
+    return group.aborted_work ? simulator_.Synchronize(*group.aborted_work) : absl::OkStatus();
   }
 
-  absl::Status Enqueue(gpu::CommHandle handle, const Exchange& exchange,
+  absl::Status Enqueue(gpu::CommHandle comm, const Exchange& exchange,
                        gpu::Stream stream) override {
-    HILO_ASSIGN_OR_RETURN(const int device, simulator_.CurrentDevice());
-    const std::scoped_lock lock(mutex_);
-    if (!comms_.contains(handle) || comms_[handle].device != device) return BadComm();
-    Comm& comm = comms_[handle];
-    const int32_t ranks = comm.clique->arrived;
-    if (std::ranges::count(gpu::kExchangeTypes, exchange.type) == 0 || exchange.count < 0 ||
-        exchange.peer < 0 || exchange.peer >= ranks) {
-      return Refusal(kInvalidValue, "the type, count or peer of a collective is invalid");
-    }
-    const Part part{exchange,     comm.rank,        ranks, NextMeeting(comm, exchange),
-                    comm.aborted, comm.clique->wire};
-    const auto group = groups_.find(std::this_thread::get_id());
-    if (group == groups_.end()) return simulator_.Enqueue(MakeWork({part}), stream);
-    group->second.parts[stream].push_back(part);
-    return absl::OkStatus();
+    HILO_RETURN_IF_ERROR(GroupStart());
+    absl::Status status = AddToGroup(comm, exchange, stream);
+    status.Update(GroupEnd());
+    return status;
   }
 
  private:
@@ -283,19 +306,20 @@ class SimulatedCollectives final : public gpu::Collectives {
     std::set<int32_t> ranks;
     std::set<int> devices;
     std::shared_ptr<Wire> wire;
-    // Those that some party has yet to call, with the number that have.
-    std::map<std::pair<Channel, int64_t>, std::pair<std::shared_ptr<Meeting>, size_t>> meetings;
+    // Those that some party has yet to call.
+    std::map<std::pair<Channel, int64_t>, std::shared_ptr<Meeting>> meetings;
   };
   struct Comm {
     std::shared_ptr<Clique> clique;
     int32_t rank = 0;
     int device = 0;
-    std::shared_ptr<std::atomic<bool>> aborted;
+    std::shared_ptr<CommWork> work;
     std::map<std::pair<Channel, bool>, int64_t> calls;  // And whether they are receives.
   };
   struct Group {
     int depth = 0;
     std::map<gpu::Stream, std::vector<Part>> parts;
+    std::optional<Clock> aborted_work;  // Its end waits for this.
   };
 
   static absl::Status BadComm() {
@@ -304,7 +328,7 @@ class SimulatedCollectives final : public gpu::Collectives {
 
   gpu::CommHandle AddComm(std::shared_ptr<Clique> clique, int32_t rank, int device) {
     const auto handle = static_cast<gpu::CommHandle>(++last_number_);
-    comms_[handle] = {std::move(clique), rank, device, std::make_shared<std::atomic<bool>>(false)};
+    comms_[handle] = {std::move(clique), rank, device, std::make_shared<CommWork>()};
     return handle;
   }
 
@@ -327,29 +351,47 @@ class SimulatedCollectives final : public gpu::Collectives {
                             : exchange.kind == Kind::kSend ? Channel{comm.rank, exchange.peer}
                                                            : kAllRanks;
     const std::pair key(channel, comm.calls[{channel, receives}]++);
-    auto& [meeting, callers] = comm.clique->meetings[key];
+    std::shared_ptr<Meeting>& meeting = comm.clique->meetings[key];
     if (!meeting) {
       meeting = std::make_shared<Meeting>();
       meeting->parties = channel == kAllRanks ? comm.clique->arrived : 2;
+      meeting->is_first = key.second == 0;
       meeting->tag = {channel.first, channel.second, key.second};
     }
     const std::shared_ptr<Meeting> result = meeting;
     const bool is_sole_caller = comm.clique->wire && channel != Channel{comm.rank, comm.rank};
-    if (is_sole_caller || ++callers == meeting->parties) comm.clique->meetings.erase(key);
+    if (is_sole_caller || ++meeting->callers == meeting->parties) comm.clique->meetings.erase(key);
     return result;
   }
 
-  absl::Status Remove(gpu::CommHandle handle, bool abort) {
+  absl::Status AddToGroup(gpu::CommHandle handle, const Exchange& exchange, gpu::Stream stream) {
+    HILO_ASSIGN_OR_RETURN(const int device, simulator_.CurrentDevice());
     const std::scoped_lock lock(mutex_);
-    const auto comm = comms_.extract(handle);
-    if (comm.empty()) return BadComm();
-    *comm.mapped().aborted = abort;
+    if (!comms_.contains(handle) || comms_[handle].device != device) return BadComm();
+    Comm& comm = comms_[handle];
+    const int32_t ranks = comm.clique->arrived;
+    if (std::ranges::count(gpu::kExchangeTypes, exchange.type) == 0 || exchange.count < 0 ||
+        exchange.peer < 0 || exchange.peer >= ranks) {
+      return Refusal(kInvalidValue, "the type, count or peer of a collective is invalid");
+    }
+    groups_[std::this_thread::get_id()].parts[stream].push_back(
+        {exchange, comm.rank, ranks, NextMeeting(comm, exchange), comm.work, comm.clique->wire});
+    changed_.notify_all();
     return absl::OkStatus();
   }
 
+  // The libraries connect ranks at their first exchange, for which all must have made their call.
+  absl::Status AwaitConnection(const Part& part, std::unique_lock<std::mutex>& lock) {
+    const Meeting& meeting = *part.meeting;
+    if (!meeting.is_first || part.wire) return absl::OkStatus();
+    changed_.wait(lock, [&] { return meeting.callers == meeting.parties || part.work->aborted; });
+    return part.work->aborted ? BadComm() : absl::OkStatus();
+  }
+
   Simulator& simulator_;
+  const bool groups_aborts_;
   std::mutex mutex_;  // Taken before the simulator's, never after.
-  std::condition_variable formed_;
+  std::condition_variable changed_;
   uintptr_t last_number_ = 0;
   std::map<gpu::CommId, std::shared_ptr<Clique>> forming_;
   std::map<gpu::CommHandle, Comm> comms_;
@@ -358,8 +400,8 @@ class SimulatedCollectives final : public gpu::Collectives {
 
 }  // namespace
 
-std::unique_ptr<gpu::Collectives> MakeCollectives(Simulator& simulator) {
-  return std::make_unique<SimulatedCollectives>(simulator);
+std::unique_ptr<gpu::Collectives> MakeCollectives(Simulator& simulator, bool groups_aborts) {
+  return std::make_unique<SimulatedCollectives>(simulator, groups_aborts);
 }
 
 }  // namespace hilo::sim

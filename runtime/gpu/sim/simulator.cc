@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "re2/re2.h"
 #include "runtime/cpu/kernel_library.h"
 #include "runtime/gpu/sim/blas.h"
 #include "runtime/gpu/sim/collectives.h"
@@ -23,10 +24,22 @@ struct Simulator::Rules {
   uint64_t max_threads;  // Of one launch.
   uint32_t shared_bytes;
   gpu::ErrorCode block_exceeds_kernel;
+  bool captures_many_streams;
+  bool groups_aborts;  // The one simulator plays NCCL from 2.22 on, and the other an older RCCL.
 
   static const Rules& Of(Platform vendor) {
-    static constexpr Rules kCuda = {"sm_90", true, false, UINT64_MAX, 48 << 10, kInvalidValue};
-    static constexpr Rules kHip = {"gfx942", false, true, UINT32_MAX, 64 << 10, kLaunchFailed};
+    static constexpr Rules kCuda = {.default_arch = "sm_90",
+                                    .needs_context = true,
+                                    .max_threads = UINT64_MAX,
+                                    .shared_bytes = 48 << 10,
+                                    .block_exceeds_kernel = kInvalidValue,
+                                    .captures_many_streams = true,
+                                    .groups_aborts = true};
+    static constexpr Rules kHip = {.default_arch = "gfx942",
+                                   .allocates_zero_bytes = true,
+                                   .max_threads = UINT32_MAX,
+                                   .shared_bytes = 64 << 10,
+                                   .block_exceeds_kernel = kLaunchFailed};
     return vendor == Platform::kRocm ? kHip : kCuda;
   }
 };
@@ -64,14 +77,26 @@ bool IsTooNewForRocm(std::string_view elf) {
   return header.e_machine == EM_AMDGPU && header.e_ident[EI_ABIVERSION] > kVersion5;
 }
 
-gpu::DeviceDescription DescribeArch(std::string_view arch, int64_t memory_bytes) {
+// The simulator plays the oldest driver that Hilo supports, which is that of CUDA 12.0.
+bool IsTooNewForCuda(std::string_view ptx) {
+  static const RE2 kVersion(R"(\.version (\d+)\.(\d+))");
+  std::pair<int, int> version;
+  // The text ends with a NUL, and the view may run on past that.
+  return RE2::PartialMatch(ptx.substr(0, ptx.find('\0')), kVersion, &version.first,
+                           &version.second) &&
+         version > std::pair(8, 0);
+}
+
+gpu::DeviceDescription DescribeArch(std::string_view arch, int64_t memory_bytes,
+                                    bool captures_many_streams) {
   // Poison touches every page, so the host must really have them.
   if (memory_bytes == 0) memory_bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   return {.name = StrCat("simulated ", arch),
           .arch = std::string(arch),
           .wave_size = arch.starts_with("gfx9") ? 64 : 32,
           .memory_bytes = memory_bytes,
-          .blas_workspace_bytes = 1024};
+          .blas_workspace_bytes = 1024,
+          .captures_many_streams = captures_many_streams};
 }
 
 }  // namespace
@@ -80,12 +105,12 @@ Simulator::Simulator(const SimulatorOptions& options)
     : options_(options),
       rules_(Rules::Of(options.vendor)),
       description_(DescribeArch(options.arch.empty() ? rules_.default_arch : options.arch,
-                                options.memory_bytes)),
+                                options.memory_bytes, rules_.captures_many_streams)),
       devices_(options.devices),
       memory_(description_.memory_bytes),
-      timeline_(memory_, options.seed),
+      timeline_(memory_, options.seed, /*hip_captures=*/!rules_.captures_many_streams),
       blas_(MakeBlas(*this)),
-      collectives_(MakeCollectives(*this)) {}
+      collectives_(MakeCollectives(*this, rules_.groups_aborts)) {}
 
 Simulator::~Simulator() = default;
 
@@ -129,6 +154,11 @@ std::optional<SimulatorCounters> Simulator::Counters(int ordinal) {
 int64_t Simulator::object_count() {
   const std::scoped_lock lock(mutex_);
   return memory_.block_count() + timeline_.object_count() + std::ssize(modules_);
+}
+
+int64_t Simulator::allocated_bytes() {
+  const std::scoped_lock lock(mutex_);
+  return memory_.used_bytes();
 }
 
 // Memory.
@@ -246,6 +276,14 @@ absl::Status Simulator::Await(const Clock& moment) {
   }
 }
 
+absl::StatusOr<Clock> Simulator::EndOf(gpu::Stream stream) {
+  return Enter([&](int) { return timeline_.EndOf(stream); });
+}
+
+absl::Status Simulator::Synchronize(const Clock& moment) {
+  return Enter([&](int) { return Await(moment); });
+}
+
 absl::Status Simulator::SynchronizeStream(gpu::Stream stream) {
   return Enter([&](int) {
     const absl::StatusOr<Clock> end = timeline_.EndOf(stream);
@@ -296,6 +334,7 @@ absl::StatusOr<float> Simulator::ElapsedMilliseconds(gpu::Event start, gpu::Even
 absl::StatusOr<gpu::CodeModule> Simulator::LoadImage(std::string_view image) {
   return Enter([&](int device) -> absl::StatusOr<gpu::CodeModule> {
     if (image.starts_with("//") || image.starts_with(".version")) {
+      if (IsTooNewForCuda(image)) return Refusal(kPtxTooNew, "the PTX is after version 8.0");
       return Refusal(kInvalidPtx, "the simulator cannot compile PTX");
     }
     const absl::StatusOr<Trailer> trailer = SplitTrailer(image);
@@ -442,10 +481,6 @@ absl::StatusOr<gpu::GraphExec> Simulator::InstantiateGraph(gpu::Graph graph) {
   return Enter([&](int) { return timeline_.InstantiateGraph(graph); });
 }
 
-absl::Status Simulator::UpdateGraph(gpu::GraphExec exec, gpu::Graph graph) {
-  return Enter([&](int) { return timeline_.UpdateGraph(exec, graph); });
-}
-
 absl::Status Simulator::LaunchGraph(gpu::GraphExec exec, gpu::Stream stream) {
   return Enter([&](int device) { return timeline_.LaunchGraph(exec, stream, device); });
 }
@@ -454,9 +489,8 @@ absl::Status Simulator::DestroyGraphExec(gpu::GraphExec exec) {
   return Enter([&](int) { return timeline_.DestroyGraphExec(exec); });
 }
 
-absl::StatusOr<gpu::Blas*> Simulator::OpenBlas() {
-  if (!options_.has_blas) return FailedPrecondition("this simulator has no BLAS");
-  return blas_.get();
+gpu::BlasLibraries Simulator::ListBlas() {
+  return options_.has_blas ? gpu::BlasLibraries{{"the simulated BLAS"}} : gpu::BlasLibraries{};
 }
 
 }  // namespace hilo::sim

@@ -85,11 +85,11 @@ class Simulator : public gpu::Driver {
   absl::StatusOr<gpu::Graph> EndCapture(gpu::Stream stream) override;
   absl::Status DestroyGraph(gpu::Graph graph) override;
   absl::StatusOr<gpu::GraphExec> InstantiateGraph(gpu::Graph graph) override;
-  absl::Status UpdateGraph(gpu::GraphExec exec, gpu::Graph graph) override;
   absl::Status LaunchGraph(gpu::GraphExec exec, gpu::Stream stream) override;
   absl::Status DestroyGraphExec(gpu::GraphExec exec) override;
 
-  absl::StatusOr<gpu::Blas*> OpenBlas() override;
+  gpu::BlasLibraries ListBlas() override;
+  absl::StatusOr<gpu::Blas*> OpenBlas(const std::string& name) override { return blas_.get(); }
   absl::StatusOr<gpu::Collectives*> OpenCollectives() override { return collectives_.get(); }
   std::optional<SimulatorCounters> Counters(int ordinal) override;
 
@@ -97,9 +97,12 @@ class Simulator : public gpu::Driver {
   absl::StatusOr<int> CurrentDevice();
   bool IsCapturing(gpu::Stream stream);
   absl::Status Enqueue(Work work, gpu::Stream stream);
+  absl::StatusOr<Clock> EndOf(gpu::Stream stream);
+  absl::Status Synchronize(const Clock& moment);
 
   // Allocations, streams, events, modules and graphs that have been made and not destroyed.
   int64_t object_count();
+  int64_t allocated_bytes();  // On all devices, and pinned.
 
  private:
   // Where the vendors differ.

@@ -173,7 +173,10 @@ absl::Status Timeline::RecordEvent(gpu::Event event, gpu::Stream stream) {
   }
   record->capture = state->capture;
   if (state->capture) {
+    record->stream = state->index;
+    record->time = nullptr;
     record->frontier = state->frontier;
+    record->has_held_nodes |= !state->frontier.nodes.empty();
     return state->capture->spoiled ? SpoiledCapture() : absl::OkStatus();
   }
   if (record->timed) {
@@ -266,6 +269,7 @@ absl::Status Timeline::WaitInCapture(StreamState& stream, const EventState& even
     if (event.capture) return Refusal(kCaptureMerge, "the wait would merge two captures");
     return Refusal(kCaptureIsolation, "a capture cannot wait for work outside it");
   }
+  if (hip_captures_) HILO_RETURN_IF_ERROR(Lose(CheckHipWait(stream, event)));
   if (!stream.capture) {  // A fork.
     stream.capture = event.capture;
     stream.frontier = {};
@@ -275,6 +279,27 @@ absl::Status Timeline::WaitInCapture(StreamState& stream, const EventState& even
   for (const int32_t node : event.frontier.nodes) {
     if (std::ranges::count(frontier.nodes, node) == 0) frontier.nodes.push_back(node);
   }
+  return absl::OkStatus();
+}
+
+absl::Status Timeline::CheckHipWait(const StreamState& stream, const EventState& event) {
+  // A record replaces the event's nodes only if the stream has some.
+  if (event.has_held_nodes && event.frontier.nodes.empty()) {
+    return Undefined("an event that is recorded before a capture's first node keeps its old nodes");
+  }
+  // The capture's end visits the followers of each stream recursively, with no check for cycles.
+  Capture& capture = *event.capture;
+  if (stream.index == capture.origin) return absl::OkStatus();
+  std::vector<int> reached = {stream.index};
+  for (size_t i = 0; i < reached.size(); ++i) {
+    if (reached[i] == event.stream) {
+      return Undefined("side streams of a capture wait for each other, which overflows the stack");
+    }
+    for (auto [it, end] = capture.followers.equal_range(reached[i]); it != end; ++it) {
+      if (std::ranges::count(reached, it->second) == 0) reached.push_back(it->second);
+    }
+  }
+  capture.followers.emplace(event.stream, stream.index);
   return absl::OkStatus();
 }
 
@@ -319,18 +344,6 @@ absl::StatusOr<gpu::GraphExec> Timeline::InstantiateGraph(gpu::Graph graph) {
   const auto exec = static_cast<gpu::GraphExec>(next_handle_++);
   execs_[exec] = graphs_[graph];
   return exec;
-}
-
-absl::Status Timeline::UpdateGraph(gpu::GraphExec exec, gpu::Graph graph) {
-  if (!graphs_.contains(graph) || !execs_.contains(exec)) return BadHandle("graph");
-  const auto same_form = [](const Node& a, const Node& b) {
-    return a.work.kind == b.work.kind && a.predecessors == b.predecessors;
-  };
-  if (!std::ranges::equal(*execs_[exec], *graphs_[graph], same_form)) {
-    return Refusal(kGraphUpdateFailed, "the graphs differ in their nodes or edges");
-  }
-  execs_[exec] = graphs_[graph];
-  return absl::OkStatus();
 }
 
 absl::Status Timeline::LaunchGraph(gpu::GraphExec exec, gpu::Stream stream, int device) {

@@ -25,7 +25,9 @@ namespace hilo::sim {
 // Not for several threads at once. `device` is always the calling thread's current one.
 class Timeline {
  public:
-  Timeline(const AddressSpace& memory, uint64_t seed) : memory_(memory), random_(seed) {}
+  // `hip_captures` adds the two ways in which HIP fails where a capture spreads over streams.
+  Timeline(const AddressSpace& memory, uint64_t seed, bool hip_captures)
+      : memory_(memory), hip_captures_(hip_captures), random_(seed) {}
 
   // The first fault. Nothing runs after it.
   const absl::Status& lost() const { return lost_; }
@@ -57,7 +59,6 @@ class Timeline {
   absl::StatusOr<gpu::Graph> EndCapture(gpu::Stream stream);
   absl::Status DestroyGraph(gpu::Graph graph);
   absl::StatusOr<gpu::GraphExec> InstantiateGraph(gpu::Graph graph);
-  absl::Status UpdateGraph(gpu::GraphExec exec, gpu::Graph graph);
   absl::Status LaunchGraph(gpu::GraphExec exec, gpu::Stream stream, int device);
   absl::Status DestroyGraphExec(gpu::GraphExec exec);
 
@@ -81,6 +82,7 @@ class Timeline {
     bool spoiled = false;
     bool ended = false;
     Nodes nodes;
+    std::multimap<int, int> followers;  // Of each stream, the side streams that have waited for it.
     StreamRaces races;
   };
 
@@ -108,12 +110,14 @@ class Timeline {
     std::shared_ptr<std::chrono::steady_clock::time_point> time;
     std::shared_ptr<Capture> capture;
     Frontier frontier;
+    bool has_held_nodes = false;  // Of any capture.
   };
 
   absl::StatusOr<StreamState*> Find(gpu::Stream stream);
   absl::StatusOr<EventState*> Find(gpu::Event event);
   absl::Status Record(Work work, StreamState& stream);
   absl::Status WaitInCapture(StreamState& stream, const EventState& event);
+  absl::Status CheckHipWait(const StreamState& stream, const EventState& event);
   bool CanRun(const StreamState& stream) const;
   StreamState* PickStream(const Clock& moment);
   absl::StatusOr<bool> Advance(const Clock& moment, int64_t steps);
@@ -121,6 +125,7 @@ class Timeline {
   absl::Status RunGraph(const Nodes& nodes);
 
   const AddressSpace& memory_;
+  const bool hip_captures_;
   std::mt19937_64 random_;
   absl::Status lost_;
   Clock host_;  // What the host has waited for.

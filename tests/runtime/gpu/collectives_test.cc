@@ -1,6 +1,7 @@
 // Collectives on four GPUs, against the host's, and what ends a rank that would wait for ever.
 #include "runtime/gpu/collectives.h"
 
+#include <future>
 #include <thread>
 
 #include "runtime/communicator.h"
@@ -174,12 +175,95 @@ TEST(GpuCollectives, EndOnEveryRankWhenOneFailsAndThenRunClean) {
 }
 
 TEST(GpuCollectives, TimeOutWithTheNameOfTheOneThatWaits) {
-  // Rank 0 skips the all-reduce: its selector alone is 1.
+  // Rank 0 skips the all-reduce: its selector alone is 1. As this is their first exchange, the
+  // others are blocked inside the library.
   Command skip{ConditionalCommand{Scalar(0, ElementType::kS32)}, {SumOfAll(), {}, SumOfAll()}};
   Cluster cluster({.platform = Platform::kCudaSim, .devices = kRanks}, Simulate(), skip);
   const std::vector<absl::StatusOr<Ints>> results = cluster.Run(/*timeout_seconds=*/0.5);
   EXPECT_ERROR(results[1], "timed out");
   EXPECT_ERROR(results[1], "all-reduce.1");
+}
+
+// The others wait for rank 0 on one communicator, and have work of another queued behind that.
+TEST(GpuCollectives, AreAbortedAllAtOnce) {
+  const Command both =
+      InOrder({Collective(kAllReduce, {{0, 2}, {1, 3}}, Row(0), Row(1)), SumOfAll()});
+  const Command skip{ConditionalCommand{Scalar(0, ElementType::kS32)}, {both, {}, both}};
+  for (const Platform platform : {Platform::kCudaSim, Platform::kRocmSim}) {
+    const sim::SimulatorOptions options = {.vendor = HardwareOf(platform), .devices = kRanks};
+    Cluster cluster({.platform = platform, .devices = kRanks},
+                    std::make_shared<sim::Simulator>(options), InOrder({both, skip}));
+    EXPECT_ERROR(cluster.Run(/*timeout_seconds=*/1)[2], "all-reduce.1");
+  }
+}
+
+// Rank 0 of two, with two communicators. Rank 1 makes its calls only when it is told to.
+class TwoCommunicators : public testing::Test {
+ protected:
+  void SetUp() override {
+    for (int rank = 0; rank < 2; ++rank) {
+      ASSERT_OK(simulator_->SetCurrent(rank));
+      streams_[rank] = simulator_->CreateStream().value();
+      data_[rank] = simulator_->Allocate(16).value();
+    }
+    for (auto& comm : comms_) {
+      const gpu::CommId id = library_.NewId().value();
+      const auto join = [&](int rank) {
+        comm[rank] = library_.InitRank(id, 2, rank).value();
+        return absl::OkStatus();
+      };
+      const std::array ranks = {As(0, [&] { return join(0); }), As(1, [&] { return join(1); })};
+    }
+  }
+
+  // Calls `body` on a new thread of the rank's.
+  std::future<absl::Status> As(int rank, const std::function<absl::Status()>& body) {
+    return std::async(std::launch::async, [=, this] {
+      HILO_RETURN_IF_ERROR(simulator_->SetCurrent(rank));
+      return body();
+    });
+  }
+  std::future<absl::Status> Sum(int comm, int rank) {
+    return As(rank, [=, this] {
+      const gpu::Exchange sum = {.source = data_[rank], .target = data_[rank], .count = 1};
+      return library_.Enqueue(comms_[comm][rank], sum, streams_[rank]);
+    });
+  }
+  std::future<absl::Status> Abort(int comm) {
+    return As(0, [=, this] { return library_.Abort(comms_[comm][0]); });
+  }
+  // A call that is right never returns here, so a slow machine cannot fail the test.
+  static bool Blocks(const std::future<absl::Status>& call) {
+    return call.wait_for(std::chrono::milliseconds(30)) == std::future_status::timeout;
+  }
+
+  const std::shared_ptr<sim::Simulator> simulator_ = Simulate();
+  gpu::Collectives& library_ = *simulator_->OpenCollectives().value();
+  gpu::CommHandle comms_[2][2] = {};  // By communicator and rank.
+  gpu::Stream streams_[2] = {};
+  std::byte* data_[2] = {};
+};
+
+TEST_F(TwoCommunicators, BlockAtAFirstExchangeUntilThePeerComesOrAnAbort) {
+  std::future<absl::Status> met = Sum(0, 0);
+  EXPECT_TRUE(Blocks(met));
+  EXPECT_OK(Sum(0, 1).get());
+  EXPECT_OK(met.get());
+  std::future<absl::Status> alone = Sum(1, 0);
+  EXPECT_TRUE(Blocks(alone));
+  EXPECT_OK(Abort(1).get());
+  EXPECT_ERROR(alone.get(), "not a live one");
+}
+
+TEST_F(TwoCommunicators, BlockInAnAbortBehindTheOthersStuckWork) {
+  for (int comm = 0; comm < 2; ++comm) {
+    const std::array connect = {Sum(comm, 0), Sum(comm, 1)};
+  }
+  for (int comm = 0; comm < 2; ++comm) EXPECT_OK(Sum(comm, 0).get());
+  std::future<absl::Status> behind = Abort(1);
+  EXPECT_TRUE(Blocks(behind));
+  EXPECT_OK(Abort(0).get());
+  EXPECT_OK(behind.get());
 }
 
 TEST(SimulatedCollectives, LoseTheDeviceWhenRanksDisagree) {

@@ -1,13 +1,12 @@
 // The GPU device, over the simulator directly and through each vendor's loader and bindings.
 #include "runtime/gpu/device.h"
 
-#include <random>
 #include <thread>
 
 #include "runtime/dependencies.h"
 #include "runtime/gpu/sim/simulator.h"
 #include "runtime/gpu/vendors/vendors.h"
-#include "tests/runtime/gpu/test_programs.h"
+#include "tests/runtime/gpu/rig.h"
 #include "tests/support/status_macros.h"
 
 namespace hilo {
@@ -15,22 +14,6 @@ namespace {
 
 using ::testing::HasSubstr;
 using ::testing::Not;
-
-// A device with a program loaded.
-struct Rig {
-  Rig(const ClientOptions& options, const std::shared_ptr<gpu::Driver>& driver, Command root)
-      : devices(CreateGpuDevices(options, driver).value()),
-        device(*devices.back()),
-        program(MakeProgram(device, std::move(root))),
-        loaded(device.Load(program, options.custom_calls).value()) {}
-
-  absl::StatusOr<Ints> Run(Ints memory) { return RunOn(device, *loaded, std::move(memory)); }
-
-  std::vector<std::unique_ptr<Device>> devices;
-  Device& device;
-  Program program;
-  std::unique_ptr<LoadedProgram> loaded;
-};
 
 class OnEveryDriver : public testing::TestWithParam<Platform> {
  protected:
@@ -230,10 +213,10 @@ TEST_P(OnEveryDriver, MultipliesRowMajorMatricesByTheColumnMajorLibrary) {
       for (int transposed = 0; transposed < 4; ++transposed) {
         SCOPED_TRACE(StrCat(in, " ", m, "x", n, "x", k, " ", transposed));
         const MatmulCase test(in, out, m, n, k, transposed);
-        // The second trip is a graph.
+        // The second trip is a graph. In the first, the products are on the second lane.
         const Command product{test.matmul, {InOrder({})}};
         const Program program =
-            MakeProgram(rig.device, Repeat(2, InOrder({product, Reverse(22, 23), product})));
+            MakeProgram(rig.device, Repeat(2, InOrder({Reverse(22, 23), product, product})));
         ASSERT_OK_AND_ASSIGN(const auto loaded, rig.device.Load(program, {}));
         ASSERT_OK_AND_ASSIGN(const Ints result, RunOn(rig.device, *loaded, test.memory));
         test.Check(result);
@@ -274,18 +257,6 @@ TEST(GpuDevice, GivesTheSameBitsOnFiftySeedsWithGraphsAndWithout) {
   }
 }
 
-TEST(GpuDevice, OrdersRandomSequences) {
-  for (uint64_t seed = 0; seed < 40; ++seed) {
-    std::mt19937 random(seed);
-    const auto row = [&] { return static_cast<int>(random() % (4 + seed)); };
-    Command body;
-    for (int i = 0; i < 30; ++i) body.children.push_back(MultiplyAdd(row(), i + 2, row(), row()));
-    Rig rig(kSimulated, Simulate({.seed = seed}), Repeat(3, body));
-    ASSERT_OK_AND_ASSIGN(const Ints result, rig.Run(TestRows(44)));
-    ASSERT_EQ(result, Evaluate(rig.program.root, TestRows(44))) << seed;
-  }
-}
-
 struct Spy : sim::Simulator {
   Spy() : Simulator({}) {}
 
@@ -300,46 +271,14 @@ struct Spy : sim::Simulator {
     ++host_waits;
     return Simulator::SynchronizeStream(stream);
   }
-  absl::StatusOr<gpu::GraphExec> InstantiateGraph(gpu::Graph graph) override {
-    ++instantiations;
-    return Simulator::InstantiateGraph(graph);
-  }
-  absl::Status UpdateGraph(gpu::GraphExec exec, gpu::Graph graph) override {
-    ++updates;
-    if (refuse_updates) return gpu::DriverError(gpu::ErrorCode::kGraphUpdateFailed, "refused");
-    return Simulator::UpdateGraph(exec, graph);
-  }
-  absl::Status LaunchGraph(gpu::GraphExec exec, gpu::Stream stream) override {
-    ++replays;
-    return Simulator::LaunchGraph(exec, stream);
-  }
 
   int wait_to_drop = 0;
-  bool refuse_updates = false;
   int waits = 0;
   int host_waits = 0;
-  int instantiations = 0;
-  int updates = 0;
-  int replays = 0;
 };
 
 Command Diamond() {
   return InOrder({Reverse(0, 1), Reverse(0, 2), MultiplyAdd(1, 3, 2, 0), Reverse(2, 3)});
-}
-
-TEST(GpuDevice, ReplaysGraphsAndUpdatesThemWhenAddressesChange) {
-  const auto spy = std::make_shared<Spy>();
-  Rig rig(kSimulated, spy, Diamond());
-  const auto run = [&](int64_t rows) {
-    EXPECT_EQ(rig.Run(TestRows(rows)).value(), Evaluate(Diamond(), TestRows(rows)));
-    return Ints{spy->instantiations, spy->updates, spy->replays};
-  };
-  EXPECT_EQ(run(4), Ints({0, 0, 0}));
-  EXPECT_EQ(run(4), Ints({1, 0, 1}));
-  EXPECT_EQ(run(4), Ints({1, 0, 2}));
-  EXPECT_EQ(run(8), Ints({1, 1, 3}));
-  spy->refuse_updates = true;
-  EXPECT_EQ(run(4), Ints({2, 2, 4}));
 }
 
 TEST(GpuDevice, DoesNotWaitForEachTripOfAKnownLoop) {
@@ -448,13 +387,7 @@ TEST(GpuDevice, SaysWhichOfItsOwnMemoryRanOut) {
   EXPECT_ERROR(rig.Run(TestRows(4)), "Out of memory allocating 4096 bytes of pinned host memory");
 }
 
-TEST(GpuDevice, SaysWhenThereIsNoGpu) {
-  EXPECT_ERROR(gpu::OpenHip(TestDirectory()), "cannot load libamdhip64.so.7 or");
-  if (HILO_HAVE_CUDA) EXPECT_ERROR(gpu::OpenCuda(TestDirectory() + "/stub"), "the toolkit's stub");
-  for (const Platform platform : {Platform::kCuda, Platform::kRocm}) {
-    const auto devices = CreateGpuDevices({.platform = platform});
-    if (!devices.ok()) EXPECT_ERROR(devices, StrCat("--platform=", platform, "-sim"));
-  }
+TEST(GpuDevice, SaysWhenThereAreTooFewGpus) {
   EXPECT_ERROR(CreateGpuDevices({.platform = Platform::kCudaSim, .devices = 2}, Simulate()),
                "2 devices are needed");
 }

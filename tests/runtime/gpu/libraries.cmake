@@ -21,12 +21,34 @@ function(hilo_vendor_library vendor)
 endfunction()
 
 hilo_vendor_library(hip libamdhip64.so.7 librocblas.so.5 librccl.so.1)
+# rocBLAS keeps its kernels in files beside it, and aborts on a GPU that has none.
+foreach(arch gfx90a gfx942 gfx950 gfx1100 gfx1200)
+  file(WRITE ${vendors}/rocblas/library/TensileLibrary_lazy_${arch}.dat "")
+endforeach()
+
+# The folders below are installations with something amiss.
+file(MAKE_DIRECTORY ${vendors}/old ${vendors}/stub ${vendors}/mixed)
+file(CREATE_LINK ../libhilo_fake_hip.so ${vendors}/old/libamdhip64.so.4 SYMBOLIC)
+file(CREATE_LINK ../libhilo_fake_hip.so ${vendors}/mixed/libamdhip64.so.7 SYMBOLIC)
+
+function(hilo_unfit_library kind path)
+  string(TOLOWER hilo_fake_${kind} target)
+  add_library(${target} MODULE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/libraries/unfit_cuda.cc)
+  target_compile_definitions(${target} PRIVATE ${kind})
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${vendors}
+                        CXX_VISIBILITY_PRESET default)
+  file(CREATE_LINK ../lib${target}.so ${vendors}/${path} SYMBOLIC)
+  add_dependencies(runtime_gpu_test ${target})
+endfunction()
+
 if(HILO_HAVE_CUDA)
   hilo_vendor_library(cuda libcuda.so.1 libcublas.so.13 libnccl.so.2)
-  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stub)
-  file(CREATE_LINK ${CUDAToolkit_LIBRARY_DIR}/stubs/libcuda.so
-       ${CMAKE_CURRENT_BINARY_DIR}/stub/libcuda.so.1 SYMBOLIC)
+  hilo_unfit_library(OLD_DRIVER old/libcuda.so.1)
+  hilo_unfit_library(STUB_DRIVER stub/libcuda.so.1)
+  hilo_unfit_library(NEW_CUBLAS mixed/libcublas.so.13)
+  file(CREATE_LINK ../libhilo_fake_cuda.so ${vendors}/mixed/libcuda.so.1 SYMBOLIC)
+  file(CREATE_LINK ../libhilo_fake_cuda.so ${vendors}/mixed/libcublas.so.12 SYMBOLIC)
 endif()
 add_dependencies(runtime_gpu_test hilo_test_kernels)
 target_compile_definitions(runtime_gpu_test PRIVATE HILO_HAVE_CUDA=$<BOOL:${HILO_HAVE_CUDA}>)
-target_link_libraries(runtime_gpu_test PRIVATE PkgConfig::re2)
+target_link_libraries(runtime_gpu_test PRIVATE hilo_re2)

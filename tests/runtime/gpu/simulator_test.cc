@@ -192,25 +192,17 @@ TEST(SimulatedEvents, TellTheTimeOnlyWhenTimedAndComplete) {
 TEST(SimulatedCapture, RunsNothingAndBakesAddressesIn) {
   Gpu gpu;
   const gpu::Extent a = gpu.Array({7});
-  const gpu::Extent b = gpu.Array({7});
-  const auto capture = [&](const std::vector<gpu::Extent>& arrays) {
-    EXPECT_OK(gpu.BeginCapture(gpu.first));
-    for (const gpu::Extent& array : arrays) EXPECT_OK(gpu.Fill(array, 0, gpu.first));
-    return gpu.EndCapture(gpu.first).value();
-  };
-  const gpu::GraphExec exec = gpu.InstantiateGraph(capture({a})).value();
+  ASSERT_OK(gpu.BeginCapture(gpu.first));
+  ASSERT_OK(gpu.Fill(a, 0, gpu.first));
+  const gpu::GraphExec exec = gpu.InstantiateGraph(gpu.EndCapture(gpu.first).value()).value();
   ASSERT_OK(gpu.SynchronizeStream(gpu.first));
   EXPECT_THAT(Read(a), ElementsAre(7));
 
-  // An update leaves alone the launch that is already enqueued.
   ASSERT_OK(gpu.LaunchGraph(exec, gpu.first));
-  EXPECT_CODE(gpu.UpdateGraph(exec, capture({a, b})), kGraphUpdateFailed);
-  ASSERT_OK(gpu.UpdateGraph(exec, capture({b})));
   ASSERT_OK(gpu.SynchronizeStream(gpu.first));
   EXPECT_THAT(Read(a), ElementsAre(0));
-  EXPECT_THAT(Read(b), ElementsAre(7));
 
-  ASSERT_OK(gpu.Free(b.data));
+  ASSERT_OK(gpu.Free(a.data));
   ASSERT_OK(gpu.LaunchGraph(exec, gpu.first));
   EXPECT_CODE(gpu.SynchronizeStream(gpu.first), kIllegalAddress);
 }
@@ -240,6 +232,48 @@ TEST(SimulatedCapture, EndsWhereItBeganWithAllForksJoined) {
   }).join();
   EXPECT_CODE(gpu.EndCapture(gpu.second), kCaptureUnmatched);
   EXPECT_CODE(gpu.EndCapture(gpu.first), kCaptureUnjoined);
+}
+
+TEST(SimulatedCapture, OnHipFailsWhereSideStreamsWaitForEachOther) {
+  const auto capture = [](Platform vendor, bool both_ways) {
+    Gpu gpu({.vendor = vendor});
+    const gpu::Stream third = gpu.CreateStream().value();
+    const gpu::Extent array = gpu.Array({7});
+    const auto follow = [&](gpu::Stream stream, gpu::Stream other) {
+      const gpu::Event event = gpu.CreateEvent(/*timed=*/false).value();
+      HILO_RETURN_IF_ERROR(gpu.RecordEvent(event, other));
+      HILO_RETURN_IF_ERROR(gpu.WaitEvent(stream, event));
+      return gpu.Fill(array, 0, stream);
+    };
+    HILO_RETURN_IF_ERROR(gpu.BeginCapture(gpu.first));
+    HILO_RETURN_IF_ERROR(follow(gpu.second, gpu.first));
+    HILO_RETURN_IF_ERROR(follow(third, gpu.second));
+    if (both_ways) HILO_RETURN_IF_ERROR(follow(gpu.second, third));
+    HILO_RETURN_IF_ERROR(follow(gpu.first, both_ways ? gpu.second : third));
+    return gpu.EndCapture(gpu.first).status();
+  };
+  EXPECT_OK(capture(Platform::kCuda, true));
+  EXPECT_OK(capture(Platform::kRocm, false));
+  EXPECT_ERROR(capture(Platform::kRocm, true), "wait for each other");
+}
+
+TEST(SimulatedCapture, OnHipFailsWhereAnEventKeepsNodesOfAnEarlierOne) {
+  const auto fork_and_join = [](Gpu& gpu) {
+    const gpu::Extent array = gpu.Array({7});
+    HILO_RETURN_IF_ERROR(gpu.BeginCapture(gpu.first));
+    HILO_RETURN_IF_ERROR(gpu.RecordEvent(gpu.event, gpu.first));
+    HILO_RETURN_IF_ERROR(gpu.WaitEvent(gpu.second, gpu.event));
+    HILO_RETURN_IF_ERROR(gpu.Fill(array, 0, gpu.second));
+    HILO_RETURN_IF_ERROR(gpu.RecordEvent(gpu.event, gpu.second));
+    HILO_RETURN_IF_ERROR(gpu.WaitEvent(gpu.first, gpu.event));
+    return gpu.EndCapture(gpu.first).status();
+  };
+  Gpu cuda;
+  Gpu hip({.vendor = Platform::kRocm});
+  EXPECT_OK(fork_and_join(cuda));
+  EXPECT_OK(fork_and_join(cuda));
+  EXPECT_OK(fork_and_join(hip));
+  EXPECT_ERROR(fork_and_join(hip), "keeps its old nodes");
 }
 
 TEST(SimulatedLaunch, IsRefusedBeyondTheVendorsLimitsAndLeavesTheDeviceUsable) {
@@ -277,6 +311,12 @@ TEST(SimulatedCode, IsOfACodeObjectVersionThatEveryRocmReads) {
   EXPECT_OK(gpu.LoadModule(image));
   image[EI_ABIVERSION] = 4;
   EXPECT_ERROR(gpu.LoadModule(image), "after version 5");
+}
+
+TEST(SimulatedCode, IsOfAPtxVersionThatEveryCuda12Reads) {
+  Gpu gpu;
+  EXPECT_CODE(gpu.LoadModule(".version 8.1"), kPtxTooNew);
+  EXPECT_ERROR(gpu.LoadModule(".version 8.0"), "cannot compile PTX");
 }
 
 TEST(SimulatedKernel, ShufflesWithinTheDevicesWave) {
@@ -380,7 +420,7 @@ TEST(SimulatedCounters, CountBankConflicts) {
 
 TEST(SimulatedBlas, IsColumnMajorAndKeepsTheLibrariesRules) {
   Gpu gpu;
-  gpu::Blas& blas = *gpu.OpenBlas().value();
+  gpu::Blas& blas = *gpu.OpenBlas("").value();
   const auto floats = [&](const std::vector<float>& values) {
     const gpu::Extent array = gpu.Array(Ints(values.size()));
     std::memcpy(array.data, values.data(), array.size);

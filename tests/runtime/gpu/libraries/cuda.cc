@@ -76,7 +76,7 @@ struct Wrapped<CUresult (*)(Parameters...), body> {
 
 void AddDeviceFunctions(Functions& functions) {
   FUNCTION(cuInit, 2000, [](unsigned) {
-    if (TheSimulator().DeviceCount() > 0) return absl::OkStatus();
+    if (VisibleDevices("CUDA_VISIBLE_DEVICES") > 0) return absl::OkStatus();
     return Refusal(gpu::ErrorCode::kNoDevice, "no CUDA-capable device is detected");
   });
   FUNCTION(cuGetErrorString, 6000, [](CUresult, const char** text) {
@@ -185,9 +185,6 @@ void AddLaunchFunctions(Functions& functions) {
   FUNCTION(cuGraphInstantiateWithFlags, 11040, [](CUgraphExec* exec, CUgraph graph, auto) {
     return Give(exec, TheSimulator().InstantiateGraph(Own(graph)));
   });
-  FUNCTION(cuGraphExecUpdate, 12000, [](CUgraphExec exec, CUgraph graph, auto) {
-    return TheSimulator().UpdateGraph(Own(exec), Own(graph));
-  });
   FUNCTION(cuGraphLaunch, 10000, [](CUgraphExec exec, CUstream stream) {
     return TheSimulator().LaunchGraph(Own(exec), Own(stream));
   });
@@ -210,6 +207,11 @@ ElementType Own(cudaDataType type) {
 }  // namespace
 
 extern "C" {
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = 12000;
+  return CUDA_SUCCESS;
+}
 
 CUresult cuGetProcAddress_v2(const char* symbol, void** address, int version, cuuint64_t,
                              CUdriverProcAddressQueryResult*) {

@@ -35,7 +35,13 @@ inline Simulator* NewSimulator(Platform vendor) {
 // Each library defines it. Like a real driver's state, the simulator is never destroyed.
 __attribute__((visibility("hidden"))) Simulator& TheSimulator();
 
-inline gpu::Blas& TheBlas() { return **TheSimulator().OpenBlas(); }
+inline gpu::Blas& TheBlas() { return **TheSimulator().OpenBlas(""); }
+
+// None while the vendor's variable that chooses devices is -1.
+inline int VisibleDevices(const char* variable) {
+  const char* const visible = std::getenv(variable);
+  return visible != nullptr && std::string_view(visible) == "-1" ? 0 : TheSimulator().DeviceCount();
+}
 
 // The words of the thread's last failure, which stand in for the vendor's fixed text.
 inline std::string& LastMessage() {

@@ -1,4 +1,7 @@
 // The simulator as libamdhip64 and librocblas. The headers' declarations check each definition.
+#include <dlfcn.h>
+
+#include <filesystem>
 #include <map>
 
 #include "runtime/gpu/vendors/hip_api.h"
@@ -40,8 +43,20 @@ rocblas::Result BlasResult(const absl::Status& status) {
 }
 
 absl::Status CheckForDevice() {
-  if (TheSimulator().DeviceCount() > 0) return absl::OkStatus();
+  if (VisibleDevices("HIP_VISIBLE_DEVICES") > 0) return absl::OkStatus();
   return Refusal(gpu::ErrorCode::kNoDevice, "no ROCm-capable device is detected");
+}
+
+// As rocBLAS does at its first product.
+void AbortWithoutKernels() {
+  Dl_info self = {};
+  dladdr(reinterpret_cast<void*>(&AbortWithoutKernels), &self);
+  const char* const chosen = std::getenv("ROCBLAS_TENSILE_LIBPATH");
+  const std::filesystem::path folder =
+      chosen ? chosen
+             : std::filesystem::canonical(self.dli_fname).parent_path() / "rocblas/library";
+  const std::string file = StrCat("TensileLibrary_lazy_", TheSimulator().Describe(0)->arch, ".dat");
+  HILO_CHECK(std::filesystem::exists(folder / file), "rocBLAS cannot read ", file);
 }
 
 }  // namespace
@@ -164,9 +179,6 @@ hip::Result hipGraphInstantiate(hip::GraphExec* exec, hip::Graph graph, hip::Gra
                                 size_t) {
   return Result(Give(exec, TheSimulator().InstantiateGraph(Own(graph))));
 }
-hip::Result hipGraphExecUpdate(hip::GraphExec exec, hip::Graph graph, hip::GraphNode*, int32_t*) {
-  return Result(TheSimulator().UpdateGraph(Own(exec), Own(graph)));
-}
 hip::Result hipGraphLaunch(hip::GraphExec exec, hip::Stream stream) {
   return Result(TheSimulator().LaunchGraph(Own(exec), Own(stream)));
 }
@@ -197,6 +209,7 @@ rocblas::Result rocblas_gemm_strided_batched_ex(
     const void* beta, const void* c, rocblas::Type c_type, int32_t ldc, int64_t stride_c, void* d,
     rocblas::Type d_type, int32_t ldd, int64_t stride_d, int32_t batch, rocblas::Type compute,
     rocblas::Algorithm, int32_t, uint32_t) {
+  AbortWithoutKernels();
   if (a_type != b_type || c != d || c_type != d_type || ldc != ldd || stride_c != stride_d) {
     return BlasResult(Require(false, "operands of one type, and D in the place of C"));
   }

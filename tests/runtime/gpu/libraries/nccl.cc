@@ -31,6 +31,10 @@ Result Enqueue(Exchange::Kind kind, const void* source, void* target, size_t cou
 extern "C" {
 
 const char* ncclGetErrorString(Result) { return sim::LastMessage().c_str(); }
+Result ncclGetVersion(int* version) {
+  *version = Table().GroupsAborts() ? 22203 : 22105;
+  return Result::kSuccess;
+}
 Result ncclGetUniqueId(CommId* id) { return ResultOf(sim::Give(id, Table().NewId())); }
 Result ncclCommInitRank(Comm* comm, int ranks, CommId id, int rank) {
   return ResultOf(sim::Give(comm, Table().InitRank(id, ranks, rank)));
