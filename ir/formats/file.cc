@@ -157,8 +157,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, int64_t most_bytes
 }
 
 std::optional<int> StandardStreamOf(std::string_view output) {
-  if (output == "-" || output == "/dev/stdout") return STDOUT_FILENO;
-  if (output == "/dev/stderr") return STDERR_FILENO;
+  if (output == "-" || output == "/dev/stdout" || output == "/dev/fd/1") return STDOUT_FILENO;
+  if (output == "/dev/stderr" || output == "/dev/fd/2") return STDERR_FILENO;
   return std::nullopt;
 }
 

@@ -281,7 +281,7 @@ Subcommand AddMemoryCommand(cli::Flags& tool) {
   run::AddCompileFlags(flags, *request);
   run::AddModuleFlags(flags, *request);
   const auto run = [request, &flags] {
-    flags.WarnIfGiven({"inputs", "inject"}, "here, since nothing runs");
+    flags.WarnIfGiven({"inputs", "inject", "timeout", "cache_dir"}, "here, since nothing runs");
     return Run(*request);
   };
   return {&flags, [request] { return FilesOf(*request); }, run};

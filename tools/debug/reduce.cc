@@ -249,7 +249,11 @@ Subcommand AddReduceCommand(cli::Flags& tool) {
             "Of one test; by default 5 more than ten times the first");
   run::AddInputFlags(flags, request->run);
   run::AddModuleFlags(flags, request->run);
-  return {&flags, [request] { return ListFiles(*request); }, [request] { return Run(*request); },
+  return {&flags, [request] { return ListFiles(*request); },
+          [request, &flags] {
+            flags.WarnIfGiven({"elided_constants"}, "here; give it to the tool in --script");
+            return Run(*request);
+          },
           [request]() -> std::string {
             return request->script.empty() || request->output.empty()
                        ? "reduce needs --script=COMMAND and -o OUT"

@@ -93,7 +93,10 @@ absl::Status Write(const Request& request, const Job& job) {
 }  // namespace
 
 absl::Status CheckFiles(const Request& request, int64_t ranks) {
-  if (FirstRank(request) != 0) return absl::OkStatus();
+  if (FirstRank(request) != 0) {
+    // Rank 0 writes all else.
+    return FilesOf({.file = request.file, .load = request.load, .inputs = request.inputs}).Check();
+  }
   // More ranks than this are refused later, unless MPI has started as many.
   if (request.world == nullptr) ranks = std::min<int64_t>(ranks, kMostThreads);
   return FilesOf(request, ranks).Check();

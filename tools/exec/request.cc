@@ -181,6 +181,11 @@ void WarnOfIdleFlags(const cli::Flags& flags, const Request& request) {
   if (!IsSimulator(request.compile.platform)) {
     flags.WarnIfGiven({"sim_seed"}, StrCat("on ", request.compile.platform));
   }
+  // Only a tool that compiles has these flags.
+  if (request.compile.platform == Platform::kInterpreter) {
+    if (request.given.arch) flags.WarnIfGiven({"arch"}, "on the interpreter");
+    if (request.given.fast_math) flags.WarnIfGiven({"fast_math"}, "on the interpreter");
+  }
   if (request.float_check_log.empty() && request.checksum_log.empty() &&
       request.load.save_buffers_directory.empty()) {
     flags.WarnIfGiven({"check_filter"}, "without --float_check, --checksums or --save_buffers");

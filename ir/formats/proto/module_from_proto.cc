@@ -55,10 +55,8 @@ absl::StatusOr<std::string> SpellRecoveryTable(const hlo::RecoveryTable& proto) 
 absl::Status ReadHeader(const hlo::Module& proto, ModuleHeader& header) {
   header.name = UniqueNames().Take(proto.name());
   header.is_scheduled = proto.has_schedule();
-  if (proto.has_device_assignment()) {
-    header.replica_count = proto.device_assignment().replica_count();
-    header.num_partitions = proto.device_assignment().computation_count();
-  }
+  header.replica_count = std::max(proto.device_assignment().replica_count(), 1);
+  header.num_partitions = std::max(proto.device_assignment().computation_count(), 1);
   if (proto.host_program_shape().has_result()) {
     ProgramShape& shape = header.entry_computation_layout.emplace();
     HILO_ASSIGN_OR_RETURN(shape.parameters, FromProto(proto.host_program_shape().parameters()));
