@@ -7,6 +7,7 @@
 #include <cstring>
 #include <set>
 
+#include "ir/formats/file.h"
 #include "runtime/cpu/host_allocator.h"
 #include "tests/support/status_macros.h"
 
@@ -118,6 +119,23 @@ TEST(HostAllocator, GivesBackTheMemoryBetweenLiveArraysWithNoFurtherCall) {
     EXPECT_EQ(std::count(static_cast<char*>(block), static_cast<char*>(block) + bytes, 1), bytes);
     allocator.Free(block, bytes);
   }
+}
+
+TEST(SystemMemory, LeavesTheProcessItsMappingsHoweverManyBlocksAreLive) {
+  constexpr int64_t kBytes = 64 << 10;
+  const auto mappings = [] {
+    return std::ranges::count(ReadFile("/proc/self/maps").value(), '\n');
+  };
+  SystemMemory system(/*most_mapped_blocks=*/50);
+  const int64_t before = mappings();
+  std::vector<void*> kept;
+  while (kept.size() < 400) {
+    void* const gap = system.Acquire(kBytes).value();
+    kept.push_back(system.Acquire(kBytes).value());
+    system.Release(gap, kBytes);
+  }
+  EXPECT_LT(mappings() - before, 100);
+  for (void* block : kept) system.Release(block, kBytes);
 }
 
 TEST(HostAllocator, AlignsEveryBlockAndStaggersTheLargerOnes) {

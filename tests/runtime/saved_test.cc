@@ -201,5 +201,21 @@ TEST(SavedExecutable, OfVersionOneStillRuns) {
 #endif
 }
 
+// Made in the same way from kept2.hlo, which has rng and a loop that is one kernel.
+TEST(SavedExecutable, OfVersionTwoStillRuns) {
+  ASSERT_OK_AND_ASSIGN(const std::string bytes,
+                       ReadFile("tests/runtime/saved/version2.executable"));
+  ASSERT_OK_AND_ASSIGN(const Executable executable, Executable::Load(bytes));
+  ASSERT_OK_AND_ASSIGN(const std::string source, ReadFile("tests/runtime/saved/kept2.hlo"));
+  EXPECT_EQ(Print(executable.source()), Print(*ParseOrDie(source)));
+#if defined(__x86_64__)
+  const Client client = Client::Create().value();
+  ASSERT_OK_AND_ASSIGN(const Literal first, client.Run(executable, {LiteralOrDie("s32[] 50")}));
+  ASSERT_OK_AND_ASSIGN(const Literal second, client.Run(executable, {LiteralOrDie("s32[] 50")}));
+  EXPECT_EQ(Print(first.elements()[0]), "s32[] 5000");
+  EXPECT_NE(first.elements()[1], second.elements()[1]);
+#endif
+}
+
 }  // namespace
 }  // namespace hilo
