@@ -38,6 +38,12 @@ std::string HowBorn(const Birth& birth) {
     return StrCat("arrived in parameter ", *birth.parameter, " (",
                   place.op_name.empty() ? place.instruction : place.op_name, ")", Situation(birth));
   }
+  if (birth.is_fill) {
+    const bool names_function = !birth.function.empty() && birth.function != birth.operation;
+    return StrCat("was filled in by ", birth.operation, names_function ? " in " : "",
+                  names_function ? birth.function : "", " (", place.instruction, ")",
+                  Situation(birth));
+  }
   return StrCat(place.opcode == "constant" ? "comes from the constant " : "was made by ",
                 place.instruction, Situation(birth));
 }
@@ -48,6 +54,7 @@ void AddLine(std::string& text, std::string_view key, const std::string& value) 
 
 void AddDetails(std::string& text, const Birth& birth) {
   constexpr size_t kMostFrames = 8;
+  if (!birth.reason.empty()) AddLine(text, "because", birth.reason);
   if (!birth.operands.empty()) {
     AddLine(text, birth.element ? "computed" : "in a step", Formula(birth));
     std::vector<std::string> names;
@@ -124,7 +131,7 @@ std::string Headline(const Diagnosis& diagnosis) {
                   origin.place.instruction, Situation(origin), ", which may not be its origin");
   }
   return StrCat("The ", Noun(origin.kind), origin.kind == Special::kNan ? " in" : " that reaches",
-                " result ", diagnosis.results[0], " ", HowBorn(origin));
+                " result ", diagnosis.results[0], " ", HowBorn(diagnosis.fill.value_or(origin)));
 }
 
 std::string Describe(const Diagnosis& diagnosis) {
@@ -132,10 +139,11 @@ std::string Describe(const Diagnosis& diagnosis) {
   if (diagnosis.origin) {
     StrAppend(text, Headline(diagnosis), "\n");
     if (!diagnosis.fallback.empty()) AddLine(text, "because", diagnosis.fallback);
-    AddDetails(text, *diagnosis.origin);
+    AddDetails(text, diagnosis.fill.value_or(*diagnosis.origin));
   }
   if (diagnosis.cause) {
-    StrAppend(text, "The infinity behind it ", HowBorn(*diagnosis.cause), "\n");
+    StrAppend(text, "The ", Noun(diagnosis.cause->kind), " behind it ", HowBorn(*diagnosis.cause),
+              "\n");
     AddDetails(text, *diagnosis.cause);
   }
   AddOthers(text, diagnosis, /*reach_result=*/true);

@@ -64,6 +64,11 @@ struct Birth {
   std::string operation;  // The opcode that gave `value` from `operands`.
   std::string value;      // "nan", "-inf"
   std::vector<OperandValues> operands;
+  std::string reason;  // "the matrix is not positive definite". May be empty.
+
+  // A fill chose a constant. Its `operation` is the one that it stands in for, such as gather.
+  bool is_fill = false;
+  std::string function;  // Of a fill: the jit around it, such as take_along_axis. May be empty.
 
   std::optional<History> history;  // Up to this trip.
 
@@ -90,8 +95,11 @@ struct PathStep {
 struct Diagnosis {
   // The first birth that flows into the result. None if there is no such birth.
   std::optional<Birth> origin;
-  Int64s results;              // The leaves of the result in which it is the first.
-  std::optional<Birth> cause;  // Of a NaN: the infinity from which it was made, if any.
+  Int64s results;  // The leaves of the result in which it is the first.
+  // If the origin is a constant NaN: the select or conditional that chose it.
+  std::optional<Birth> fill;
+  // Of a NaN: the infinity from which it was made, or the NaN that set off its fill.
+  std::optional<Birth> cause;
   std::vector<OtherBirth> others;
   std::vector<PathStep> path;  // A shortest one, from the origin on.
   // If not empty, the trace failed for this reason, and `origin` is only the first buffer in which

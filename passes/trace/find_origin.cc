@@ -4,12 +4,15 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "ir/compare_literals.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
+#include "passes/trace/fills.h"
 #include "passes/trace/prepare.h"
 #include "passes/trace/probe.h"
 #include "passes/trace/spread.h"
@@ -41,6 +44,37 @@ void AddCallers(const std::vector<SourceLocation>& callers, std::vector<SourceLo
 bool IsReductionStart(const Instruction& user, const Instruction& value) {
   return (user.is(kReduce) || user.is(kReduceWindow)) && user.operand(0) != &value &&
          FindSpecials(value.is(kConstant) ? value.literal() : Literal()).inf;
+}
+
+// The parts of an op_name: "jit(f)/jit(_take)/gather" has three.
+std::vector<std::string> Scopes(const std::string& op_name) { return absl::StrSplit(op_name, '/'); }
+
+// The innermost jit in an op_name, but for that of jnp.where, which is only a select. May be empty.
+std::string InnermostFunction(const std::string& op_name) {
+  constexpr std::string_view kJit = "jit(";
+  std::string function;
+  for (const std::string& scope : Scopes(op_name)) {
+    const size_t found = scope.find(kJit);
+    if (found == std::string::npos) continue;
+    const size_t start = found + kJit.size();
+    const std::string name = scope.substr(start, scope.find(')', start) - start);
+    if (name != "_where" || function.empty()) function = name;
+  }
+  return function;
+}
+
+// What a fill stands in for. The select after a LAPACK call has the name of the factorization.
+std::string OperationOfFill(const Instruction& choice, const std::string& op_name) {
+  if (GuardedGather(choice)) return "gather";
+  const std::string primitive = Scopes(op_name).back();
+  return primitive.empty() || primitive == "select_n" ? std::string(Name(choice.opcode()))
+                                                      : primitive;
+}
+
+bool ReadsSpecial(const Reading& reading, Special special) {
+  return std::ranges::any_of(reading.operands, [&](const Reading::Operand& operand) {
+    return FindSpecials(operand.values).Has(special);
+  });
 }
 
 // The instructions of the input module, by their names.
@@ -112,6 +146,20 @@ class Search {
     return place;
   }
 
+  // JAX starts a new op_name in each function that it calls. This joins those around a site.
+  std::string FullOpName(SiteId site) const {
+    std::string name;
+    for (; site != kNoSite; site = sites_[site].enclosing) {
+      const std::shared_ptr<const Origin> own = At(site).origins()[0];
+      for (const Origin* link = own.get(); link; link = link->caller.get()) {
+        if (!link->metadata || link->metadata->op_name.empty()) continue;
+        const std::string& outer = link->metadata->op_name;
+        if (!name.starts_with(outer)) name = name.empty() ? outer : StrCat(outer, "/", name);
+      }
+    }
+    return name;
+  }
+
   // The nearest source lines that a constant flows to, since it seldom has one of its own.
   std::vector<SourceLocation> ReadersOf(SiteId constant) const {
     constexpr size_t kMostReaders = 3;
@@ -171,6 +219,9 @@ class Search {
       birth.readers = ReadersOf(event.site);
     }
     if (instruction.is(kCustomCall)) birth.operation = instruction.Get(attr::kCustomCallTarget);
+    if (instruction.is(kCholesky) && options_.special == Special::kNan) {
+      birth.reason = "the matrix is not positive definite";
+    }
     birth.SetRank(options_.mesh, event.rank);
     const std::vector<SiteId> loops = LoopsAround(sites_, event.site);
     for (size_t i = 0; i < loops.size(); ++i) {
@@ -197,16 +248,13 @@ class Search {
     if (options_.history) {
       HILO_ASSIGN_OR_RETURN(diagnosis.origin->history, HistoryOf(event, reading));
     }
-    const auto has_infinity = [](const Reading::Operand& x) { return FindSpecials(x.values).inf; };
     // The operands of a collective are on other ranks too.
-    if (options_.special == Special::kNan && (std::ranges::any_of(reading.operands, has_infinity) ||
-                                              IsCollective(At(event.site).opcode()))) {
-      SearchOptions inner = options_;
-      inner.special = Special::kInf;
-      inner.others = inner.path = false;
-      const std::unique_ptr<Module> until_then = EndAt(prepared_, event);
-      HILO_ASSIGN_OR_RETURN(Diagnosis behind, Search(input_, *until_then, run_, inner).Run());
-      diagnosis.cause = std::move(behind.origin);
+    if (options_.special == Special::kNan &&
+        (ReadsSpecial(reading, Special::kInf) || IsCollective(At(event.site).opcode()))) {
+      HILO_ASSIGN_OR_RETURN(diagnosis.cause, FindCause(*EndAt(prepared_, event), Special::kInf));
+    }
+    if (options_.special == Special::kNan && At(event.site).is(kConstant)) {
+      HILO_RETURN_IF_ERROR(AddFill(event, diagnosis));
     }
     if (!options_.path) return absl::OkStatus();
     HILO_ASSIGN_OR_RETURN(const std::vector<Stop> path,
@@ -214,6 +262,63 @@ class Search {
     for (const auto& [site, elements] : path) {
       diagnosis.path.push_back({PlaceOf(site), At(site).shape(), elements});
     }
+    return absl::OkStatus();
+  }
+
+  // The first `special` behind the result of `until_then`, a module that ends at some event.
+  absl::StatusOr<std::optional<Birth>> FindCause(const Module& until_then, Special special) const {
+    SearchOptions inner = options_;
+    inner.special = special;
+    inner.others = inner.path = false;
+    inner.result.reset();
+    HILO_ASSIGN_OR_RETURN(const Diagnosis behind, Search(input_, until_then, run_, inner).Run());
+    if (!behind.fill) return behind.origin;
+    return behind.cause ? behind.cause : behind.fill;
+  }
+
+  // Does nothing if neither a select nor a branch chose the constant.
+  absl::Status AddFill(const Event& constant, Diagnosis& diagnosis) const {
+    if (const std::vector<SiteId> selects = SelectsOf(sites_, constant.site); !selects.empty()) {
+      HILO_ASSIGN_OR_RETURN(const std::optional<Event> select,
+                            TraceFill(prepared_, run_, options_, constant.site, selects));
+      if (select) {
+        HILO_ASSIGN_OR_RETURN(const std::vector<Reading> readings,
+                              Probe(prepared_, run_, {*select}));
+        diagnosis.fill = BirthOf(*select, readings[0]);
+        return ExplainFill(*select, readings[0].operands[0].values.GetBits(0) != 0, diagnosis);
+      }
+    }
+    const SiteId conditional = sites_[constant.site].enclosing;
+    if (conditional == kNoSite || !At(conditional).is(kConditional)) return absl::OkStatus();
+    diagnosis.fill = diagnosis.origin;
+    diagnosis.fill->place = PlaceOf(conditional);
+    diagnosis.fill->element.reset();
+    // The first branch is that of true, or that of the index 0, which a false converts to.
+    const bool is_first = &At(constant.site).parent() == At(conditional).called_computation(0);
+    const bool has_predicate = At(conditional).operand(0)->shape().type() == ElementType::kPred;
+    return ExplainFill({constant.epoch, conditional, constant.rank}, is_first == has_predicate,
+                       diagnosis);
+  }
+
+  // `choice` is the fill's select or conditional, and `predicate` the value that it read.
+  absl::Status ExplainFill(const Event& choice, bool predicate, Diagnosis& diagnosis) const {
+    HILO_ASSIGN_OR_RETURN(const std::optional<Decision> decision,
+                          FindDecision(prepared_, run_, sites_, choice, predicate));
+    Birth& fill = *diagnosis.fill;
+    fill.is_fill = true;
+    fill.operands.clear();
+    fill.readers.clear();
+    fill.place.op_name = FullOpName(choice.site);
+    fill.operation = OperationOfFill(At(choice.site), fill.place.op_name);
+    fill.function = InnermostFunction(fill.place.op_name);
+    fill.reason = ReasonFor(sites_, choice.site, decision);
+    if (!decision) return absl::OkStatus();
+
+    // A test that fails on a NaN has only passed that one on.
+    const std::optional<Event> call = CallBehind(sites_, *decision);
+    if (!call && !ReadsSpecial(decision->reading, Special::kNan)) return absl::OkStatus();
+    const std::unique_ptr<Module> until_then = EndBefore(prepared_, call.value_or(decision->event));
+    HILO_ASSIGN_OR_RETURN(diagnosis.cause, FindCause(*until_then, Special::kNan));
     return absl::OkStatus();
   }
 

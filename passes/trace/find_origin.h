@@ -6,10 +6,13 @@
 //      The earliest birth in the result is the origin.
 //   2. Probe. A second copy stops at that moment to read the trips and the operands (probe.h).
 //   3. If an operand is infinite, the same two steps on the probe find where that came from.
+//   4. If the NaN is a constant, further runs find the select that chose it, and why (fills.h).
 #ifndef HILO_PASSES_TRACE_FIND_ORIGIN_H_
 #define HILO_PASSES_TRACE_FIND_ORIGIN_H_
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -28,6 +31,7 @@ struct SearchOptions {
   Mesh mesh;
   // What each leaf of the parameters holds, on any rank. If given, it makes the trace smaller.
   std::vector<Specials> arguments;
+  std::optional<int64_t> result;  // If given, only this leaf of the result counts.
   // Each of these takes further runs.
   bool others = false;   // Fills Diagnosis::others.
   bool path = false;     // Fills Diagnosis::path.

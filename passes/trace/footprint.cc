@@ -75,6 +75,12 @@ SliceRanges OfDot(const Instruction& dot, int64_t operand, Int64Span index) {
   return Fixing(shape, Concatenated(batch, free), Concatenated(index.first(batch.size()), own));
 }
 
+// Whether `index` is that of a whole matrix of `operand`, as for the status of a LAPACK call.
+bool IsStatusOfMatrices(const Instruction& call, const Shape& operand, Int64Span index) {
+  return call.is(kCustomCall) && call.Get(attr::kCustomCallTarget).starts_with("lapack_") &&
+         operand.rank() == std::ssize(index) + 2;
+}
+
 }  // namespace
 
 SliceRanges OneElement(Int64Span index) {
@@ -95,7 +101,11 @@ std::optional<SliceRanges> PartRead(const Instruction& instruction, int64_t oper
   }
   if (instruction.is(kDot)) return OfDot(instruction, operand, index);
   if (instruction.is(kConvolution)) return OfConvolution(instruction, operand, index);
-  if (!CanHoldSpecials(shape.type())) return std::nullopt;
+  const bool is_any_or_all = instruction.is(kReduce) && shape.type() == ElementType::kPred;
+  if (!CanHoldSpecials(shape.type()) && !is_any_or_all) return std::nullopt;
+  if (IsStatusOfMatrices(instruction, shape, index)) {
+    return Fixing(shape, Sequence(std::ssize(index)), index);
+  }
   if (!instruction.is(kReduce) && !instruction.is(kReduceWindow)) return Fixing(shape);
   if (!is_first_half) return std::nullopt;
   if (instruction.is(kReduceWindow)) return OfReduceWindow(instruction, index);

@@ -95,7 +95,7 @@ class Prober final : public TripCounter {
     for (auto [entry, end] = targets_at_.equal_range(site); entry != end; ++entry) {
       Target& target = targets_[entry->second];
       Instruction* is_now =
-          target.loops.empty() ? nullptr : CompareEpoch(b, Direction::kEq, target.event);
+          target.loops.empty() ? nullptr : CompareEpoch(b, Direction::kLe, target.event);
       const auto latch = [&](Instruction* x) {
         const Register variable = target.latches.emplace_back(NewRegister(x->shape()));
         Write(variable, is_now ? b.Select(is_now, x, Read(variable)) : x);
@@ -215,6 +215,16 @@ absl::StatusOr<std::vector<Reading>> Probe(const Module& prepared, const ModuleR
 std::unique_ptr<Module> EndAt(const Module& prepared, const Event& event) {
   std::unique_ptr<Module> module = Prober(prepared, {event}).Run();
   module->entry()->set_root(module->entry()->root()->operand(0));
+  HILO_CHECK(EliminateDeadCode(*module).ok());
+  return module;
+}
+
+std::unique_ptr<Module> EndBefore(const Module& prepared, const Event& event) {
+  std::unique_ptr<Module> module = Prober(prepared, {event}).Run();
+  const Instruction& latches = *module->entry()->root();
+  const size_t first_operand = 1 + LoopsAround(ListSites(prepared), event.site).size();
+  Builder b(latches);
+  b.Return(b.Tuple(latches.operands().subspan(first_operand)));
   HILO_CHECK(EliminateDeadCode(*module).ok());
   return module;
 }

@@ -22,12 +22,15 @@ struct Reading {
   std::vector<Operand> operands;
 };
 
-// One for each event. The compiler drops all that comes after the last.
+// One for each event, from the last execution of its site up to its epoch. The compiler drops all
+// that comes after the last.
 absl::StatusOr<std::vector<Reading>> Probe(const Module& prepared, const ModuleRunner& run,
                                            absl::Span<const Event> events);
 
 // A prepared module whose result is the one element of `event`, to be traced in its turn.
 std::unique_ptr<Module> EndAt(const Module& prepared, const Event& event);
+// Likewise, whose results are the parts of the operands that the element is computed from.
+std::unique_ptr<Module> EndBefore(const Module& prepared, const Event& event);
 
 struct Ranges {
   int64_t trips_per_point = 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "ir/status.h"
 #include "passes/trace/shadows.h"
@@ -12,15 +13,28 @@ namespace {
 
 using enum Opcode;
 
+// A constant, and the selects that may choose it.
+struct Fills {
+  // The label of the constant's elements until they are chosen. Every stamp is greater.
+  static constexpr uint64_t kNotChosen = 1;
+
+  SiteId constant = kNoSite;
+  std::vector<SiteId> selects;
+
+  bool Has(SiteId site) const { return std::ranges::binary_search(selects, site); }
+};
+
 // Within a site, positions go by rank, then by leaf, then by element.
 class Positions {
  public:
-  Positions(const Module& prepared, int64_t ranks) : sites_(ListSites(prepared)), ranks_(ranks) {
-    for (const Site& site : sites_) {
-      has_loops_ |= site.instruction->is(kWhile);
+  Positions(const Module& prepared, int64_t ranks, const Fills& fills = {})
+      : sites_(ListSites(prepared)), ranks_(ranks) {
+    for (SiteId site = 0; site < std::ssize(sites_); ++site) {
+      const Instruction& instruction = *sites_[site].instruction;
+      has_loops_ |= instruction.is(kWhile);
       uint64_t count = 0;
-      if (!OnlyMoves(*site.instruction)) {
-        for (const Shape& leaf : site.instruction->shape().Leaves()) count += CountIn(leaf);
+      if (!OnlyMoves(instruction) || fills.Has(site)) {
+        for (const Shape& leaf : instruction.shape().Leaves()) count += CountIn(leaf);
       }
       firsts_.push_back(firsts_.back() + count * ranks);
     }
@@ -64,15 +78,18 @@ class Positions {
 // first birth of each site, if those are wanted.
 class Stamper final : public Instrumenter {
  public:
-  Stamper(const Module& prepared, const Positions& positions, const SearchOptions& options)
+  Stamper(const Module& prepared, const Positions& positions, const SearchOptions& options,
+          Fills fills = {})
       : Instrumenter(prepared, positions.type()),
         positions_(positions),
         options_(options),
+        fills_(std::move(fills)),
         // A label from another rank may be from a later epoch than ours.
         labels_{options.special, positions.type(), kMaximum, mesh().size() == 1} {}
 
  private:
   void Visit(Builder& b, SiteId site, const Leaves& operands, Leaves& results) override {
+    if (fills_.constant != kNoSite) return VisitForFills(b, site, operands, results);
     const bool is_argument = model(site).is(kParameter) && !options_.arguments.empty();
     Instructions stamps(results.size());
     const auto fresh = [&](int64_t leaf) -> Instruction* {
@@ -94,11 +111,25 @@ class Stamper final : public Instrumenter {
     }
   }
 
+  void VisitForFills(Builder& b, SiteId site, const Leaves& operands, Leaves& results) {
+    const auto fresh = [&](int64_t leaf) -> Instruction* {
+      if (site != fills_.constant) return nullptr;
+      return b.Splat(results[leaf].value->shape().WithType(labels_.type), Fills::kNotChosen);
+    };
+    AddShadows(b, labels_, model(site), operands, fresh, results);
+    if (!fills_.Has(site) || !results[0].shadow) return;
+    Instruction*& shadow = results[0].shadow;
+    Instruction* is_chosen =
+        b.Compare(Direction::kEq, shadow, b.Integer(labels_.type, Fills::kNotChosen));
+    shadow = b.Select(is_chosen, Stamps(b, site, results, 0), shadow);
+  }
+
   Instructions Finish(Builder& b, const Leaves& result) override {
     Instructions stamps;
-    for (const Leaf& leaf : result) {
-      stamps.push_back(leaf.shadow ? MergeAll(b, labels_, leaf.shadow)
-                                   : b.Integer(labels_.type, 0));
+    for (int64_t i = 0; i < std::ssize(result); ++i) {
+      const bool is_asked = result[i].shadow && options_.result.value_or(i) == i;
+      stamps.push_back(is_asked ? MergeAll(b, labels_, result[i].shadow)
+                                : b.Integer(labels_.type, 0));
     }
     for (const Register first : first_births_) stamps.push_back(Read(first));
     return {MergeOverRanks(b, kMaximum, labels_.type, stamps)};
@@ -130,6 +161,7 @@ class Stamper final : public Instrumenter {
 
   const Positions& positions_;
   const SearchOptions& options_;
+  const Fills fills_;
   const Labels labels_;
   size_t arguments_seen_ = 0;
   std::vector<Register> first_births_;
@@ -157,6 +189,22 @@ absl::StatusOr<Traced> Trace(const Module& prepared, const ModuleRunner& run,
   std::ranges::sort(births, std::greater());
   for (const uint64_t stamp : births) traced.births.push_back(positions.Decode(stamp));
   return traced;
+}
+
+absl::StatusOr<std::optional<Event>> TraceFill(const Module& prepared, const ModuleRunner& run,
+                                               const SearchOptions& options, SiteId constant,
+                                               const std::vector<SiteId>& selects) {
+  const Fills fills = {constant, selects};
+  const Positions positions(prepared, options.mesh.size(), fills);
+  HILO_ASSIGN_OR_RETURN(const Literal result,
+                        run(*Stamper(prepared, positions, options, fills).Run()));
+  const Literal& stamps = result.elements()[0];
+  uint64_t earliest = 0;
+  for (int64_t i = 0; i < stamps.shape().element_count(); ++i) {
+    earliest = std::max(earliest, stamps.GetBits(i));
+  }
+  if (earliest <= Fills::kNotChosen) return std::nullopt;
+  return positions.Decode(earliest);
 }
 
 }  // namespace hilo::trace

@@ -28,6 +28,12 @@ struct Traced {
 absl::StatusOr<Traced> Trace(const Module& prepared, const ModuleRunner& run,
                              const SearchOptions& options);
 
+// The first execution of one of `selects` that chose an element of `constant` which flows into the
+// result. It is a trace in which only those selects give birth.
+absl::StatusOr<std::optional<Event>> TraceFill(const Module& prepared, const ModuleRunner& run,
+                                               const SearchOptions& options, SiteId constant,
+                                               const std::vector<SiteId>& selects);
+
 }  // namespace hilo::trace
 
 #endif  // HILO_PASSES_TRACE_STAMPS_H_

@@ -53,6 +53,8 @@ Json Encode(const Birth& birth) {
   if (birth.element) json["index"] = *birth.element;
   if (!birth.value.empty()) json["value"] = birth.value;
   if (!birth.readers.empty()) json["used_at"] = EncodeAll(birth.readers);
+  if (!birth.reason.empty()) json["reason"] = birth.reason;
+  if (birth.is_fill) json.update({{"operation", birth.operation}, {"function", birth.function}});
   json["operands"] = EncodeAll(birth.operands);
   json["call_stack"] = EncodeAll(birth.place.call_stack);
   return json;
@@ -77,6 +79,7 @@ std::vector<Finding> FindingsOf(const Diagnosis& diagnosis) {
   std::vector<Finding> findings;
   if (diagnosis.origin) {
     Json more = {{"reaches_result", true}, {"results", diagnosis.results}};
+    if (diagnosis.fill) more["fill"] = Encode(*diagnosis.fill);
     if (diagnosis.cause) more["cause"] = Encode(*diagnosis.cause);
     if (!diagnosis.fallback.empty()) more["fallback"] = diagnosis.fallback;
     findings.push_back(ToFinding(*diagnosis.origin, more));
