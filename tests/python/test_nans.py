@@ -7,6 +7,7 @@ from pathlib import Path
 import hilo
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "docs" / "examples" / "nan_in_scan.py"
@@ -112,3 +113,57 @@ def test_reference_platform(python):
     done = python(script, flags=flags, status=1)
     assert done.stdout == "[0 2 4 6]\n"
     assert "in jit_tanh: cpu differs from interpreter" in done.stderr
+
+
+TABLE = jnp.ones((4, 3))
+INDEFINITE = jnp.array([[1.0, 2.0], [2.0, 1.0]])
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "operation", "reason"),
+    [
+        (
+            lambda i: jnp.take(TABLE, i, axis=0),
+            jnp.array([3, -4, 7]),
+            "gather in _take",
+            "index 7 is out of range for dimension 0 of f32[4,3]; it is at [2] of the indices",
+        ),
+        (
+            lambda i: TABLE.at[i, i].get(mode="fill"),
+            jnp.array([0, -4]),
+            "gather",
+            "index -4 is out of range for dimension 1",
+        ),
+        (jnp.linalg.cholesky, INDEFINITE, "cholesky", "not positive definite"),
+        (jnp.linalg.cholesky, INDEFINITE + 0j, "cholesky", "leading minor of order 2"),
+        (lambda a: jnp.var(a, ddof=5), INDEFINITE, "select in _var", "-1 > 0 is false"),
+        (jax.scipy.linalg.expm, INDEFINITE * 1e9, "cond in expm", "> 16 is true"),
+    ],
+)
+def test_a_fill_value_names_the_operation_and_the_reason(function, argument, operation, reason):
+    finding = hilo.find_nan(function, argument)
+    assert f"was filled in by {operation}" in finding.explanation
+    assert reason in finding.reason
+    assert finding.reason in finding.explanation
+
+
+def test_a_fill_that_a_nan_set_off_names_that_one():
+    def factor(a):
+        return jnp.linalg.cholesky(jnp.sqrt(a))
+
+    for function in (factor, lambda a: jnp.median(jnp.sqrt(a))):
+        assert "sqrt(-1)" in hilo.find_nan(function, -jnp.eye(2)).explanation
+
+
+def test_find_nan_when_only_xla_gives_one(capsys):
+    def function(x):
+        jax.debug.print("not again")
+        return x, jax.lax.platform_dependent(x, cpu=jnp.log, default=jnp.abs)
+
+    x = np.float32([1, -1])
+    assert hilo.find_nan(function, x) is None
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert hilo.find_nan(function, np.abs(x)) is None
+        finding = hilo.find_nan(function, x)
+    assert finding.explanation.startswith("Result 1, at [1], is NaN on JAX's back end cpu, but no")
+    assert capsys.readouterr().out == ""
