@@ -48,10 +48,31 @@ def test_the_cpu_back_end_keeps_its_own():
     [
         (lambda x: 1 // 0, "ZeroDivisionError"),
         (lambda x: np.ones(3), r"returned float32\[3\], but declares float32\[2\]"),
-        (lambda x: jax.device_put(x, jax.devices("hilo")[0]) + 1, "cannot run a program on Hilo"),
     ],
 )
 def test_a_callback_that_fails(callback, message):
     with pytest.raises(JaxRuntimeError, match=message):
         jax.jit(lambda x: jax.pure_callback(callback, x, x))(np.ones(2))
     assert jnp.arange(4).sum() == 6
+
+
+@pytest.mark.parametrize("flags", ["", "--platform=cuda-sim", "--detect_nan=fail"])
+def test_a_callback_holds_up_no_other_work(python, flags):
+    script = """
+        import concurrent.futures, threading
+        import jax, jax.numpy as jnp, numpy as np
+        from jax.experimental import io_callback
+
+        hilo = jax.devices("hilo")[0]
+        both_inside = threading.Barrier(2, timeout=20)
+
+        def meet(x):
+            both_inside.wait()
+            return np.asarray(jax.device_put(np.asarray(x), hilo) * 3)
+
+        # Compiled ahead, since JAX lets one thread at a time make the first call of a jit.
+        step = jax.jit(lambda x: io_callback(meet, x, x + 1)).lower(jnp.ones(2)).compile()
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            print([x.tolist() for x in pool.map(step, [jnp.ones(2), jnp.zeros(2)])])
+    """
+    assert python(script, flags=flags, platforms="hilo,cpu").stdout == "[[6.0, 6.0], [3.0, 3.0]]\n"

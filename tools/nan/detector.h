@@ -3,11 +3,13 @@
 #define HILO_TOOLS_NAN_DETECTOR_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "passes/trace/diagnosis.h"
 #include "tools/cli/flags.h"
 #include "tools/exec/job.h"
 #include "tools/nan/screen.h"
@@ -21,10 +23,22 @@ struct DetectOptions {
   Level inf = Level::kOff;
 
   bool any() const { return nan != Level::kOff || inf != Level::kOff; }
+  // Whether results that hold `seen` call for a search that has this level.
+  bool Asks(Level level, Specials seen) const {
+    return (nan == level && seen.CallsForSearch(Special::kNan)) ||
+           (inf == level && seen.CallsForSearch(Special::kInf));
+  }
+  bool Asks(Specials seen) const { return Asks(Level::kWarning, seen) || Asks(Level::kFail, seen); }
 };
 
 // --detect_nan, --detect_inf. `options` outlives `flags`.
 void AddDetectFlags(cli::Flags& flags, DetectOptions& options);
+
+// What the searches that the flags ask for have found. One that did not run has no origin.
+struct Diagnoses {
+  Diagnosis nan;
+  Diagnosis inf;
+};
 
 struct Verdict {
   std::vector<Finding> findings;  // The origin of the NaN, then that of the infinity. Or none.
@@ -32,8 +46,10 @@ struct Verdict {
   bool fails = false;             // One of them was asked for with =fail.
 };
 
+Verdict Judge(const DetectOptions& options, const Diagnoses& diagnoses);
+
 // RunJob, with the screen in each repeat. Fills `seen` with what the results of any rank held.
-absl::StatusOr<Job> RunScreenedJob(Request request, const Executable& executable,
+absl::StatusOr<Job> RunScreenedJob(const Request& request, const Executable& executable,
                                    const Arguments& arguments, Specials& seen);
 
 // RunJob, and then the verdict in the report and on standard error. Under MPI, set
@@ -48,10 +64,19 @@ class Detector {
   static absl::StatusOr<Detector> Create(const Request& request, const DetectOptions& options,
                                          const Client& client, const Executable& executable);
 
-  // Takes what Client::Execute took and gave. The replay needs the arguments, so execute with
-  // `donate = false`.
-  absl::StatusOr<Verdict> Check(absl::Span<const Buffer> arguments,
-                                absl::Span<const Buffer> results) const;
+  // Takes what Client::Execute gave.
+  absl::StatusOr<Specials> Check(absl::Span<const Buffer> results) const {
+    return screen_.Check(results);
+  }
+
+  // A run that has ended. The replay needs its arguments, so execute with `donate = false`.
+  struct Run {
+    std::vector<Buffer> arguments;
+    uint64_t rng_run = 0;
+    Specials seen;                  // In its results.
+    std::optional<int64_t> result;  // If given, only this leaf counts.
+  };
+  absl::StatusOr<Diagnoses> Search(const Run& run) const;
 
  private:
   Detector(Request request, DetectOptions options, Client client, Executable executable,

@@ -29,6 +29,7 @@ absl::StatusOr<Diagnosis> Trace(const Replay& replay, const DiagnoseOptions& opt
                     {.special = options.special,
                      .mesh = replay.executable.mesh(),
                      .arguments = replay.arguments,
+                     .result = options.result,
                      .others = options.others,
                      .path = options.pictures,
                      .history = options.pictures});

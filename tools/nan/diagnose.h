@@ -2,6 +2,9 @@
 #ifndef HILO_TOOLS_NAN_DIAGNOSE_H_
 #define HILO_TOOLS_NAN_DIAGNOSE_H_
 
+#include <cstdint>
+#include <optional>
+
 #include "absl/status/statusor.h"
 #include "passes/trace/diagnosis.h"
 #include "tools/nan/replay.h"
@@ -10,8 +13,9 @@ namespace hilo::run {
 
 struct DiagnoseOptions {
   Special special = Special::kNan;
-  bool others = false;    // Fills Diagnosis::others.
-  bool pictures = false;  // Fills Diagnosis::path, and the histories.
+  bool others = false;            // Fills Diagnosis::others.
+  bool pictures = false;          // Fills Diagnosis::path, and the histories.
+  std::optional<int64_t> result;  // If given, only this leaf of the result counts.
 };
 
 // `seen` is what the results of the run held. If the trace cannot run, or does not reproduce that,

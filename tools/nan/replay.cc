@@ -41,15 +41,17 @@ absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& execut
 }
 
 absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
-                                const Client& client, absl::Span<const Buffer> arguments) {
+                                const Client& client, absl::Span<const Buffer> arguments,
+                                uint64_t rng_run) {
   Replay replay = {executable, ForReplay(request, executable)};
-  replay.run = [client, buffers = std::vector(arguments.begin(), arguments.end())](
+  replay.run = [client, rng_run, buffers = std::vector(arguments.begin(), arguments.end())](
                    const Executable& other, const Request& how) -> absl::StatusOr<Outcome> {
     HILO_ASSIGN_OR_RETURN(const LoadedExecutable loaded, client.Load(other, how.load));
     Outcome outcome;
     CheckLog* log = other.options().float_check ? &outcome.logs.emplace_back() : nullptr;
-    HILO_ASSIGN_OR_RETURN(const std::vector<Buffer> results,
-                          client.Execute(loaded, buffers, {.donate = false, .check_log = log}));
+    HILO_ASSIGN_OR_RETURN(
+        const std::vector<Buffer> results,
+        client.Execute(loaded, buffers, {.donate = false, .rng_run = rng_run, .check_log = log}));
     HILO_ASSIGN_OR_RETURN(const std::vector<Literal> leaves, client.TransferFromDevice(results));
     const Shape shape = other.source().entry()->root()->shape().WithoutLayouts();
     outcome.results.push_back(Literal::FromLeaves(shape, leaves));

@@ -2,6 +2,7 @@
 #ifndef HILO_TOOLS_NAN_REPLAY_H_
 #define HILO_TOOLS_NAN_REPLAY_H_
 
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -27,9 +28,11 @@ struct Replay {
 absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
                                 const Arguments& arguments);
 
-// On the one device of `client`, where the leaves of the parameters still are.
+// On the one device of `client`, where the leaves of the parameters still are. `rng_run` is
+// that of ExecuteOptions in the first run.
 absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
-                                const Client& client, absl::Span<const Buffer> arguments);
+                                const Client& client, absl::Span<const Buffer> arguments,
+                                uint64_t rng_run);
 
 }  // namespace hilo::run
 

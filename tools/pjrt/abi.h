@@ -284,6 +284,8 @@ struct CompiledMemoryStats : On<ExecutableHandle> {
   int64_t output_bytes;
   int64_t alias_bytes;
   int64_t temp_bytes;
+  int64_t on_host[5];  // The same five.
+  int64_t peak_bytes;  // An older caller's struct ends before it.
 };
 
 }  // namespace abi

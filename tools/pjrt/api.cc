@@ -1,4 +1,5 @@
 // The table of functions that a PJRT host calls. Each entry only unpacks its call.
+#include <algorithm>
 #include <array>
 #include <cfenv>
 #include <exception>
@@ -17,6 +18,7 @@
 #include "tools/pjrt/compiled.h"
 #include "tools/pjrt/event.h"
 #include "tools/pjrt/host_array.h"
+#include "tools/pjrt/refusals.h"
 
 namespace hilo::pjrt {
 
@@ -65,11 +67,7 @@ class Table {
   Table() {
     api_.header.size = offsetof(abi::Api, functions) + kKnownSlots * sizeof(void*);
     api_.version.size = sizeof(abi::Header) + 2 * sizeof(int);
-    for (auto& function : api_.functions) {
-      function = [](void*) {
-        return ToError(Unimplemented("Hilo's PJRT plugin does not do this"));
-      };
-    }
+    RefuseAll(std::make_integer_sequence<int, abi::Api::kSlots>());
   }
 
   const abi::Api& api() const { return api_; }
@@ -105,6 +103,17 @@ class Table {
   }
 
  private:
+  template <int kSlot>
+  static Error* Refuse(void*) {
+    return ToError(RefuseSlot(kSlot));
+  }
+
+  template <int... kSlots>
+  void RefuseAll(std::integer_sequence<int, kSlots...>) {
+    const std::array functions = {&Refuse<kSlots>...};
+    std::ranges::copy(functions, api_.functions);
+  }
+
   template <typename Result, typename Body, typename Call>
   static absl::Status Invoke(Result (Body::*)(Call&) const, void* call) {
     if constexpr (std::is_void_v<Result>) {
@@ -223,7 +232,10 @@ absl::Status BufferFromHost(abi::BufferFromHost& call) {
                           : Shape(type, {call.dimensions.data, call.dimensions.size});
   if (call.device_layout != nullptr) {
     HILO_ASSIGN_OR_RETURN(const Int64s wanted, StridesOf(shape, call.device_layout));
-    if (!IsDense(shape, wanted)) return Unimplemented("arrays on Hilo's devices are row-major");
+    if (!IsDense(shape, wanted)) {
+      return Unimplemented("the layout with the strides {", StrJoin(wanted), "} was asked for ",
+                           shape, ", but arrays on Hilo's devices are row-major");
+    }
   }
   Int64s strides(call.byte_strides.begin(), call.byte_strides.end());
   if (strides.empty()) strides = DenseStrides(shape);
@@ -276,11 +288,7 @@ void AddBuffers(Table& table) {
       return absl::OkStatus();
     });
   }
-  table.SetGetter(kBufferReadyEvent, [](Array& array) {
-    const absl::StatusOr<std::shared_ptr<Value>> value = array.value();
-    return new EventHandle{value.ok() ? (*value)->defined
-                                      : std::make_shared<Event>(value.status())};
-  });
+  table.SetGetter(kBufferReadyEvent, [](Array& a) { return new EventHandle{a.ReadyEvent()}; });
   table.Set(kBufferUnsafePointer, [](Get<Array, void*>& call) -> absl::Status {
     HILO_ASSIGN_OR_RETURN(const std::shared_ptr<Value> value, call.object->value());
     HILO_RETURN_IF_ERROR(value->defined->Await());
@@ -301,10 +309,13 @@ void FillMemoryStats(abi::CompiledMemoryStats& call) {
   call.code_bytes = CodeBytes(compiled.executable());
   call.temp_bytes = compiled.executable().temp_bytes();
   for (const Shape& shape : compiled.outputs().shapes) call.output_bytes += shape.byte_size();
+  int64_t all_bytes = 0;  // A run holds each allocation from its start to its end.
   for (const Allocation& allocation : compiled.executable().program().allocations) {
+    all_bytes += allocation.size;
     if (allocation.kind == Allocation::Kind::kParameter) call.argument_bytes += allocation.size;
     if (allocation.donated) call.alias_bytes += allocation.size;
   }
+  if (call.size >= sizeof(call)) call.peak_bytes = all_bytes;
 }
 
 void AddExecutables(Table& table) {
@@ -348,7 +359,7 @@ absl::Status Execute(abi::Execute& call) {
   HILO_RETURN_IF_ERROR(RequireOneDevice(call.devices, "lists of arguments"));
   const abi::ExecuteOptions& options = *call.options;
   if (options.sends + options.receives > 0) {
-    return Unimplemented("Hilo's PJRT plugin has no host callbacks");
+    return Unimplemented("Hilo's PJRT plugin lacks send and recv with the host");
   }
   HILO_ASSIGN_OR_RETURN(
       std::shared_ptr<Event> done,

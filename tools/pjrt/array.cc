@@ -30,11 +30,17 @@ absl::Status Read(const Client& client, const Buffer& buffer, std::byte* target,
   return absl::OkStatus();
 }
 
+// A value that is not ready has none: a run that is watched has ended when its results are seen.
+absl::Status RaiseSuspect(const Value& value) {
+  return value.defined->ready() && value.suspect ? value.suspect->Raise() : absl::OkStatus();
+}
+
 absl::Status Duplicate(const Client& client, const Value& source, Value& target) {
   HILO_RETURN_IF_ERROR(source.defined->Await());
   HILO_ASSIGN_OR_RETURN(const std::vector<Literal> values,
                         client.TransferFromDevice({*source.buffer}));
   HILO_ASSIGN_OR_RETURN(target.buffer, client.TransferToDevice(values[0]));
+  target.suspect = source.suspect;
   return absl::OkStatus();
 }
 
@@ -64,9 +70,18 @@ void Array::Delete() {
   value_.reset();
 }
 
+std::shared_ptr<Event> Array::ReadyEvent() const {
+  const absl::StatusOr<std::shared_ptr<Value>> own = value();
+  const absl::Status status = own.ok() ? RaiseSuspect(**own) : own.status();
+  return status.ok() ? (*own)->defined : std::make_shared<Event>(status);
+}
+
 // Not a job, so that reading an early result does not wait for the work behind it.
 absl::StatusOr<std::shared_ptr<Event>> Array::ToHost(std::byte* target, Int64s strides) const {
   HILO_ASSIGN_OR_RETURN(const std::shared_ptr<Value> source, value());
+  if (const absl::Status status = RaiseSuspect(*source); !status.ok()) {
+    return std::make_shared<Event>(status);
+  }
   auto done = std::make_shared<Event>();
   source->defined->OnReady(
       [=, &client = backend_.client(), strides = std::move(strides)](const absl::Status& status) {
@@ -78,9 +93,14 @@ absl::StatusOr<std::shared_ptr<Event>> Array::ToHost(std::byte* target, Int64s s
 absl::StatusOr<Array*> Array::Copy() const {
   HILO_ASSIGN_OR_RETURN(const std::shared_ptr<Value> source, value());
   auto copy = std::make_shared<Value>(std::make_shared<Event>());
-  backend_.queue().Submit(/*quick=*/true, [=, &client = backend_.client()] {
+  const auto job = [=, &client = backend_.client()] {
     copy->defined->Set(Duplicate(client, *source, *copy));
-  });
+  };
+  if (source->defined->ready()) {
+    job();
+  } else {
+    backend_.queue().Submit(/*quick=*/true, job);
+  }
   return new Array(backend_, shape_, std::move(copy));
 }
 

@@ -12,6 +12,7 @@
 #include "runtime/client.h"
 #include "tools/pjrt/backend.h"
 #include "tools/pjrt/event.h"
+#include "tools/pjrt/suspect.h"
 
 namespace hilo::pjrt {
 
@@ -19,8 +20,8 @@ namespace hilo::pjrt {
 // overwrites only a value that nothing else holds.
 struct Value {
   std::shared_ptr<Event> defined;
-  std::optional<Buffer> buffer;  // There once `defined` is ready and OK.
-  bool warned_of = false;        // See RunResults.
+  std::optional<Buffer> buffer;      // There once `defined` is ready and OK.
+  std::shared_ptr<Suspect> suspect;  // If it holds a NaN or an infinity that a flag looks for.
 };
 
 // Safe to use from many threads.
@@ -40,7 +41,8 @@ class Array {
   bool is_deleted() const;
   void Delete();
 
-  // These do not wait for the value.
+  // These do not wait for the value. The first two hand it to the user, so they raise its suspect.
+  std::shared_ptr<Event> ReadyEvent() const;
   absl::StatusOr<std::shared_ptr<Event>> ToHost(std::byte* target, Int64s strides) const;
   absl::StatusOr<Array*> Copy() const;
 

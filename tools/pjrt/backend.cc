@@ -1,12 +1,13 @@
 #include "tools/pjrt/backend.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
-#include "ir/formats/file.h"
 #include "ir/formats/module_file.h"
 #include "ir/status.h"
 #include "tools/cli/flags.h"
+#include "tools/pjrt/requests.h"
 
 namespace hilo::pjrt {
 namespace {
@@ -30,7 +31,7 @@ absl::Status ParseEnvironment(run::Request& request, run::DetectOptions& detect)
     return InvalidArgument("--", name, " is for one run of one module; save the call with ",
                            "hilo.dump, and give the flag to hilo-run");
   }
-  if (!request.report.empty()) HILO_RETURN_IF_ERROR(CheckWritable(request.report));
+  HILO_RETURN_IF_ERROR(run::FilesOf(request).Check());
   return RequireOneDevice(request.compile.num_replicas, "replicas");
 }
 
@@ -42,50 +43,54 @@ absl::Status RequireOneDevice(int64_t count, std::string_view what) {
                        "; hilo-run can run a dump of the program on several");
 }
 
+bool HasInstruction(const Module& module, absl::FunctionRef<bool(const Instruction&)> wanted) {
+  return std::ranges::any_of(module.PostOrder(), [&](const Computation* computation) {
+    return std::ranges::any_of(computation->PostOrder(),
+                               [&](const Instruction* x) { return wanted(*x); });
+  });
+}
+
 absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(abi::List<abi::NamedValue> options) {
   run::Request request;
   run::DetectOptions detect;
   HILO_RETURN_IF_ERROR(WithContext(ParseEnvironment(request, detect), "HILO_FLAGS"));
-  PythonFunction converter = nullptr;
   for (const abi::NamedValue& option : options) {
-    if (option.type != abi::NamedValue::kInt64) continue;
     const std::string_view name(option.name.data, option.name.size);
-    const auto function = reinterpret_cast<PythonFunction>(option.integer);
-    if (name == "stablehlo_converter") converter = function;
-    if (name == "callback_dispatcher") {
-      HILO_RETURN_IF_ERROR(RegisterCallbacks(function, request.client.custom_calls));
-    }
-    if (name == "num_nodes") HILO_RETURN_IF_ERROR(RequireOneDevice(option.integer, "processes"));
+    if (name != "num_nodes" || option.type != abi::NamedValue::kInt64) continue;
+    HILO_RETURN_IF_ERROR(RequireOneDevice(option.integer, "processes"));
   }
+  const Python python(options);
+  HILO_RETURN_IF_ERROR(python.RegisterCallbacks(request.client.custom_calls));
   request.client.platform = request.compile.platform;
   request.client.sim_counters = false;
   if (IsSimulator(request.client.platform)) request.client.arch = request.compile.arch;
   HILO_ASSIGN_OR_RETURN(Client client, Client::Create(request.client));
   if (request.compile.arch.empty()) request.compile.arch = client.arch();
   return std::unique_ptr<Backend>(
-      new Backend(std::move(request), detect, std::move(client), converter));
+      new Backend(std::move(request), detect, std::move(client), python));
 }
 
-Backend::Backend(run::Request request, run::DetectOptions detect, Client client,
-                 PythonFunction converter)
+Backend::Backend(run::Request request, run::DetectOptions detect, Client client, Python python)
     : request_(std::move(request)),
       detect_(detect),
       client_(std::move(client)),
-      converter_(converter),
+      python_(python),
       device_name_(StrCat("HiloDevice(id=0, platform=", client_.platform(), ")")) {}
 
 absl::StatusOr<std::unique_ptr<Module>> Backend::ReadModule(std::string_view format,
                                                             std::string_view code) const {
-  std::string proto;
+  std::string hlo;  // A proto or text.
   if (format == "hlo") {
-    proto = code;
+    hlo = code;
   } else if (format == "mlir") {
-    HILO_ASSIGN_OR_RETURN(proto, ConvertStableHlo(converter_, code));
+    HILO_ASSIGN_OR_RETURN(hlo, python_.ConvertStableHlo(code));
   } else {
     return Unimplemented("Hilo takes programs of the formats hlo and mlir, not ", format);
   }
   HILO_ASSIGN_OR_RETURN(ModuleFile file,
-                        ParseModuleFile(std::move(proto), {.file_name = "<program>"}));
+                        ParseModuleFile(std::move(hlo), {.file_name = "<program>"}));
+  // In a module that came as HLO, a layout may be one that its builder chose.
+  if (format == "mlir") HILO_RETURN_IF_ERROR(CheckLayouts(*file.module));
   return std::move(file.module);
 }
 

@@ -8,12 +8,14 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ir/module.h"
 #include "runtime/client.h"
 #include "tools/exec/request.h"
 #include "tools/nan/detector.h"
 #include "tools/pjrt/abi.h"
+#include "tools/pjrt/interrupts.h"
 #include "tools/pjrt/python.h"
 #include "tools/pjrt/work_queue.h"
 
@@ -29,10 +31,13 @@ struct Memory {
 class Backend {
  public:
   static absl::StatusOr<std::unique_ptr<Backend>> Create(abi::List<abi::NamedValue> options);
+  ~Backend() { interrupts_.Close(); }
 
   const run::Request& request() const { return request_; }
   const run::DetectOptions& detect() const { return detect_; }
   const Client& client() const { return client_; }
+  const Python& python() const { return python_; }
+  Interrupts& interrupts() { return interrupts_; }
   WorkQueue& queue() { return queue_; }
   int64_t NextRunNumber() { return runs_++; }
 
@@ -47,23 +52,27 @@ class Backend {
                                                      std::string_view code) const;
 
  private:
-  Backend(run::Request request, run::DetectOptions detect, Client client, PythonFunction converter);
+  Backend(run::Request request, run::DetectOptions detect, Client client, Python python);
 
   const run::Request request_;
   const run::DetectOptions detect_;
   const Client client_;
-  const PythonFunction converter_;
+  const Python python_;
   const std::string device_name_;
   Device device_ = {this};
   Memory memory_ = {this};
   Device* const devices_ = &device_;
   Memory* const memories_ = &memory_;
   std::atomic<int64_t> runs_ = 0;
+  Interrupts interrupts_{python_};
   WorkQueue queue_;  // Last, since its jobs use the rest.
 };
 
 // OK if `count`, of replicas, partitions or the like, is at most one.
 absl::Status RequireOneDevice(int64_t count, std::string_view what);
+
+// In any computation.
+bool HasInstruction(const Module& module, absl::FunctionRef<bool(const Instruction&)> wanted);
 
 }  // namespace hilo::pjrt
 

@@ -4,11 +4,12 @@
 #include <chrono>
 #include <functional>
 #include <new>
+#include <optional>
 #include <utility>
 
-#include "google/protobuf/unknown_field_set.h"
 #include "ir/status.h"
 #include "tools/pjrt/host_array.h"
+#include "tools/pjrt/requests.h"
 #include "tools/run/compiler.h"
 
 namespace hilo::pjrt {
@@ -18,27 +19,11 @@ namespace {
 // and waking the caller again would cost a good part of the run.
 constexpr std::chrono::microseconds kQuickRun(500);
 
-absl::Status RequireOneDeviceIn(std::string_view compile_options) {
-  using google::protobuf::UnknownField;
-  constexpr int kBuildOptions = 3, kReplicas = 4, kPartitions = 5;
-  google::protobuf::UnknownFieldSet options, build;
-  bool valid = options.ParseFromArray(compile_options.data(), std::ssize(compile_options));
-  for (int i = 0; valid && i < options.field_count(); ++i) {
-    const UnknownField& field = options.field(i);
-    if (field.number() != kBuildOptions) continue;
-    valid = field.type() == UnknownField::TYPE_LENGTH_DELIMITED &&
-            build.ParseFromString(field.length_delimited());
-  }
-  if (!valid) return InvalidArgument("the compile options are not a CompileOptionsProto");
-  for (int i = 0; i < build.field_count(); ++i) {
-    const UnknownField& field = build.field(i);
-    if (field.type() != UnknownField::TYPE_VARINT) continue;
-    if (field.number() != kReplicas && field.number() != kPartitions) continue;
-    HILO_RETURN_IF_ERROR(RequireOneDevice(static_cast<int64_t>(field.varint()),
-                                          field.number() == kReplicas ? "replicas" : "partitions"));
-  }
-  return absl::OkStatus();
-}
+// After Ctrl-C a run may take this long, or twice as long as the last one of its program. See
+// interrupts.h. A person waits that long without a second press; it was not measured.
+constexpr std::chrono::milliseconds kLeastTimeLimit(500);
+
+bool MayNeverEnd(const Instruction& x) { return x.is(Opcode::kWhile) || IsCallback(x); }
 
 Outputs OutputsOf(const Module& module) {
   Outputs outputs = {.shapes = module.entry()->root()->shape().WithoutLayouts().Leaves()};
@@ -94,20 +79,20 @@ absl::StatusOr<std::shared_ptr<Compiled>> Compiled::Create(Backend& backend,
                                                            std::string_view format,
                                                            std::string_view code,
                                                            std::string_view options) {
-  HILO_RETURN_IF_ERROR(RequireOneDeviceIn(options));
+  HILO_RETURN_IF_ERROR(CheckCompileOptions(options));
   HILO_ASSIGN_OR_RETURN(const std::unique_ptr<Module> module, backend.ReadModule(format, code));
   HILO_ASSIGN_OR_RETURN(const Executable executable, run::CompileFor(backend.request(), *module));
   HILO_RETURN_IF_ERROR(RequireOneDevice(executable.mesh().size(), "ranks"));
   LoadOptions load = backend.request().load;
   load.save_buffers_directory.clear();  // The watcher has one for each run.
   HILO_ASSIGN_OR_RETURN(LoadedExecutable loaded, backend.client().Load(executable, load));
-  HILO_ASSIGN_OR_RETURN(std::optional<Watcher> watcher, Watcher::Create(backend, loaded));
+  HILO_ASSIGN_OR_RETURN(std::shared_ptr<const Watcher> watcher, Watcher::Create(backend, loaded));
   return std::make_shared<Compiled>(backend, std::move(loaded), std::move(watcher),
                                     StrCat(absl::Hex(std::hash<std::string_view>()(code))));
 }
 
-Compiled::Compiled(Backend& backend, LoadedExecutable loaded, std::optional<Watcher> watcher,
-                   std::string fingerprint)
+Compiled::Compiled(Backend& backend, LoadedExecutable loaded,
+                   std::shared_ptr<const Watcher> watcher, std::string fingerprint)
     : backend_(backend),
       loaded_(std::move(loaded)),
       watcher_(std::move(watcher)),
@@ -115,17 +100,14 @@ Compiled::Compiled(Backend& backend, LoadedExecutable loaded, std::optional<Watc
       outputs_(OutputsOf(executable().source())),
       parameter_leaves_(ParameterLeaves(executable().source())),
       donors_(DonorsOf(executable().source())),
-      is_synchronous_(watcher_ || HasCallbacks(executable().source())) {}
+      is_synchronous_(watcher_ || HasInstruction(executable().source(), IsCallback)),
+      may_never_end_(HasInstruction(executable().source(), MayNeverEnd)) {}
 
 absl::StatusOr<std::shared_ptr<Event>> Compiled::Launch(std::span<Array* const> arguments,
                                                         Int64Span kept, Array** results) {
   if (arguments.size() != parameter_leaves_.size()) {
     return InvalidArgument(executable().source().name(), " takes ", parameter_leaves_.size(),
                            " buffers, but got ", arguments.size());
-  }
-  if (IsInCallback()) {
-    return FailedPrecondition("a callback cannot run a program on Hilo, whose device is waiting ",
-                              "for it; use NumPy, or JAX's cpu back end");
   }
   Values inputs(arguments.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -135,15 +117,22 @@ absl::StatusOr<std::shared_ptr<Event>> Compiled::Launch(std::span<Array* const> 
   auto done = std::make_shared<Event>();
   Values outputs(outputs_.shapes.size());
   for (std::shared_ptr<Value>& output : outputs) output = std::make_shared<Value>(done);
-  backend_.queue().Submit(
-      is_synchronous_ || was_quick_,
-      [self = shared_from_this(), done, inputs = std::move(inputs), outputs]() mutable {
-        // A statement of its own, so that the arguments are free before anyone hears of the end.
-        absl::Status status = self->Run(std::move(inputs), std::move(outputs));
-        done->Set(std::move(status));
-      });
-  if (is_synchronous_) HILO_RETURN_IF_ERROR(done->Await());
-  if (watcher_) DeleteDonors(arguments, kept);
+  const Ticket ticket = TakeTicket();
+  if (is_synchronous_) {
+    const absl::Status status = Run(ticket, std::move(inputs), outputs);
+    if (!status.ok()) HILO_RETURN_IF_ERROR(YieldToKeyboardInterrupt(ticket, status, outputs));
+    if (status.ok() && watcher_) DeleteDonors(arguments, kept);
+    done->Set(absl::OkStatus());
+  } else {
+    const Duration last_run = last_run_.load(std::memory_order_relaxed);
+    backend_.queue().Submit(
+        /*quick=*/last_run != kNotRun && last_run < kQuickRun,
+        [self = shared_from_this(), ticket, done, inputs = std::move(inputs), outputs]() mutable {
+          // A statement of its own, so that the arguments are free before anyone hears of the end.
+          absl::Status status = self->Run(ticket, std::move(inputs), std::move(outputs));
+          done->Set(std::move(status));
+        });
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     results[i] = new Array(backend_, outputs_.shapes[i], std::move(outputs[i]));
   }
@@ -156,37 +145,76 @@ void Compiled::DeleteDonors(std::span<Array* const> arguments, Int64Span kept) c
   }
 }
 
+Compiled::Ticket Compiled::TakeTicket() const {
+  Ticket ticket = {.rng_run = loaded_.TakeRngRun()};
+  if (!may_never_end_) return ticket;
+  ticket.presses = backend_.interrupts().Listen();
+  // KeyboardInterrupt would come out of this very call, so its results are lost anyway.
+  if (is_synchronous_ && IsMainThread()) return ticket;
+  ticket.time_limit = std::max<Duration>(kLeastTimeLimit, 2 * last_run_.load());
+  return ticket;
+}
+
+// Returns `failure`, unless Ctrl-C caused it and Python is about to raise KeyboardInterrupt, which
+// the caller must see in place of an error of ours. The arrays then carry the failure. The tokens
+// do not, since JAX keeps them for every later callback, and waits for them at its exit.
+absl::Status Compiled::YieldToKeyboardInterrupt(const Ticket& ticket, const absl::Status& failure,
+                                                const Values& results) const {
+  const bool was_pressed = may_never_end_ && Interrupts::Presses() > ticket.presses;
+  if (!absl::IsCancelled(failure) || !was_pressed || !IsMainThread()) return failure;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (outputs_.shapes[i].is_array()) {
+      results[i]->defined = std::make_shared<Event>(failure);
+    } else {
+      HILO_ASSIGN_OR_RETURN(results[i]->buffer,
+                            backend_.client().TransferToDevice(Literal::Token()));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // A job must not throw: the queue, and whoever awaits the results, would wait for ever.
-absl::Status Compiled::Run(Values arguments, Values results) try {
-  const auto start = std::chrono::steady_clock::now();
+absl::Status Compiled::Run(const Ticket& ticket, Values arguments, Values results) try {
+  for (const std::shared_ptr<Value>& argument : arguments) {
+    HILO_RETURN_IF_ERROR(argument->defined->Await());
+  }
+  const auto start = Interrupts::Clock::now();
+  HILO_ASSIGN_OR_RETURN(RunResults computed, Execute(ticket, arguments));
+  for (size_t i = 0; i < results.size(); ++i) {
+    HILO_RETURN_IF_ERROR(computed.buffers[i].Await());
+    results[i]->buffer = std::move(computed.buffers[i]);
+    if (!computed.suspects.empty()) results[i]->suspect = std::move(computed.suspects[i]);
+  }
+  last_run_.store(Interrupts::Clock::now() - start, std::memory_order_relaxed);
+  return absl::OkStatus();
+} catch (const std::bad_alloc&) {
+  return ResourceExhausted("Out of memory on the host");
+}
+
+absl::StatusOr<RunResults> Compiled::Execute(const Ticket& ticket, const Values& arguments) const {
   const Client& client = backend_.client();
   absl::InlinedVector<Buffer, 8> buffers;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    HILO_RETURN_IF_ERROR(arguments[i]->defined->Await());
     buffers.push_back(*arguments[i]->buffer);
     if (parameter_leaves_[i].is_array()) continue;
     // JAX passes an empty array for a token.
     HILO_ASSIGN_OR_RETURN(buffers.back(), client.TransferToDevice(Literal::Token()));
   }
-  RunResults computed;
+  Interrupts& interrupts = backend_.interrupts();
+  std::optional<Interrupts::Scope> scope;
+  if (may_never_end_) scope.emplace(interrupts, ticket.presses, ticket.time_limit);
+  ExecuteOptions options = {.cancel = scope ? scope->cancelled() : interrupts.closed(),
+                            .rng_run = ticket.rng_run};
   if (watcher_) {
-    const bool warned_of = std::ranges::any_of(arguments, &Value::warned_of);
-    HILO_ASSIGN_OR_RETURN(computed, watcher_->Run(buffers, warned_of));
-  } else {
-    // A donor that is kept, passed twice or being read has another holder. The client then copies.
-    const bool donate =
-        std::ranges::all_of(donors_, [&](int64_t i) { return arguments[i].use_count() == 1; });
-    HILO_ASSIGN_OR_RETURN(computed.buffers, client.Execute(loaded_, buffers, {.donate = donate}));
+    Suspects suspects;
+    for (const std::shared_ptr<Value>& argument : arguments) suspects.push_back(argument->suspect);
+    return watcher_->Run(buffers, suspects, options);
   }
-  for (size_t i = 0; i < results.size(); ++i) {
-    HILO_RETURN_IF_ERROR(computed.buffers[i].Await());
-    results[i]->buffer = std::move(computed.buffers[i]);
-    results[i]->warned_of = computed.warned_of;
-  }
-  was_quick_.store(std::chrono::steady_clock::now() - start < kQuickRun, std::memory_order_relaxed);
-  return absl::OkStatus();
-} catch (const std::bad_alloc&) {
-  return ResourceExhausted("Out of memory on the host");
+  // A donor that is kept, passed twice or being read has another holder. The client then copies.
+  options.donate =
+      std::ranges::all_of(donors_, [&](int64_t i) { return arguments[i].use_count() == 1; });
+  HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results, client.Execute(loaded_, buffers, options));
+  return RunResults{std::move(results)};
 }
 
 }  // namespace hilo::pjrt

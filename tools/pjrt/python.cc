@@ -1,9 +1,13 @@
 #include "tools/pjrt/python.h"
 
+#include <dlfcn.h>
+
 #include <cstdint>
-#include <vector>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "ir/status.h"
 
 namespace hilo::pjrt {
@@ -11,16 +15,54 @@ namespace {
 
 constexpr std::string_view kCallbackTarget = "hilo.python_callback";
 
-thread_local bool is_in_callback = false;
-
-bool Call(PythonFunction function, std::string_view request, std::string& answer) {
-  const Reply keep = [](void* target, const char* bytes, size_t size) {
-    static_cast<std::string*>(target)->assign(bytes, size);
-  };
-  return function(request.data(), request.size(), keep, &answer);
+// The executable or shared library that holds an address.
+void* ImageOf(void* address) {
+  Dl_info info;
+  return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
 }
 
-absl::Status CallBack(PythonFunction dispatcher, const CustomCallArguments& call) {
+}  // namespace
+
+Python::Python(abi::List<abi::NamedValue> options) {
+  for (const abi::NamedValue& option : options) {
+    if (option.type != abi::NamedValue::kInt64) continue;
+    const std::string_view name(option.name.data, option.name.size);
+    const auto function = reinterpret_cast<Function>(option.integer);
+    if (name == "stablehlo_converter") converter_ = function;
+    if (name == "callback_dispatcher") dispatcher_ = function;
+    if (name == "call_site") call_site_ = function;
+    if (name == "interrupt_query") interrupt_query_ = function;
+    if (name == "set_interrupt") set_interrupt_ = reinterpret_cast<void (*)()>(option.integer);
+  }
+}
+
+absl::StatusOr<std::string> Python::Call(Function function, std::string_view request) const {
+  const Reply keep = [](void* target, const char* bytes, size_t size) {
+    static_cast<std::optional<std::string>*>(target)->emplace(bytes, size);
+  };
+  std::optional<std::string> answer;
+  const bool returned = function(request.data(), request.size(), keep, &answer);
+  // Python raises KeyboardInterrupt in whatever it runs next, and that was our function. There is
+  // no answer if it came before the function's first line.
+  if (!answer || (!returned && answer->starts_with("KeyboardInterrupt"))) {
+    if (set_interrupt_ != nullptr) set_interrupt_();
+    return absl::CancelledError("KeyboardInterrupt");
+  }
+  if (!returned) return FailedPrecondition(*answer);
+  return *std::move(answer);
+}
+
+absl::StatusOr<std::string> Python::ConvertStableHlo(std::string_view code) const {
+  if (converter_ == nullptr) {
+    return FailedPrecondition("Hilo reads StableHLO through jaxlib: install the Python package ",
+                              "hilo, and let it load the plugin; or pass the format hlo");
+  }
+  absl::StatusOr<std::string> hlo = Call(converter_, code);
+  if (hlo.ok()) return hlo;
+  return InvalidArgument("cannot convert StableHLO to HLO: ", hlo.status().message());
+}
+
+absl::Status Python::CallBack(const CustomCallArguments& call) const {
   std::vector<uint64_t> words(1);
   if (!absl::SimpleAtoi(ToAbsl(call.backend_config), words.data())) {
     return InvalidArgument("'", call.backend_config, "' is not the number of a callback");
@@ -32,44 +74,47 @@ absl::Status CallBack(PythonFunction dispatcher, const CustomCallArguments& call
   }
   const std::string_view request(reinterpret_cast<const char*>(words.data()),
                                  words.size() * sizeof(uint64_t));
-  std::string message;
-  is_in_callback = true;
-  const bool returned = Call(dispatcher, request, message);
-  is_in_callback = false;
-  return returned ? absl::OkStatus() : FailedPrecondition("a Python callback failed: ", message);
+  return WithContext(Call(dispatcher_, request).status(), "a Python callback failed");
 }
 
-}  // namespace
-
-absl::StatusOr<std::string> ConvertStableHlo(PythonFunction converter, std::string_view code) {
-  if (converter == nullptr) {
-    return FailedPrecondition("Hilo reads StableHLO through jaxlib: install the Python package ",
-                              "hilo, and let it load the plugin; or pass the format hlo");
-  }
-  std::string answer;
-  if (Call(converter, code, answer)) return answer;
-  return InvalidArgument("cannot convert StableHLO to HLO: ", answer);
-}
-
-absl::Status RegisterCallbacks(PythonFunction dispatcher, CustomCallRegistry& registry) {
+absl::Status Python::RegisterCallbacks(CustomCallRegistry& registry) const {
+  if (dispatcher_ == nullptr) return absl::OkStatus();
   for (const Platform platform : {Platform::kCpu, Platform::kCuda, Platform::kRocm}) {
     HILO_RETURN_IF_ERROR(registry.RegisterHostCall(
         kCallbackTarget, platform,
-        [dispatcher](const CustomCallArguments& call) { return CallBack(dispatcher, call); }));
+        [python = *this](const CustomCallArguments& call) { return python.CallBack(call); }));
   }
   return absl::OkStatus();
 }
 
-bool HasCallbacks(const Module& module) {
-  for (const Computation* computation : module.PostOrder()) {
-    for (const Instruction* call : computation->PostOrder()) {
-      if (!call->is(Opcode::kCustomCall)) continue;
-      if (call->Get(attr::kCustomCallTarget) == kCallbackTarget) return true;
-    }
+// The answer has fields between null bytes: the first three of a CallSite, and then a file, a
+// function and a line for each frame.
+CallSite Python::FindCallSite() const {
+  if (call_site_ == nullptr) return {};
+  const absl::StatusOr<std::string> answer = Call(call_site_, "");
+  if (!answer.ok()) return {};
+  const std::vector<std::string> fields = absl::StrSplit(*answer, '\0');
+  CallSite site = {.is_inside_jax = fields[0] == "True",
+                   .is_jax_function = fields[1] == "True",
+                   .library_function = fields[2]};
+  for (size_t i = 3; i + 2 < fields.size(); i += 3) {
+    site.call_stack.push_back({fields[i], fields[i + 1], std::stoi(fields[i + 2])});
   }
-  return false;
+  return site;
 }
 
-bool IsInCallback() { return is_in_callback; }
+bool Python::OwnsHandler(void (*handler)(int)) const {
+  return set_interrupt_ != nullptr && ImageOf(reinterpret_cast<void*>(handler)) ==
+                                          ImageOf(reinterpret_cast<void*>(set_interrupt_));
+}
+
+bool Python::RaisesKeyboardInterrupt() const {
+  return interrupt_query_ != nullptr && Call(interrupt_query_, "").value_or("True") == "True";
+}
+
+bool IsCallback(const Instruction& instruction) {
+  return instruction.is(Opcode::kCustomCall) &&
+         instruction.Get(attr::kCustomCallTarget) == kCallbackTarget;
+}
 
 }  // namespace hilo::pjrt

@@ -1,31 +1,64 @@
-// The two functions that the Python package lends to the plugin, by their addresses in the options
-// of the client.
+// The functions that the Python package lends to the plugin, by their addresses in the options of
+// the client. See tools/python/hilo/_plugin_options.py. Another host lends none.
 #ifndef HILO_TOOLS_PJRT_PYTHON_H_
 #define HILO_TOOLS_PJRT_PYTHON_H_
 
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "ir/module.h"
 #include "runtime/custom_call.h"
+#include "tools/pjrt/abi.h"
 
 namespace hilo::pjrt {
 
-// Passes its answer to `reply`, or passes a message and returns false.
-using Reply = void (*)(void* context, const char* bytes, size_t size);
-using PythonFunction = bool (*)(const char* bytes, size_t size, Reply reply, void* context);
+// Who started the program that this thread is running.
+struct CallSite {
+  bool is_inside_jax = false;  // JAX's own code made the call, and gets the results.
+  // The program is one of JAX's own, as that of jnp.log is. Only its first call can tell.
+  bool is_jax_function = false;
+  std::string library_function;            // What the user called, such as logsumexp. May be empty.
+  std::vector<SourceLocation> call_stack;  // The user's frames, innermost first.
+};
 
-// Hilo cannot read StableHLO, so `converter` gives it to jaxlib, and answers with an
-// HloModuleProto.
-absl::StatusOr<std::string> ConvertStableHlo(PythonFunction converter, std::string_view code);
+class Python {
+ public:
+  explicit Python(abi::List<abi::NamedValue> options);
 
-// jax.debug.print and its kin are custom calls, whose backend_config is a number. `dispatcher` gets
-// 64-bit words: that number, and the address of each array among the operands and the results.
-absl::Status RegisterCallbacks(PythonFunction dispatcher, CustomCallRegistry& registry);
-bool HasCallbacks(const Module& module);
-bool IsInCallback();  // This thread.
+  // Hilo cannot read StableHLO, so the package answers with the same module as HLO.
+  absl::StatusOr<std::string> ConvertStableHlo(std::string_view code) const;
+
+  // jax.debug.print and its kin are custom calls, whose backend_config is a number. The package
+  // gets 64-bit words: that number, and the address of each array among the operands and results.
+  absl::Status RegisterCallbacks(CustomCallRegistry& registry) const;
+
+  // Without Python, every call is the user's own.
+  CallSite FindCallSite() const;
+
+  // Whether SIGINT has Python's own C handler, `handler`, which will raise KeyboardInterrupt.
+  bool OwnsHandler(void (*handler)(int)) const;
+  bool RaisesKeyboardInterrupt() const;
+
+ private:
+  // Passes its answer to `reply`, or passes a message and returns false.
+  using Reply = void (*)(void* context, const char* bytes, size_t size);
+  using Function = bool (*)(const char* bytes, size_t size, Reply reply, void* context);
+
+  // An error has the text of the exception. KeyboardInterrupt is raised again, and is kCancelled.
+  absl::StatusOr<std::string> Call(Function function, std::string_view request) const;
+  absl::Status CallBack(const CustomCallArguments& call) const;
+
+  Function converter_ = nullptr;
+  Function dispatcher_ = nullptr;
+  Function call_site_ = nullptr;
+  Function interrupt_query_ = nullptr;
+  void (*set_interrupt_)() = nullptr;  // PyErr_SetInterrupt.
+};
+
+bool IsCallback(const Instruction& instruction);
 
 }  // namespace hilo::pjrt
 

@@ -1,6 +1,6 @@
 #include "tools/pjrt/watcher.h"
 
-#include <cstdio>
+#include <algorithm>
 #include <filesystem>
 #include <string_view>
 #include <utility>
@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "ir/formats/file.h"
 #include "ir/status.h"
+#include "ir/worklist.h"
 #include "runtime/program.h"
 #include "tools/exec/checks.h"
 #include "tools/exec/session.h"
@@ -39,53 +40,89 @@ std::string_view WithoutLastNewline(std::string_view text) {
   return text.ends_with('\n') ? text.substr(0, text.size() - 1) : text;
 }
 
+// The most memory that the suspect of `result` may keep alive: enough for the operands of a select.
+int64_t MostBytesOfEvidence(const Buffer& result) {
+  return (1 << 20) + 3 * result.shape().byte_size();
+}
+
+// Whether a NaN anywhere in an operand is sure to be in the result.
+bool KeepsEveryNan(const Instruction& x) {
+  using enum Opcode;
+  constexpr Opcode kKeepers[] = {kAbs,  kAdd,     kBroadcast, kConcatenate, kConvert,  kCos,
+                                 kCopy, kDivide,  kDot,       kExp,         kLog,      kLogistic,
+                                 kSin,  kMaximum, kMinimum,   kMultiply,    kNegate,   kReshape,
+                                 kSqrt, kRsqrt,   kSubtract,  kTanh,        kTranspose};
+  return std::ranges::count(kKeepers, x.opcode()) > 0 && x.shape().element_count() > 0 &&
+         CanHoldSpecials(x.shape().type());
+}
+
+// The suspect of an argument whose NaNs all reach the one result, or null. It then serves for the
+// result too, so that arithmetic on a NaN costs no search.
+std::shared_ptr<Suspect> PassedOn(const Module& module, const Suspects& of_arguments) {
+  UniqueWorklist<const Instruction*> pending(module.entry()->root());
+  while (const Instruction* x = pending.Pop()) {
+    if (!KeepsEveryNan(*x)) continue;
+    for (const Instruction* operand : x->operands()) pending.Push(operand);
+  }
+  for (const Instruction* parameter : module.entry()->parameters()) {
+    const std::shared_ptr<Suspect>& suspect = of_arguments[parameter->parameter_number()];
+    if (suspect && pending.WasPushed(parameter)) return suspect;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-absl::StatusOr<std::optional<Watcher>> Watcher::Create(Backend& backend,
-                                                       const LoadedExecutable& loaded) {
+absl::StatusOr<std::shared_ptr<const Watcher>> Watcher::Create(Backend& backend,
+                                                               const LoadedExecutable& loaded) {
   const run::Request& request = backend.request();
   if (!backend.detect().any() && !request.reference_platform && !WritesFiles(request)) {
-    return std::nullopt;
+    return nullptr;
   }
   const Executable& executable = loaded.executable();
-  Watcher watcher(backend, loaded);
+  auto watcher = std::make_shared<Watcher>(backend, loaded);
   if (backend.detect().any()) {
-    HILO_ASSIGN_OR_RETURN(watcher.detector_, run::Detector::Create(request, backend.detect(),
-                                                                   backend.client(), executable));
+    HILO_ASSIGN_OR_RETURN(watcher->detector_, run::Detector::Create(request, backend.detect(),
+                                                                    backend.client(), executable));
   }
   if (request.reference_platform) {
-    HILO_ASSIGN_OR_RETURN(watcher.reference_,
+    HILO_ASSIGN_OR_RETURN(watcher->reference_,
                           run::CompileFor(run::ForReference(request), executable.source()));
   }
   return watcher;
 }
 
+Watcher::Watcher(Backend& backend, LoadedExecutable loaded)
+    : backend_(backend), loaded_(std::move(loaded)) {}
+
 absl::StatusOr<RunResults> Watcher::Run(absl::Span<const Buffer> arguments,
-                                        bool arguments_warned_of) {
+                                        const Suspects& of_arguments,
+                                        ExecuteOptions options) const {
+  const uint64_t rng_run = options.rng_run.value_or(0);
   RunResults results;
-  HILO_ASSIGN_OR_RETURN(results.buffers, ExecuteAndLog(arguments));
+  HILO_ASSIGN_OR_RETURN(results.buffers, ExecuteAndLog(arguments, options));
   if (detector_) {
-    HILO_RETURN_IF_ERROR(Detect(arguments, has_warned_ || arguments_warned_of, results));
+    HILO_ASSIGN_OR_RETURN(results.suspects, Detect({{arguments.begin(), arguments.end()}, rng_run},
+                                                   of_arguments, results.buffers));
   }
-  if (reference_) HILO_RETURN_IF_ERROR(Compare(arguments, results.buffers));
+  if (reference_) HILO_RETURN_IF_ERROR(Compare(arguments, results.buffers, rng_run));
   return results;
 }
 
-absl::StatusOr<std::vector<Buffer>> Watcher::ExecuteAndLog(
-    absl::Span<const Buffer> arguments) const {
-  const Client& client = backend_->client();
-  run::Request request = backend_->request();
-  AddRunToPaths(backend_->NextRunNumber(), name(), request);
+absl::StatusOr<std::vector<Buffer>> Watcher::ExecuteAndLog(absl::Span<const Buffer> arguments,
+                                                           ExecuteOptions options) const {
+  const Client& client = backend_.client();
+  run::Request request = backend_.request();
+  AddRunToPaths(backend_.NextRunNumber(), name(), request);
   LoadedExecutable loaded = loaded_;
   if (!request.load.save_buffers_directory.empty()) {
     HILO_ASSIGN_OR_RETURN(loaded, client.Load(loaded_.executable(), request.load));
   }
   CheckLog log;
   Profile profile;
-  const ExecuteOptions options = {
-      .donate = false,
-      .profile = request.profile.empty() ? nullptr : &profile,
-      .check_log = loaded.executable().program().check_sites.empty() ? nullptr : &log};
+  options.donate = false;
+  if (!request.profile.empty()) options.profile = &profile;
+  if (!loaded.executable().program().check_sites.empty()) options.check_log = &log;
   HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results, client.Execute(loaded, arguments, options));
   for (const Buffer& result : results) HILO_RETURN_IF_ERROR(result.Await());
   if (options.check_log) HILO_RETURN_IF_ERROR(run::WriteCheckLogs(request, {&log, 1}));
@@ -96,35 +133,78 @@ absl::StatusOr<std::vector<Buffer>> Watcher::ExecuteAndLog(
   return results;
 }
 
-// A NaN spreads to every later step. So a `quiet` run is traced only if that may fail it.
-absl::Status Watcher::Detect(absl::Span<const Buffer> arguments, bool quiet, RunResults& results) {
-  if (quiet) {
-    if (!quiet_screen_) {
-      HILO_ASSIGN_OR_RETURN(quiet_screen_,
-                            run::Screen::Create(backend_->client(), loaded_.executable()));
-    }
-    HILO_ASSIGN_OR_RETURN(const Specials seen, quiet_screen_->Check(results.buffers));
-    const auto asks = [&](Level level) {
-      return (backend_->detect().nan == level && seen.CallsForSearch(Special::kNan)) ||
-             (backend_->detect().inf == level && seen.CallsForSearch(Special::kInf));
-    };
-    results.warned_of = asks(Level::kWarning);
-    if (!asks(Level::kFail)) return absl::OkStatus();
+absl::StatusOr<Suspects> Watcher::Detect(run::Detector::Run run, const Suspects& of_arguments,
+                                         absl::Span<const Buffer> results) const {
+  if (!has_run_.exchange(true)) FindCallSite();
+  HILO_ASSIGN_OR_RETURN(run.seen, detector_->Check(results));
+  if (!options().Asks(run.seen)) return Suspects();
+
+  // A NaN spreads to every later step. So after a warning, a run is searched only if it may fail.
+  const auto was_raised = [](const std::shared_ptr<Suspect>& x) { return x && x->was_raised(); };
+  const bool follows_warning = has_warned_ || std::ranges::any_of(of_arguments, was_raised);
+  if (follows_warning && !options().Asks(Level::kFail, run.seen)) {
+    return Suspects(results.size(), std::make_shared<Suspect>());
   }
-  HILO_ASSIGN_OR_RETURN(run::Verdict verdict, detector_->Check(arguments, results.buffers));
-  if (verdict.findings.empty()) return absl::OkStatus();
-  HILO_RETURN_IF_ERROR(WriteReport({.findings = std::move(verdict.findings)}));
-  const std::string text = StrCat("in ", name(), ": ", WithoutLastNewline(verdict.text));
-  if (verdict.fails) return FailedPrecondition(text);
-  if (!quiet) std::fputs(StrCat("warning: ", text, "\n").c_str(), stderr);
-  has_warned_ = results.warned_of = true;
-  return absl::OkStatus();
+
+  Suspect::Evidence evidence = {shared_from_this(), std::move(run), of_arguments, FindCallSite()};
+  if (evidence.call_site.is_inside_jax || evidence.call_site.is_jax_function) {
+    return Defer(std::move(evidence), results);
+  }
+  const auto suspect = std::make_shared<Suspect>(std::move(evidence), /*most_bytes=*/0);
+  HILO_RETURN_IF_ERROR(suspect->Raise());
+  return Suspects(results.size(), suspect->was_raised() ? suspect : nullptr);
 }
 
-absl::Status Watcher::Compare(absl::Span<const Buffer> arguments,
-                              absl::Span<const Buffer> results) const {
-  const run::Request& request = backend_->request();
-  const Client& client = backend_->client();
+CallSite Watcher::FindCallSite() const {
+  CallSite site = backend_.python().FindCallSite();
+  if (site.is_jax_function) is_jax_function_ = true;
+  site.is_jax_function = is_jax_function_;
+  return site;
+}
+
+// Gives each result that holds such a value a suspect of its own, since the user may read only one.
+absl::StatusOr<Suspects> Watcher::Defer(Suspect::Evidence evidence,
+                                        absl::Span<const Buffer> results) const {
+  const Module& module = loaded_.executable().source();
+  if (options().inf == Level::kOff) {
+    if (auto passed_on = PassedOn(module, evidence.of_arguments)) return Suspects{passed_on};
+  }
+  // A later search would call back at a time that the user does not expect.
+  const bool can_wait = !HasInstruction(module, IsCallback);
+  Suspects suspects(results.size());
+  for (int64_t i = 0; i < std::ssize(results); ++i) {
+    if (!CanHoldSpecials(results[i].shape().type())) continue;
+    if (results.size() > 1) {
+      HILO_ASSIGN_OR_RETURN(const std::vector<Literal> value,
+                            backend_.client().TransferFromDevice({results[i]}));
+      evidence.run.seen = FindSpecials(value[0]);
+    }
+    if (!options().Asks(evidence.run.seen)) continue;
+    evidence.run.result = i;
+    suspects[i] =
+        std::make_shared<Suspect>(evidence, can_wait ? MostBytesOfEvidence(results[i]) : 0);
+  }
+  return suspects;
+}
+
+bool Watcher::has_one_source_line() const {
+  const Module& module = loaded_.executable().source();
+  std::string line;
+  return !HasInstruction(module, [&](const Instruction& x) {
+    if (!x.metadata()) return false;
+    const std::vector<SourceLocation> stack =
+        CallStack(*x.metadata(), module.header().stack_frames);
+    if (stack.empty()) return false;
+    if (line.empty()) line = stack[0].ToString();
+    return line != stack[0].ToString();
+  });
+}
+
+absl::Status Watcher::Compare(absl::Span<const Buffer> arguments, absl::Span<const Buffer> results,
+                              uint64_t rng_run) const {
+  run::Request request = backend_.request();
+  request.rng_run = rng_run;
+  const Client& client = backend_.client();
   HILO_ASSIGN_OR_RETURN(const std::vector<Literal> inputs, client.TransferFromDevice(arguments));
   HILO_ASSIGN_OR_RETURN(const std::vector<Literal> got, client.TransferFromDevice(results));
   HILO_ASSIGN_OR_RETURN(const std::vector<Literal> wanted,
@@ -138,13 +218,13 @@ absl::Status Watcher::Compare(absl::Span<const Buffer> arguments,
 }
 
 absl::Status Watcher::WriteReport(run::Report report) const {
-  if (backend_->request().report.empty()) return absl::OkStatus();
+  if (backend_.request().report.empty()) return absl::OkStatus();
   const Executable& executable = loaded_.executable();
-  report.platform = Name(backend_->client().platform());
+  report.platform = Name(backend_.client().platform());
   report.arch = executable.options().arch;
   report.temp_bytes = executable.temp_bytes();
   report.kernels = executable.kernel_count();
-  return WriteFile(backend_->request().report, run::ToJson(report));
+  return WriteFile(backend_.request().report, run::ToJson(report));
 }
 
 }  // namespace hilo::pjrt

@@ -3,6 +3,8 @@
 #ifndef HILO_TOOLS_PJRT_WATCHER_H_
 #define HILO_TOOLS_PJRT_WATCHER_H_
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,41 +13,54 @@
 #include "runtime/client.h"
 #include "tools/nan/detector.h"
 #include "tools/pjrt/backend.h"
+#include "tools/pjrt/suspect.h"
 
 namespace hilo::pjrt {
 
 struct RunResults {
   std::vector<Buffer> buffers;
-  // They hold a NaN or an infinity that the user has been warned of, here or where it was made.
-  bool warned_of = false;
+  Suspects suspects;  // Of each, or empty.
 };
 
-// For one thread at a time.
-class Watcher {
+// Safe to use from many threads.
+class Watcher : public std::enable_shared_from_this<Watcher> {
  public:
-  // Nothing if no flag asks for one.
-  static absl::StatusOr<std::optional<Watcher>> Create(Backend& backend,
-                                                       const LoadedExecutable& loaded);
+  // Null if no flag asks for one.
+  static absl::StatusOr<std::shared_ptr<const Watcher>> Create(Backend& backend,
+                                                               const LoadedExecutable& loaded);
+  Watcher(Backend& backend, LoadedExecutable loaded);
 
-  // Donates no argument. A check that fails is an error.
-  absl::StatusOr<RunResults> Run(absl::Span<const Buffer> arguments, bool arguments_warned_of);
+  // Call it on the thread that launches the run. It donates no argument. A check that fails is an
+  // error, but a NaN or an infinity from JAX's own library only becomes a suspect.
+  absl::StatusOr<RunResults> Run(absl::Span<const Buffer> arguments, const Suspects& of_arguments,
+                                 ExecuteOptions options) const;
+
+  // For its suspects.
+  const std::string& name() const { return loaded_.executable().source().name(); }
+  const run::DetectOptions& options() const { return backend_.detect(); }
+  const run::Detector& detector() const { return *detector_; }
+  bool has_one_source_line() const;
+  bool TakeWarning() const { return !has_warned_.exchange(true); }  // A program has one.
+  absl::Status WriteReport(run::Report report) const;
 
  private:
-  Watcher(Backend& backend, LoadedExecutable loaded)
-      : backend_(&backend), loaded_(std::move(loaded)) {}
+  absl::StatusOr<std::vector<Buffer>> ExecuteAndLog(absl::Span<const Buffer> arguments,
+                                                    ExecuteOptions options) const;
+  absl::StatusOr<Suspects> Detect(run::Detector::Run run, const Suspects& of_arguments,
+                                  absl::Span<const Buffer> results) const;
+  CallSite FindCallSite() const;
+  absl::StatusOr<Suspects> Defer(Suspect::Evidence evidence,
+                                 absl::Span<const Buffer> results) const;
+  absl::Status Compare(absl::Span<const Buffer> arguments, absl::Span<const Buffer> results,
+                       uint64_t rng_run) const;
 
-  absl::StatusOr<std::vector<Buffer>> ExecuteAndLog(absl::Span<const Buffer> arguments) const;
-  absl::Status Detect(absl::Span<const Buffer> arguments, bool quiet, RunResults& results);
-  absl::Status Compare(absl::Span<const Buffer> arguments, absl::Span<const Buffer> results) const;
-  absl::Status WriteReport(run::Report report) const;
-  const std::string& name() const { return loaded_.executable().source().name(); }
-
-  Backend* backend_;
-  LoadedExecutable loaded_;
+  Backend& backend_;
+  const LoadedExecutable loaded_;
   std::optional<run::Detector> detector_;
-  std::optional<run::Screen> quiet_screen_;  // Made once there is a warning not to repeat.
   std::optional<Executable> reference_;
-  bool has_warned_ = false;
+  mutable std::atomic<bool> has_run_ = false;
+  mutable std::atomic<bool> is_jax_function_ = false;
+  mutable std::atomic<bool> has_warned_ = false;
 };
 
 }  // namespace hilo::pjrt

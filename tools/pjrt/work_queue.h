@@ -1,6 +1,7 @@
 // Runs jobs one at a time, in the order in which they come. This is all that makes the plugin
 // asynchronous, and the order is all that it needs to track dependencies: an array exists only
-// once the job that computes it has been submitted.
+// once the job that computes it has been submitted. A run that calls Python is no job, since
+// it may wait for anything, and nor is one that is watched. Each ends before its results exist.
 #ifndef HILO_TOOLS_PJRT_WORK_QUEUE_H_
 #define HILO_TOOLS_PJRT_WORK_QUEUE_H_
 

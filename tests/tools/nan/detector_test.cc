@@ -56,7 +56,9 @@ TEST(DetectorTest, ReplaysFromTheBuffersOfItsHost) {
     HILO_ASSIGN_OR_RETURN(const Buffer x, client.TransferToDevice(LiteralOrDie(argument)));
     HILO_ASSIGN_OR_RETURN(const std::vector<Buffer> results,
                           client.Execute(loaded, {x}, {.donate = false}));
-    return detector.Check({x}, results);
+    HILO_ASSIGN_OR_RETURN(const Specials seen, detector.Check(results));
+    HILO_ASSIGN_OR_RETURN(const Diagnoses found, detector.Search({.arguments = {x}, .seen = seen}));
+    return Judge(options, found);
   };
 
   ASSERT_OK_AND_ASSIGN(Verdict verdict, judge("f32[2] {1, 2}"));

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from hilo import _callbacks, _flags, _native
+from hilo import _callbacks, _flags, _native, _plugin_options
 
 NAME = "hilo"
 OLDEST_VERSION = (0, 10, 2)
@@ -147,7 +147,7 @@ def register_plugin() -> None:
         _teach_compilation()
         options = {
             "stablehlo_converter": _native.lend(_stand_in.translation_of),
-            "callback_dispatcher": _native.lend(_callbacks.dispatch),
+            **_plugin_options.options(),
         }
         xla_bridge.register_plugin(NAME, library_path=str(_native.library_path()), options=options)
 

@@ -1,0 +1,72 @@
+"""What a program asks of the plugin beyond its values is honoured, or refused by name."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.errors import JaxRuntimeError
+from jax.experimental.layout import Format, Layout, with_layout_constraint
+
+VALUES = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def format_of(layout):
+    return Format(layout, jax.sharding.SingleDeviceSharding(jax.devices()[0]))
+
+
+USES_OF_A_LAYOUT = {
+    "device_put": lambda layout: jax.device_put(VALUES, format_of(layout)),
+    "argument": lambda layout: jax.jit(lambda x: x * 1, in_shardings=format_of(layout))(VALUES),
+    "result": lambda layout: jax.jit(lambda x: x * 1, out_shardings=format_of(layout))(VALUES),
+    "constraint": lambda layout: jax.jit(lambda x: with_layout_constraint(x, layout))(VALUES),
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_A_LAYOUT.values(), ids=USES_OF_A_LAYOUT)
+def test_only_the_row_major_layout_is_taken(use):
+    rows = use(Layout((0, 1)))
+    assert rows.format.layout.major_to_minor == (0, 1)
+    np.testing.assert_array_equal(rows, VALUES)
+    with pytest.raises(JaxRuntimeError, match="layout.*row-major"):
+        use(Layout((1, 0)))
+
+
+@pytest.mark.parametrize("name", ["no_such_option", "xla_cpu_enable_fast_math"])
+def test_a_compiler_option_is_refused(name):
+    with pytest.raises(JaxRuntimeError, match=name):
+        jax.jit(jnp.sin, compiler_options={name: True})(1.0)
+
+
+def test_a_missing_function_is_named():
+    with pytest.raises(JaxRuntimeError, match="lacks PJRT_Buffer_.*DLPack"):
+        np.from_dlpack(jnp.ones(3))
+    executable = jax.jit(jnp.sin).lower(1.0).compile().runtime_executable()
+    with pytest.raises(JaxRuntimeError, match="lacks PJRT_Executable_Serialize.*--cache_dir"):
+        executable.client.serialize_executable(executable)
+
+
+@pytest.mark.parametrize("donated", [(), 0])
+def test_the_peak_of_a_program(donated):
+    step = jax.jit(lambda x: jnp.tanh(x @ x) @ x, donate_argnums=donated)
+    stats = step.lower(jnp.ones((64, 64))).compile().memory_analysis()
+    own = stats.argument_size_in_bytes + stats.output_size_in_bytes - stats.alias_size_in_bytes
+    assert stats.peak_memory_in_bytes == own + stats.temp_size_in_bytes > own
+
+
+def test_rng_advances_and_is_restored_for_checks(python):
+    script = """
+        import jax, jax.numpy as jnp
+        from jax import lax
+
+        draw = jax.jit(lambda: lax.rng_uniform(0.0, 1.0, ()))
+        print(*(draw() for _ in range(3)))
+        try:
+            print(jax.jit(lambda: jnp.log(-lax.rng_uniform(0.0, 1.0, ())))())
+        except jax.errors.JaxRuntimeError as error:
+            print(error)
+    """
+    plain = python(script.replace("jnp.log(-", "(")).stdout.split()
+    assert len(set(plain)) == 4
+    checked = python(script, flags="--reference_platform=interpreter --detect_nan=fail").stdout
+    assert checked.split()[:3] == plain[:3]
+    assert f"log(-{plain[3][:6]}" in checked
