@@ -8,11 +8,12 @@
 #include <numbers>
 #include <span>
 #include <unsupported/Eigen/FFT>
+#include <utility>
 #include <vector>
 
-#include "ir/literal.h"
 #include "ir/status.h"
 #include "re2/re2.h"
+#include "runtime/host_call_context.h"
 
 namespace hilo {
 namespace {
@@ -30,28 +31,45 @@ bool HasOnlySmallFactors(int64_t n) {
   return n == 1;
 }
 
+int64_t PaddedLength(int64_t n) {
+  return HasOnlySmallFactors(n) ? n : std::bit_ceil(static_cast<uint64_t>(2 * n - 1));
+}
+
+// Takes `count` elements from the front of `memory`.
+std::span<Complex> Take(std::span<Complex>& memory, int64_t count) {
+  return std::exchange(memory, memory.subspan(count)).first(count);
+}
+
 // The unscaled transform of one line. A length with a large prime factor becomes a convolution
 // whose length is a power of two, since 2 j k = j^2 + k^2 - (k - j)^2 (Bluestein).
 class LineTransform {
  public:
-  LineTransform(int64_t n, bool inverse)
+  // How many elements the constructor takes from `memory`.
+  static int64_t MemoryFor(int64_t n) {
+    const int64_t padded = PaddedLength(n);
+    return padded == n ? 2 * n : 3 * padded + n;
+  }
+
+  LineTransform(int64_t n, bool inverse, std::span<Complex>& memory)
       : n_(n),
-        padded_(HasOnlySmallFactors(n) ? n : std::bit_ceil(static_cast<uint64_t>(2 * n - 1))),
+        padded_(PaddedLength(n)),
         plan_is_inverse_(inverse && padded_ == n),
-        input_(padded_),
-        output_(padded_) {
+        input_(Take(memory, padded_)),
+        output_(Take(memory, padded_)) {
     plan_.SetFlag(Eigen::FFT<double>::Unscaled);
     if (padded_ == n) return;
+    chirp_ = Take(memory, n);
+    filter_ = Take(memory, padded_);
+    std::ranges::fill(input_, 0);
     const double unit = (inverse ? 1 : -1) * std::numbers::pi / static_cast<double>(n);
     for (int64_t j = 0, square = 0; j < n; square = (square + 2 * j++ + 1) % (2 * n)) {
-      chirp_.push_back(std::polar(1.0, unit * static_cast<double>(square)));
+      chirp_[j] = std::polar(1.0, unit * static_cast<double>(square));
       input_[j] = input_[(padded_ - j) % padded_] = conj(chirp_[j]) / static_cast<double>(padded_);
     }
-    filter_.resize(padded_);
     TransformInto(filter_);
   }
 
-  std::span<Complex> input() { return std::span(input_).first(n_); }
+  std::span<Complex> input() { return input_.first(n_); }
 
   std::span<const Complex> Run() {
     if (chirp_.empty()) {
@@ -64,13 +82,13 @@ class LineTransform {
     for (int64_t j = 0; j < padded_; ++j) input_[j] = conj(output_[j] * filter_[j]);
     TransformInto(output_);
     for (int64_t j = 0; j < n_; ++j) output_[j] = conj(output_[j]) * chirp_[j];
-    return std::span(output_).first(n_);
+    return output_.first(n_);
   }
 
  private:
-  void TransformInto(std::vector<Complex>& target) {
+  void TransformInto(std::span<Complex> target) {
     if (padded_ == 1) {  // Eigen 3.4 has no plan for this length.
-      target = input_;
+      target[0] = input_[0];
     } else if (plan_is_inverse_) {
       plan_.inv(target.data(), input_.data(), padded_);
     } else {
@@ -82,10 +100,10 @@ class LineTransform {
   int64_t padded_;
   bool plan_is_inverse_;
   Eigen::FFT<double> plan_;
-  std::vector<Complex> input_;
-  std::vector<Complex> output_;
-  std::vector<Complex> chirp_;
-  std::vector<Complex> filter_;
+  std::span<Complex> input_;
+  std::span<Complex> output_;
+  std::span<Complex> chirp_;
+  std::span<Complex> filter_;
 };
 
 void Read(const ArrayView& array, int64_t first, std::span<Complex> line) {
@@ -114,6 +132,9 @@ void Write(const ArrayView& array, int64_t first, std::span<const Complex> line,
 }
 
 struct FftProblem {
+  // The elements of the spectrum of one array of the batch.
+  int64_t spectrum_size() const { return Product(lengths) / lengths.back() * spectrum_row; }
+
   ArrayView operand;
   ArrayView result;
   bool inverse = false;
@@ -156,9 +177,17 @@ absl::StatusOr<FftProblem> Describe(const CustomCallArguments& arguments) {
 // in a forward one, so that the other dimensions work on the half spectrum of a real signal.
 class BatchTransform {
  public:
-  BatchTransform(const FftProblem& problem, std::span<Complex> spectrum)
-      : problem_(problem), spectrum_(spectrum) {
-    for (const int64_t length : problem.lengths) lines_.emplace_back(length, problem.inverse);
+  // How many elements `memory` must have.
+  static int64_t MemoryFor(const FftProblem& problem) {
+    int64_t count = problem.spectrum_size();
+    for (const int64_t length : problem.lengths) count += LineTransform::MemoryFor(length);
+    return count;
+  }
+
+  BatchTransform(const FftProblem& problem, std::span<Complex> memory)
+      : problem_(problem), spectrum_(Take(memory, problem.spectrum_size())) {
+    for (const int64_t length : problem.lengths)
+      lines_.emplace_back(length, problem.inverse, memory);
   }
 
   void Forward(int64_t batch) {
@@ -211,12 +240,12 @@ class BatchTransform {
 absl::Status RunFft(const CustomCallArguments& arguments) {
   HILO_ASSIGN_OR_RETURN(const FftProblem problem, Describe(arguments));
   if (problem.result.shape.element_count() == 0) return absl::OkStatus();
-  Int64s dimensions = problem.lengths;
-  dimensions.back() = problem.spectrum_row;
-  HILO_ASSIGN_OR_RETURN(Literal spectrum, Literal::Create(Shape(ElementType::kC128, dimensions)));
-  BatchTransform transform(problem, spectrum.mutable_data<Complex>());
+  const int64_t count = BatchTransform::MemoryFor(problem);
+  HILO_ASSIGN_OR_RETURN(const Workspace workspace,
+                        AllocateWorkspace(arguments, count * int64_t{sizeof(Complex)}));
+  BatchTransform transform(problem, std::span(reinterpret_cast<Complex*>(workspace.data()), count));
   const Shape& all = problem.inverse ? problem.operand.shape : problem.result.shape;
-  for (int64_t batch = 0; batch < all.element_count() / spectrum.shape().element_count(); ++batch) {
+  for (int64_t batch = 0; batch < all.element_count() / problem.spectrum_size(); ++batch) {
     problem.inverse ? transform.Inverse(batch) : transform.Forward(batch);
   }
   return absl::OkStatus();
