@@ -25,6 +25,8 @@ MOST_BYTES = 45_000_000
 ENVIRONMENT = Path(sys.prefix)
 NOTICE = Path(__file__).parents[2] / "third_party" / "NOTICE.md"
 GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|rt)\.so")
+# The kernels of a saved executable of version 1 may call these, for f16. They have no state.
+FLOAT_CONVERSION = re.compile(r"__(extend|trunc)[a-z]f[a-z]f2")
 
 
 def run(*command: str | Path) -> str:
@@ -73,6 +75,7 @@ def bundle_libraries(package: Path, scratch: Path) -> list[str]:
     library = package / "lib" / "libhilo.so"
     copies = copy_libraries([library], package / "lib" / "bundled")
     symbols = sorted(set().union(*map(symbols_of, copies.values())))
+    symbols = [symbol for symbol in symbols if not FLOAT_CONVERSION.fullmatch(symbol)]
     renames = scratch / "renames.txt"
     renames.write_text("".join(f"{symbol} hilo_{symbol}\n" for symbol in symbols))
     isolate(library, "$ORIGIN/bundled", renames)
