@@ -8,6 +8,7 @@
 #include "ir/status.h"
 #include "tools/cli/process.h"
 #include "tools/debug/commands.h"
+#include "tools/library/mains.h"
 
 namespace hilo::debug {
 namespace {
@@ -58,6 +59,6 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace hilo::debug
 
-int main(int argc, char** argv) {
+int hilo::DebugMain(int argc, char** argv) {
   return hilo::cli::RunTool([&] { return hilo::debug::Main(argc, argv); });
 }

@@ -9,6 +9,7 @@
 #include "tools/cli/process.h"
 #include "tools/exec/job.h"
 #include "tools/exec/team.h"
+#include "tools/library/mains.h"
 
 namespace hilo::run {
 namespace {
@@ -77,6 +78,6 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace hilo::run
 
-int main(int argc, char** argv) {
+int hilo::ExecMain(int argc, char** argv) {
   return hilo::cli::RunTool([&] { return hilo::run::Main(argc, argv); });
 }

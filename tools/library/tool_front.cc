@@ -1,4 +1,4 @@
-// Each program is this file. HILO_MAIN names the tool's function in libhilo.so.
-int HILO_MAIN(int argc, char** argv);
+// Each tool's program is this file, compiled with the name of its function as HILO_MAIN.
+#include "tools/library/mains.h"
 
-int main(int argc, char** argv) { return HILO_MAIN(argc, argv); }
+int main(int argc, char** argv) { return hilo::HILO_MAIN(argc, argv); }

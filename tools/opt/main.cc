@@ -13,6 +13,7 @@
 #include "passes/plugin.h"
 #include "tools/cli/process.h"
 #include "tools/cli/progress.h"
+#include "tools/library/mains.h"
 #include "tools/opt/artifacts.h"
 #include "tools/opt/optimizer.h"
 #include "tools/opt/pass_table.h"
@@ -101,6 +102,6 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace hilo::opt
 
-int main(int argc, char** argv) {
+int hilo::OptMain(int argc, char** argv) {
   return hilo::cli::RunTool([&] { return hilo::opt::Main(argc, argv); });
 }

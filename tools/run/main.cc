@@ -6,6 +6,7 @@
 #include "tools/cli/process.h"
 #include "tools/exec/job.h"
 #include "tools/exec/team.h"
+#include "tools/library/mains.h"
 #include "tools/nan/detector.h"
 #include "tools/run/compiler.h"
 
@@ -76,6 +77,6 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace hilo::run
 
-int main(int argc, char** argv) {
+int hilo::RunMain(int argc, char** argv) {
   return hilo::cli::RunTool([&] { return hilo::run::Main(argc, argv); });
 }
