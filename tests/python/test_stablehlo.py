@@ -220,6 +220,24 @@ def test_shardings_on_one_device():
         assert jax.jit(mapped)(x).tolist() == [0, 2, 4]
 
 
+def test_a_sharded_program_runs_whole_and_shard_map_is_refused(python, tmp_path):
+    script = """
+        import jax, numpy as np
+        from jax.sharding import PartitionSpec
+
+        jax.config.update("jax_num_cpu_devices", 2)
+        jax.set_mesh(jax.make_mesh((2,), ("i",)))
+        x = jax.device_put(np.arange(4), PartitionSpec("i"))
+        mapped = jax.shard_map(lambda x: x + jax.lax.axis_index("i"), out_specs=PartitionSpec("i"))
+        open("whole.mlir", "w").write(jax.jit(lambda x: x.sum()).lower(x).as_text())
+        open("mapped.mlir", "w").write(jax.jit(mapped).lower(x).as_text())
+        np.save("x.npy", x)
+    """
+    python(script, platforms="cpu")
+    assert "s32[] 6" in tool("hilo-run", "whole.mlir", "--inputs=x.npy", cwd=tmp_path)
+    assert "needs a partitioner" in tool("hilo-run", "mapped.mlir", cwd=tmp_path, status=1)
+
+
 def test_attributes_reach_the_hlo():
     def function(x):
         product = lax.dot(x, x, precision=lax.DotAlgorithmPreset.BF16_BF16_F32_X3)

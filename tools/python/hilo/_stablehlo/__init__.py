@@ -5,6 +5,7 @@ and turns complex functions into formulas that are worse than Hilo's. Nothing is
 simplified here. jaxlib only holds the MLIR, and expands the operations that HLO lacks.
 
     translator.py   The module, its functions and regions, and control flow
+    header.py       The HloModule line
     operations.py   A rule for each operation on arrays; collectives.py and calls.py have the others
     operation.py    What a rule sees of its operation
     expansion.py    Operations that have no rule, as others that have one

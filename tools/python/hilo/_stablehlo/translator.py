@@ -1,4 +1,4 @@
-"""Translates a module: its header, its functions and regions, and its control flow.
+"""Translates a module: its functions and regions, and its control flow.
 
 A region may use any value around it, but a computation sees only its parameters. So what a loop
 or a branch uses from outside is *captured*: it is added to the tuple that its regions take.
@@ -6,7 +6,6 @@ or a branch uses from outside is *captured*: it is added to the tuple that its r
     %y = while(%i = %zero) { ... add(%i, %x) ... }    y = while(tuple(zero, x)), body={...}
 """
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +13,7 @@ from jaxlib.mlir import ir
 
 from hilo._stablehlo import calls, collectives, hlo_text, operations
 from hilo._stablehlo.expansion import Expansions
+from hilo._stablehlo.header import count_of, header_of
 from hilo._stablehlo.hlo_text import (
     Computation,
     Instruction,
@@ -22,7 +22,6 @@ from hilo._stablehlo.hlo_text import (
     TranslationError,
     array_shape,
     tuple_shape,
-    tuple_unless_single,
 )
 from hilo._stablehlo.locations import Locations, place_of
 from hilo._stablehlo.operation import Operation, Results, spell_frontend_attributes
@@ -59,22 +58,6 @@ def entry_function(module: Any) -> Any:
     return entries[0]
 
 
-def _attributes_of_each(function: Any, name: str, count: int) -> list[dict[str, Any]]:
-    """Those of the arguments (arg_attrs) or of the results (res_attrs)."""
-    dictionaries = function.attributes.get(name) or [()] * count
-    return [{x.name: x.attr for x in dictionary} for dictionary in dictionaries]
-
-
-def _as_requested(shape: Shape, attributes: dict[str, Any]) -> Shape:
-    """An argument or a result of the entry, with the layout that the caller has asked for."""
-    mode = attributes.get("mhlo.layout_mode")
-    if mode is None or mode.value in ("default", "auto"):
-        return hlo_text.with_layout(shape, list(reversed(range(len(shape.sizes)))))
-    if not re.fullmatch(r"\{[\d,]*\}", mode.value):
-        raise TranslationError(f"Hilo has no layout {mode.value}, only orders of dimensions")
-    return hlo_text.with_layout(shape, [int(x) for x in re.findall(r"\d+", mode.value)])
-
-
 class _Translator:
     def __init__(self, module: Any, file_name: str) -> None:
         self._module = module
@@ -92,50 +75,11 @@ class _Translator:
         entry = entry_function(self._module)
         try:
             self._computation(entry.sym_name.value, entry.regions[0], is_entry=True)
-            header = self._header(entry)
+            header = header_of(self._module, entry, has_shardings=self._has_shardings)
         except TranslationError as error:
             error.place = error.place or place_of(entry.location, self._file_name)
             raise
         return "\n\n".join([header, self._locations.tables(), *self._text.computations, ""])
-
-    # The header.
-
-    def _count(self, name: str) -> int:
-        attribute = self._module.operation.attributes.get(name)
-        return 1 if attribute is None else int(attribute.value)
-
-    def _header(self, entry: Any) -> str:
-        parameters = [shape_of(x) for x in entry.type.inputs]
-        results = [shape_of(x) for x in entry.type.results]
-        of_parameters = _attributes_of_each(entry, "arg_attrs", len(parameters))
-        of_results = _attributes_of_each(entry, "res_attrs", len(results))
-        aliases, donors = [], []
-        for i, attributes in enumerate(of_parameters):
-            if (output := attributes.get("tf.aliasing_output")) is not None:
-                index = "" if len(results) == 1 else output.value
-                aliases.append(f"{{{index}}}: ({i}, {{}}, may-alias)")
-            elif attributes.get("jax.buffer_donor"):
-                donors.append(f"({i}, {{}})")
-        takes = tuple_shape(map(_as_requested, parameters, of_parameters))
-        gives = tuple_unless_single(list(map(_as_requested, results, of_results)))
-        attributes = self._module.operation.attributes
-        name = attributes.get("sym_name", entry.sym_name)
-        frontend = spell_frontend_attributes(attributes.get("mhlo.frontend_attributes"))
-        # With shardings the program is still the whole computation, which one device can run.
-        is_whole = (
-            self._has_shardings
-            or any("mhlo.sharding" in x for x in of_parameters + of_results)
-            or "xla.sdy.meshes" in (frontend or "")
-        )
-        header: dict[str, object] = {
-            "input_output_alias": aliases or None,
-            "buffer_donor": donors or None,
-            "entry_computation_layout": f"{{{takes.text}->{gives.text}}}",
-            "replica_count": self._count("mhlo.num_replicas"),
-            "num_partitions": 1 if is_whole else self._count("mhlo.num_partitions"),
-            "frontend_attributes": frontend,
-        }
-        return f"HloModule {hlo_text.identifier(name.value)}{hlo_text.spell_attributes(header)}"
 
     # Functions, regions and values.
 
@@ -259,7 +203,7 @@ class _Translator:
         """shard_map and Shardy's collectives, for which the one shard is the whole array."""
         if operation.name == "sdy.sharding_group":
             return []
-        partitions = self._count("mhlo.num_partitions")
+        partitions = count_of(self._module, "mhlo.num_partitions")
         results = operands
         if partitions > 1 and operation.name != "sdy.named_computation":
             raise TranslationError(

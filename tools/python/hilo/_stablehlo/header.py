@@ -1,0 +1,68 @@
+"""The HloModule line: donation, layouts and the numbers of ranks."""
+
+import re
+from typing import Any
+
+from hilo._stablehlo import hlo_text
+from hilo._stablehlo.hlo_text import Shape, TranslationError, tuple_shape, tuple_unless_single
+from hilo._stablehlo.operation import spell_frontend_attributes
+from hilo._stablehlo.values import shape_of
+
+
+def count_of(module: Any, name: str) -> int:
+    """The number of replicas or of partitions."""
+    attribute = module.operation.attributes.get(name)
+    return 1 if attribute is None else int(attribute.value)
+
+
+def _attributes_of_each(function: Any, name: str, count: int) -> list[dict[str, Any]]:
+    """Those of the arguments (arg_attrs) or of the results (res_attrs)."""
+    dictionaries = function.attributes.get(name) or [()] * count
+    return [{x.name: x.attr for x in dictionary} for dictionary in dictionaries]
+
+
+def _as_requested(shape: Shape, attributes: dict[str, Any]) -> Shape:
+    """An argument or a result of the entry, with the layout that the caller has asked for."""
+    mode = attributes.get("mhlo.layout_mode")
+    if mode is None or mode.value in ("default", "auto"):
+        return hlo_text.with_layout(shape, list(reversed(range(len(shape.sizes)))))
+    if not re.fullmatch(r"\{[\d,]*\}", mode.value):
+        raise TranslationError(f"Hilo has no layout {mode.value}, only orders of dimensions")
+    return hlo_text.with_layout(shape, [int(x) for x in re.findall(r"\d+", mode.value)])
+
+
+def _donation(of_parameters: list[dict[str, Any]], result_count: int) -> dict[str, object]:
+    aliases, donors = [], []
+    for i, attributes in enumerate(of_parameters):
+        if (output := attributes.get("tf.aliasing_output")) is not None:
+            index = "" if result_count == 1 else output.value
+            aliases.append(f"{{{index}}}: ({i}, {{}}, may-alias)")
+        elif attributes.get("jax.buffer_donor"):
+            donors.append(f"({i}, {{}})")
+    return {"input_output_alias": aliases or None, "buffer_donor": donors or None}
+
+
+def header_of(module: Any, entry: Any, *, has_shardings: bool) -> str:
+    """`has_shardings` says whether the module's operations have any."""
+    parameters = [shape_of(x) for x in entry.type.inputs]
+    results = [shape_of(x) for x in entry.type.results]
+    of_parameters = _attributes_of_each(entry, "arg_attrs", len(parameters))
+    of_results = _attributes_of_each(entry, "res_attrs", len(results))
+    takes = tuple_shape(map(_as_requested, parameters, of_parameters))
+    gives = tuple_unless_single(list(map(_as_requested, results, of_results)))
+    attributes = module.operation.attributes
+    frontend = spell_frontend_attributes(attributes.get("mhlo.frontend_attributes"))
+    # With shardings the program is still the whole computation, which one device can run.
+    is_whole = (
+        has_shardings
+        or any("mhlo.sharding" in x for x in of_parameters + of_results)
+        or "xla.sdy.meshes" in (frontend or "")
+    )
+    header = _donation(of_parameters, len(results)) | {
+        "entry_computation_layout": f"{{{takes.text}->{gives.text}}}",
+        "replica_count": count_of(module, "mhlo.num_replicas"),
+        "num_partitions": 1 if is_whole else count_of(module, "mhlo.num_partitions"),
+        "frontend_attributes": frontend,
+    }
+    name = hlo_text.identifier(attributes.get("sym_name", entry.sym_name).value)
+    return f"HloModule {name}{hlo_text.spell_attributes(header)}"
