@@ -111,23 +111,44 @@ TEST_P(Graphs, AreCapturedTwiceWhereResultsFeedTheNextRun) {
   EXPECT_GE(gpu_->replays, 96);
 }
 
-// The batches have edges both ways between side streams, and follow each other on one set of
-// events.
+// Two loops, each of one batch of random dependencies, on 4 + `seed` rows.
+Command RandomLoops(uint64_t seed) {
+  std::mt19937 random(seed);
+  const auto row = [&] { return static_cast<int>(random() % (4 + seed)); };
+  Command root;
+  for (int loop = 0; loop < 2; ++loop) {
+    Command body;
+    for (int i = 0; i < 30; ++i) body.children.push_back(MultiplyAdd(row(), i + 2, row(), row()));
+    root.children.push_back(Repeat(3, body));
+  }
+  return root;
+}
+
 TEST_P(Graphs, KeepTheOrderOfRandomSequences) {
   for (uint64_t seed = 0; seed < 30; ++seed) {
-    std::mt19937 random(seed);
-    const auto row = [&] { return static_cast<int>(random() % (4 + seed)); };
-    Command root;
-    for (int loop = 0; loop < 2; ++loop) {
-      Command body;
-      for (int i = 0; i < 30; ++i) body.children.push_back(MultiplyAdd(row(), i + 2, row(), row()));
-      root.children.push_back(Repeat(3, body));
-    }
     const sim::SimulatorOptions options = {.vendor = HardwareOf(GetParam()), .seed = seed};
-    Rig rig({.platform = GetParam()}, std::make_shared<sim::Simulator>(options), root);
+    Rig rig({.platform = GetParam()}, std::make_shared<sim::Simulator>(options), RandomLoops(seed));
     ASSERT_OK_AND_ASSIGN(const Ints result, rig.Run(TestRows(34)));
-    ASSERT_EQ(result, Evaluate(root, TestRows(34))) << seed;
+    ASSERT_EQ(result, Evaluate(rig.program.root, TestRows(34))) << seed;
   }
+}
+
+TEST(HipGraphs, WouldFailIfTheyWereCapturedAsOnCuda) {
+  struct ClaimsManyStreams : sim::Simulator {
+    ClaimsManyStreams() : Simulator({.vendor = Platform::kRocm}) {}
+    absl::StatusOr<gpu::DeviceDescription> Describe(int ordinal) override {
+      gpu::DeviceDescription description = Simulator::Describe(ordinal).value();
+      description.captures_many_streams = true;
+      return description;
+    }
+  };
+  const auto run = [](Command root) {
+    Rig rig({.platform = Platform::kRocmSim}, std::make_shared<ClaimsManyStreams>(),
+            std::move(root));
+    return rig.Run(TestRows(34));
+  };
+  EXPECT_ERROR(run(RandomLoops(20)), "wait for each other");
+  EXPECT_ERROR(run(InOrder({Repeat(2, Diamond()), Repeat(2, Diamond())})), "keeps its old nodes");
 }
 
 }  // namespace
