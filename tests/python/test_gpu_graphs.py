@@ -14,10 +14,12 @@ LOOP = """
 
     step = jax.jit(step, donate_argnums=[0] if sys.argv[1] == "donate" else [])
     state = jax.device_put([np.zeros(n, np.float32) for n in range(3, 9)])
+    batch = jax.device_put(np.float32(2))
     for _ in range(200):
-        state, loss = step(state, np.float32(2))
-        if sys.argv[2] == "wait":
+        state, loss = step(state, batch)
+        if sys.argv[2] == "wait":  # And feeds a new batch.
             float(loss)
+            batch = jax.device_put(np.float32(2))
     assert all((np.asarray(x) == 400).all() for x in state)
 """
 
