@@ -1,9 +1,13 @@
 #include "runtime/gpu/sim/blas.h"
 
+#include <algorithm>
 #include <bit>
 #include <complex>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
+#include "ir/reducer.h"
 #include "runtime/gpu/sim/simulator.h"
 
 namespace hilo::sim {
@@ -54,6 +58,26 @@ std::vector<T> Unpack(const Gemm& gemm, const Gemm::Matrix& matrix, int64_t batc
   return dense;
 }
 
+// `a`, of `m` rows, times the column `b`, over the steps from `begin` to `end`. It sums by halves,
+// so that long sums do not drift.
+template <typename T>
+std::vector<T> MultiplyColumn(const std::vector<T>& a, int64_t m, const T* b, int64_t begin,
+                              int64_t end) {
+  if (end - begin > kLongestChain) {
+    const int64_t middle = std::midpoint(begin, end);
+    std::vector<T> column = MultiplyColumn(a, m, b, begin, middle);
+    std::ranges::transform(column, MultiplyColumn(a, m, b, middle, end), column.begin(),
+                           std::plus());
+    return column;
+  }
+  std::vector<T> column(m);
+  for (int64_t p = begin; p < end; ++p) {
+    const T factor = b[p];
+    for (int64_t i = 0; i < m; ++i) column[i] += a[i + p * m] * factor;
+  }
+  return column;
+}
+
 template <typename T>
 void Multiply(const Gemm& gemm) {
   const int64_t m = gemm.m;
@@ -62,11 +86,7 @@ void Multiply(const Gemm& gemm) {
     const std::vector<T> a = Unpack<T>(gemm, gemm.a, batch, m, k);
     const std::vector<T> b = Unpack<T>(gemm, gemm.b, batch, k, gemm.n);
     for (int64_t j = 0; j < gemm.n; ++j) {
-      std::vector<T> column(m);
-      for (int64_t p = 0; p < k; ++p) {
-        const T factor = b[p + j * k];
-        for (int64_t i = 0; i < m; ++i) column[i] += a[i + p * m] * factor;
-      }
+      const std::vector<T> column = MultiplyColumn(a, m, b.data() + j * k, 0, k);
       const int64_t start = batch * gemm.c.batch_stride + j * gemm.c.leading;
       for (int64_t i = 0; i < m; ++i) StoreElement(column[i], gemm.c.data, start + i, gemm.output);
     }

@@ -3,6 +3,7 @@
 
 #include <elf.h>
 
+#include <bit>
 #include <set>
 #include <thread>
 
@@ -444,6 +445,22 @@ TEST(SimulatedBlas, IsColumnMajorAndKeepsTheLibrariesRules) {
   ASSERT_OK(gpu.EndCapture(gpu.first));
   gemm.a.leading = 1;
   EXPECT_ERROR(blas.EnqueueGemm(handle, gemm), "leading dimension of A");
+}
+
+TEST(SimulatedBlas, DoesNotDriftInALongSum) {
+  constexpr int32_t kSteps = 1'000'000;
+  constexpr float kTenth = 0.1F;
+  Gpu gpu;
+  gpu::Blas& blas = *gpu.OpenBlas("").value();
+  std::byte* const tenths = gpu.Array(Ints(kSteps, std::bit_cast<int32_t>(kTenth))).data;
+  const gpu::Extent sum = gpu.Array({0});
+  const gpu::BlasHandle handle = blas.CreateHandle().value();
+  ASSERT_OK(blas.SetStream(handle, gpu.first));
+  ASSERT_OK(blas.EnqueueGemm(
+      handle,
+      {.m = 1, .n = 1, .k = kSteps, .a = {tenths, 1}, .b = {tenths, kSteps}, .c = {sum.data, 1}}));
+  ASSERT_OK(gpu.SynchronizeStream(gpu.first));
+  EXPECT_NEAR(std::bit_cast<float>(Read(sum)[0]) / (double{kTenth} * kTenth * kSteps), 1, 1e-5);
 }
 
 }  // namespace
