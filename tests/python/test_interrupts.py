@@ -12,7 +12,7 @@ from jax import lax
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def press_soon():
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT)).start()
 
 @jax.jit
 def spin(x, bound):  # It never ends if the bound is over 1.
@@ -33,17 +33,18 @@ def run(python):
 @pytest.mark.parametrize("flags", ["", "--platform=rocm-sim", "--detect_nan=fail"])
 def test_a_loop_is_cancelled(run, flags):
     script = """
-        for _ in range(2):
-            for _ in range(3):
+        spin = spin.lower(x, 0).compile()
+        for wait, quick_runs in ((jax.block_until_ready, 0), (np.asarray, 0), (np.asarray, 3)):
+            for _ in range(quick_runs):
                 spin(x, 0).block_until_ready()  # So that it may take the caller's thread.
             signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does.
             try:
                 press_soon()
-                spin(x, 2).block_until_ready()
+                wait(spin(x, 2))
             except KeyboardInterrupt:
                 print((x + 1).sum())
     """
-    assert run(script, flags=flags).stdout == "16.0\n16.0\n"
+    assert run(script, flags=flags).stdout == "16.0\n" * 3
 
 
 def test_the_results_of_a_cancelled_run_say_so(run):

@@ -19,9 +19,9 @@ namespace {
 // and waking the caller again would cost a good part of the run.
 constexpr std::chrono::microseconds kQuickRun(500);
 
-// After Ctrl-C a run may take this long, or twice as long as the last one of its program. See
-// interrupts.h. A person waits that long without a second press; it was not measured.
-constexpr std::chrono::milliseconds kLeastTimeLimit(500);
+// A run goes on for this long after Ctrl-C. While jaxlib waits for an array it looks for signals
+// every 200 ms, and it must raise KeyboardInterrupt before it hears that the run has failed.
+constexpr std::chrono::milliseconds kGraceFromPress(500);
 
 bool MayNeverEnd(const Instruction& x) { return x.is(Opcode::kWhile) || IsCallback(x); }
 
@@ -151,7 +151,7 @@ Compiled::Ticket Compiled::TakeTicket() const {
   ticket.presses = backend_.interrupts().Listen();
   // KeyboardInterrupt would come out of this very call, so its results are lost anyway.
   if (is_synchronous_ && IsMainThread()) return ticket;
-  ticket.time_limit = std::max<Duration>(kLeastTimeLimit, 2 * last_run_.load());
+  ticket.grace = {.from_start = 2 * last_run_.load(), .from_press = kGraceFromPress};
   return ticket;
 }
 
@@ -202,7 +202,7 @@ absl::StatusOr<RunResults> Compiled::Execute(const Ticket& ticket, const Values&
   }
   Interrupts& interrupts = backend_.interrupts();
   std::optional<Interrupts::Scope> scope;
-  if (may_never_end_) scope.emplace(interrupts, ticket.presses, ticket.time_limit);
+  if (may_never_end_) scope.emplace(interrupts, ticket.presses, ticket.grace);
   ExecuteOptions options = {.cancel = scope ? scope->cancelled() : interrupts.closed(),
                             .rng_run = ticket.rng_run};
   if (watcher_) {

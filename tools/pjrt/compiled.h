@@ -68,7 +68,7 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
   struct Ticket {
     uint64_t rng_run = 0;
     int64_t presses = 0;  // Of Ctrl-C, before the launch.
-    Duration time_limit = {};
+    Interrupts::Grace grace;
   };
 
   Ticket TakeTicket() const;

@@ -24,8 +24,8 @@ void OnInterrupt(int signal) {
 
 }  // namespace
 
-Interrupts::Scope::Scope(Interrupts& interrupts, int64_t presses, Clock::duration time_limit)
-    : interrupts_(interrupts), presses_(presses), deadline_(Clock::now() + time_limit) {
+Interrupts::Scope::Scope(Interrupts& interrupts, int64_t presses, Grace grace)
+    : interrupts_(interrupts), presses_(presses), grace_(grace) {
   const std::scoped_lock lock(interrupts_.mutex_);
   cancelled_ = interrupts_.closed_.load();
   interrupts_.running_.push_back(this);
@@ -35,6 +35,16 @@ Interrupts::Scope::Scope(Interrupts& interrupts, int64_t presses, Clock::duratio
 Interrupts::Scope::~Scope() {
   const std::scoped_lock lock(interrupts_.mutex_);
   std::erase(interrupts_.running_, this);
+}
+
+void Interrupts::Scope::Poll() {
+  const int64_t since_launch = Presses() - presses_;
+  if (since_launch == 0) return;
+  const Clock::time_point now = Clock::now();
+  if (!pressed_at_) pressed_at_ = now;
+  const bool is_overdue =
+      now >= start_ + grace_.from_start && now >= *pressed_at_ + grace_.from_press;
+  if (is_overdue || since_launch > 1) cancelled_ = true;
 }
 
 Interrupts::~Interrupts() {
@@ -67,12 +77,7 @@ void Interrupts::Close() {
 void Interrupts::Monitor() {
   std::unique_lock lock(mutex_);
   while (!closed_) {
-    for (Scope* run : running_) {
-      const int64_t since_launch = Presses() - run->presses_;
-      if (since_launch > 1 || (since_launch == 1 && Clock::now() >= run->deadline_)) {
-        run->cancelled_ = true;
-      }
-    }
+    for (Scope* run : running_) run->Poll();
     // Once woken it polls for a period, so that a stream of short runs does not wake it for each.
     if (running_.empty()) {
       is_polling_ = false;

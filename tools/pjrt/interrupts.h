@@ -5,8 +5,7 @@
 // KeyboardInterrupt: whoever saves a checkpoint on Ctrl-C wants the step to finish.
 //
 // So does whoever catches the exception, since a step that has been given the only copy of the
-// weights takes them along. A run therefore has a time limit, which holds only once Ctrl-C has been
-// pressed. A second press cancels it at once.
+// weights takes them along. A run therefore has a grace. A second press cancels it at once.
 #ifndef HILO_TOOLS_PJRT_INTERRUPTS_H_
 #define HILO_TOOLS_PJRT_INTERRUPTS_H_
 
@@ -15,6 +14,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -27,11 +27,17 @@ class Interrupts {
  public:
   using Clock = std::chrono::steady_clock;
 
+  // How long a run may go on once Ctrl-C has been pressed. Both must have passed.
+  struct Grace {
+    Clock::duration from_start = {};
+    Clock::duration from_press = {};
+  };
+
   // Covers one run, from its start to its end.
   class Scope {
    public:
     // `presses` is what Listen gave when the run was launched.
-    Scope(Interrupts& interrupts, int64_t presses, Clock::duration time_limit);
+    Scope(Interrupts& interrupts, int64_t presses, Grace grace);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
@@ -41,9 +47,13 @@ class Interrupts {
    private:
     friend class Interrupts;
 
+    void Poll();
+
     Interrupts& interrupts_;
     const int64_t presses_;
-    const Clock::time_point deadline_;
+    const Grace grace_;
+    const Clock::time_point start_ = Clock::now();
+    std::optional<Clock::time_point> pressed_at_;
     std::atomic<bool> cancelled_ = false;
   };
 

@@ -91,7 +91,7 @@ def _nan_on_jax_back_end(
     with jax.debug_nans(False), jax.debug_infs(False):
         results = jax.tree.leaves(compiled(*args, **kwargs))
     for number, result in enumerate(results):
-        if not jax.dtypes.issubdtype(result.dtype, jax.numpy.inexact):
+        if not jax.numpy.issubdtype(result.dtype, jax.numpy.inexact):
             continue
         places = np.argwhere(np.isnan(np.asarray(result)))
         if len(places) > 0:
