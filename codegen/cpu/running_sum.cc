@@ -178,16 +178,26 @@ class Scanner {
     return sum;
   }
 
-  // Runs of lanes double: the later half of each takes in the total of the earlier half. That needs
-  // no identity.
+  // Runs of lanes double: the later half of each takes in the total of the earlier half. The
+  // earlier half takes in the sum of nothing where that is known, which saves choosing between the
+  // two.
   Values PrefixOfLanes(Values x, int lanes) const {
     const Value numbers = b_.LaneNumbers(Type::Signed(32).WithLanes(lanes));
+    const Values nothing = reduction_.Start(lanes);
     for (int half = 1; half < lanes; half *= 2) {
+      const int later = backwards_ ? 0 : half;
       std::vector<int> totals(lanes);
-      for (int i = 0; i < lanes; ++i) totals[i] = (i & -2 * half) + (backwards_ ? half : half - 1);
-      const Values combined = Extend(ShuffleAll(x, totals), x);
-      const Value is_later = Equal(numbers & half, backwards_ ? 0 : half);
-      for (size_t i = 0; i < x.size(); ++i) x[i] = Select(is_later, combined[i], x[i]);
+      for (int i = 0; i < lanes; ++i) {
+        totals[i] = (i & half) != later ? lanes + i : (i & -2 * half) + half - !backwards_;
+      }
+      Values earlier;
+      for (size_t i = 0; i < x.size(); ++i)
+        earlier.push_back(Shuffle(Splat(x[i], lanes), nothing[i], totals));
+      const Values combined = Extend(earlier, x);
+      for (size_t i = 0; i < x.size(); ++i) {
+        x[i] = reduction_.commutes() ? combined[i]
+                                     : Select(Equal(numbers & half, later), combined[i], x[i]);
+      }
     }
     return x;
   }

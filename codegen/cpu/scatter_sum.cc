@@ -19,6 +19,11 @@ static_assert(kLongestChain == std::numeric_limits<uint8_t>::max() + 1);
 // measured.
 constexpr int64_t kTalliesClearedPerUpdate = 64;
 
+// Tried on 200,000 rows of 32 floats that are added to 20,000.
+constexpr int64_t kRowsAhead = 16;
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kMostPrefetchedBytes = 4 * kCacheLine;
+
 // The updates as [parts, rows, columns]. Only those that differ in their row alone can meet, and a
 // row's columns share one index vector. So a row has one place, and a part is a task.
 struct UpdateLayout {
@@ -64,76 +69,62 @@ class ScatterSum {
         layout_(std::move(layout)),
         part_(part),
         places_(Product(Select(FirstArray(scatter).dimensions(), layout_.place_dimensions))),
-        // One more takes the updates that are dropped.
-        tallies_(b_.AllocateThreadScratch(places_ + 1)) {}
+        tallies_(b_.AllocateThreadScratch(places_)) {
+    const int64_t most_blocks = layout_.rows / kLongestChain;
+    block_rows_ = b_.AllocateThreadScratch(most_blocks * b_.index_type().bits / 8);
+    for (int64_t i = 0; i < std::ssize(updates_); ++i)
+      block_sums_.push_back(b_.AllocateThreadScratch(most_blocks * RowBytes(i)));
+  }
 
   // Returns the cycles for one part.
   double Emit() {
     const auto demand = [&](Index row) { return DemandAt(row, context_.Constant(0)); };
     const LoopPlan plan = PlanLoops(emitter_, layout_.rows, demand, {.use_lanes = false});
-    const auto for_rows = [&](ValueSpan start, LoopBody body) {
-      return EmitLoops(emitter_, plan, start, body);
-    };
     if (places_ <= layout_.rows * kTalliesClearedPerUpdate) {
       b_.EffectfulIntrinsic("llvm.memset", nullptr,
                             {tallies_, b_.Integer(kTally, 0), b_.Index(places_), b_.Bool(false)});
     } else {
-      for_rows({}, [&](Index row, Value, ValueSpan) { return ClearTally(row), Values(); });
+      EmitLoops(emitter_, plan, {}, [&](Index row, Value, ValueSpan) {
+        return b_.If(Lands(row), [&] { ClearTally(row); }), Values();
+      });
     }
-    List list = NewList(layout_.rows / kLongestChain);
-    list.size = for_rows({b_.Index(0)}, [&](Index row, Value, ValueSpan size) -> Values {
-      AddRow(row,
-             [&](int64_t i, Index column) { return emitter_.Get(updates_[i], At(row, column)); });
-      return {Count(row, list, size[0])};
-    })[0];
-    while (list.capacity > 0) list = ScatterList(list);
+    const auto add_update = [&](Index row, Value, ValueSpan listed) {
+      const auto update = [&](int64_t i, Index column) {
+        return emitter_.Get(updates_[i], At(row, column));
+      };
+      PrefetchAfter(row);
+      return b_.If(
+          Lands(row), [&] { return Values{AddRow(row, update, listed[0])}; },
+          [&] { return Values{listed[0]}; });
+    };
+    b_.While(
+        EmitLoops(emitter_, plan, {b_.Index(0)}, add_update),
+        [](ValueSpan listed) { return listed[0] > 0; },
+        [&](ValueSpan listed) { return ScatterList(listed[0]); });
     return plan.cost * static_cast<double>(CeilDiv(layout_.columns, kColumnsPerTrip));
   }
 
  private:
   static constexpr int64_t kColumnsPerTrip = 8;  // Roughly, for the cost.
 
-  // Sums of blocks. Each has the number of a row with its place, and an element for each column.
-  struct List {
-    int64_t capacity = 0;
-    Value rows;
-    Values sums;  // One array for each of the scatter's.
-    Value size;
-  };
-
   ElementType TypeOf(int64_t i) const { return updates_[i]->shape().type(); }
-
-  List NewList(int64_t capacity) {
-    List list = {capacity, b_.AllocateThreadScratch(capacity * b_.index_type().bits / 8)};
-    for (int64_t i = 0; i < std::ssize(updates_); ++i) {
-      list.sums.push_back(
-          b_.AllocateThreadScratch(capacity * layout_.columns * ByteWidth(TypeOf(i))));
-    }
-    return list;
+  int64_t RowBytes(int64_t i) const { return layout_.columns * ByteWidth(TypeOf(i)); }
+  Value BlockSums(int64_t i, Value block) const {
+    return b_.Offset(block_sums_[i], Type::Unsigned(8), block * RowBytes(i));
   }
 
-  // Gives the list of the blocks that fill up in turn.
-  List ScatterList(const List& list) {
-    const auto row_of = [&](Value entry) {
-      return emitter_.Bind(b_.Load(b_.index_type(), list.rows, entry), layout_.rows);
+  // The blocks that fill up in turn overwrite the start of the list. Gives their number.
+  Values ScatterList(Value size) {
+    const auto row_of = [&](Value block) {
+      return emitter_.Bind(b_.Load(b_.index_type(), block_rows_, block), layout_.rows);
     };
-    const bool is_short = list.capacity <= kLongestChain;
-    List next = is_short ? List() : NewList(list.capacity / kLongestChain);
-    if (!is_short) b_.For(0, list.size, 1, [&](Value entry) { ClearTally(row_of(entry)); });
-    next.size = b_.For(0, list.size, 1, {b_.Index(0)}, [&](Value entry, ValueSpan size) -> Values {
-      const Index row = row_of(entry);
-      AddRow(row, [&](int64_t i, Index column) {
-        return emitter_.indices().Load(TypeOf(i), SumsOf(list, i, entry), column,
-                                       /*invariant=*/false);
-      });
-      return {is_short ? size[0] : Count(row, next, size[0])};
-    })[0];
-    return next;
-  }
-
-  Value SumsOf(const List& list, int64_t i, Value entry) const {
-    return b_.Offset(list.sums[i], Type::Unsigned(8),
-                     entry * (layout_.columns * ByteWidth(TypeOf(i))));
+    b_.For(0, size, 1, [&](Value block) { ClearTally(row_of(block)); });
+    return b_.For(0, size, 1, {b_.Index(0)}, [&](Value block, ValueSpan listed) -> Values {
+      const auto sum = [&](int64_t i, Index column) {
+        return emitter_.indices().Load(TypeOf(i), BlockSums(i, block), column, /*invariant=*/false);
+      };
+      return {AddRow(row_of(block), sum, listed[0])};
+    });
   }
 
   Index At(Index row, Index column) const {
@@ -148,60 +139,74 @@ class ScatterSum {
     return demand;
   }
 
-  // Calls `body` for each array and some columns, with what the result holds there. Stores what it
-  // returns, unless the row is dropped.
-  void UpdateRow(Index row, absl::FunctionRef<Element(int64_t, Index, const Element&)> body) {
+  // A row whose index is out of range is dropped.
+  Value Lands(Index row) const {
+    const Value lands = emitter_.indices().Holds(Destination(row, context_.Constant(0)).conditions);
+    return lands ? lands : b_.Bool(true);
+  }
+
+  // The number of the row's tally.
+  Value PlaceOf(Index row) const {
+    const Int64s& sizes = FirstArray(scatter_).dimensions();
+    const Indices coordinates =
+        context_.Delinearize(Destination(row, context_.Constant(0)).index, sizes);
+    Index place = context_.Constant(0);
+    for (int64_t d : layout_.place_dimensions)
+      place = context_.MultiplyAdd(place, sizes[d], coordinates[d]);
+    return emitter_.indices().Emit(place).base;
+  }
+
+  // A large operand is not in the cache, and the processor cannot guess which row comes next.
+  void PrefetchAfter(Index row) {
+    if (RowBytes(0) < kCacheLine || places_ * RowBytes(0) < b_.target().l2_bytes) return;
+    const Value ahead = Min(emitter_.indices().Emit(row).base + kRowsAhead, layout_.rows - 1);
+    const Index to = Destination(emitter_.Bind(ahead, layout_.rows), context_.Constant(0)).index;
+    const Value first = emitter_.indices().Emit(to).base * ByteWidth(TypeOf(0));
+    const auto word = [&](int value) { return b_.Integer(Type::Signed(32), value); };
+    for (int64_t byte = 0; byte < std::min(RowBytes(0), kMostPrefetchedBytes); byte += kCacheLine) {
+      const Value line = b_.Offset(emitter_.ResultBuffer(0), Type::Unsigned(8), first + byte);
+      b_.EffectfulIntrinsic("llvm.prefetch", nullptr,
+                            {line, /*writes=*/word(1), /*locality=*/word(3), /*is_data=*/word(1)});
+    }
+  }
+
+  void ClearTally(Index row) { b_.Store(b_.Integer(kTally, 0), tallies_, PlaceOf(row)); }
+
+  // Replaces what the result holds at the row's place, in each array and column.
+  void UpdateRow(Index row, absl::FunctionRef<Element(int64_t, Index, const Element& old)> next) {
     const LoopPlan plan =
         PlanLoops(emitter_, layout_.columns, [&](Index column) { return DemandAt(row, column); },
-                  {.contiguous_stores = true});
+                  {.unrolls_lanes = true, .contiguous_stores = true});
     EmitLoops(emitter_, plan, {}, [&](Index column, Value, ValueSpan) {
-      const Position to = Destination(row, column);
+      const Index to = Destination(row, column).index;
       for (int64_t i = 0; i < std::ssize(updates_); ++i) {
-        const Element old = emitter_.indices().Load(TypeOf(i), emitter_.ResultBuffer(i), to.index,
-                                                    /*invariant=*/false);
-        emitter_.StoreResult(i, to.index, body(i, column, old),
-                             emitter_.indices().Holds(to.conditions));
+        const Element old =
+            emitter_.indices().Load(TypeOf(i), emitter_.ResultBuffer(i), to, /*invariant=*/false);
+        emitter_.StoreResult(i, to, next(i, column, old));
       }
       return Values();
     });
   }
 
-  void AddRow(Index row, absl::FunctionRef<Element(int64_t array, Index column)> term) {
+  // Adds terms to the row's place. If that fills its block, the block goes to the end of the list,
+  // which has `listed` so far. Gives how many it has then.
+  Value AddRow(Index row, absl::FunctionRef<Element(int64_t, Index column)> term, Value listed) {
     UpdateRow(row, [&](int64_t i, Index column, const Element& old) {
       return EmitElementwise(Opcode::kAdd, {old, term(i, column)});
     });
-  }
-
-  // The number of the row's tally.
-  Value PlaceOf(Index row) const {
-    const Position to = Destination(row, context_.Constant(0));
-    const Int64s& sizes = FirstArray(scatter_).dimensions();
-    const Indices coordinates = context_.Delinearize(to.index, sizes);
-    Index place = context_.Constant(0);
-    for (int64_t d : layout_.place_dimensions)
-      place = context_.MultiplyAdd(place, sizes[d], coordinates[d]);
-    const Value number = emitter_.indices().Emit(place).base;
-    const Value lands = emitter_.indices().Holds(to.conditions);
-    return lands ? Select(lands, number, places_) : number;
-  }
-
-  void ClearTally(Index row) { b_.Store(b_.Integer(kTally, 0), tallies_, PlaceOf(row)); }
-
-  // Counts a row that has been added, and moves a full block to `list`. Gives the list's new size.
-  Value Count(Index row, const List& list, Value size) {
     const Value place = PlaceOf(row);
     const Value tally = b_.Load(kTally, tallies_, place) + 1;
     b_.Store(tally, tallies_, place);
     const ReducerFacts facts = AnalyzeReducer(*scatter_.called_computation());
     const auto move_block = [&] {
-      b_.Store(emitter_.indices().Emit(row).base, list.rows, size);
+      b_.Store(emitter_.indices().Emit(row).base, block_rows_, listed);
       UpdateRow(row, [&](int64_t i, Index column, const Element& sum) {
-        emitter_.indices().Store(sum, SumsOf(list, i, size), column);
+        emitter_.indices().Store(sum, BlockSums(i, listed), column);
         return ConstantElement(b_, *IdentityOf(facts, i, sum.type));
       });
-      return Values{size + 1};
+      return Values{listed + 1};
     };
-    return b_.If(Equal(tally, 0) & (place < places_), move_block, [&] { return Values{size}; })[0];
+    return b_.If(Equal(tally, 0), move_block, [&] { return Values{listed}; })[0];
   }
 
   ElementalEmitter& emitter_;
@@ -213,6 +218,9 @@ class ScatterSum {
   const Index part_;
   const int64_t places_;
   const Value tallies_;
+  // The list of full blocks: for each a row that has its place, and its sums in each array.
+  Value block_rows_;
+  Values block_sums_;
 };
 
 }  // namespace
@@ -222,6 +230,9 @@ std::optional<FusionCode> TryEmitScatterSum(ElementalEmitter& emitter, const Ins
     return std::nullopt;
   KernelBuilder& b = emitter.builder();
   const UpdateLayout layout = LayOut(scatter);
+  // Nothing is hoisted out of a branch, so the kernel's arguments are loaded here.
+  for (int i = 0; i < std::ssize(scatter.parent().parameters()); ++i) b.Buffer(i);
+  for (int64_t i = 0; i < scatter.shape().leaf_count(); ++i) emitter.ResultBuffer(i);
   double cycles = 0;
   b.For(b.TaskBegin(), b.TaskEnd(), 1, [&](Value task) {
     cycles = ScatterSum(emitter, scatter, layout, emitter.Bind(task, layout.parts)).Emit();

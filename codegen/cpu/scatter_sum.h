@@ -2,7 +2,7 @@
 //
 // Each place has a tally of its updates. When it has taken kLongestChain of them, its sum moves to
 // a list and the place starts again from zero. The list is then scattered in the same way, and so
-// on until one is short. With 3 for that number, and the updates 1 to 8 all for one place:
+// on until no block fills up. With 3 for that number, and the updates 1 to 8 all for one place:
 //
 //   the updates   the place holds 7 + 8, and the list [operand + 1 + 2 + 3, 4 + 5 + 6]
 //   the list      the place holds (7 + 8) + (operand + 1 + 2 + 3) + (4 + 5 + 6)

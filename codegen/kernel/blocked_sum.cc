@@ -55,9 +55,12 @@ Values SumInBlocks(const SumRange& range, int64_t block, ValueSpan start,
   if (!partial.open || range.longest <= block) return chain(range.begin, range.end, start);
   int64_t span = block;
   while (CeilDiv(range.longest, span) > kLongestChain) span *= kLongestChain;
+  // LLVM makes a tighter loop of one whose trips it knows.
+  const bool is_even = range.is_full && range.longest % span == 0;
   return range.begin.builder().For(
       range.begin, range.end, span, start, [&](Value first, ValueSpan outer) {
-        const SumRange part = {first, Min(first + span, range.end), span};
+        const SumRange part = {first, is_even ? first + span : Min(first + span, range.end), span,
+                               is_even};
         return partial.close(outer, SumInBlocks(part, block, partial.open(outer), partial, chain));
       });
 }

@@ -32,9 +32,10 @@ struct SumRange {
   Value begin;
   Value end;
   int64_t longest = 0;
+  bool is_full = false;  // They are exactly that many.
 };
 inline SumRange WholeRange(KernelBuilder& b, int64_t size) {
-  return {b.Index(0), b.Index(size), size};
+  return {b.Index(0), b.Index(size), size, /*is_full=*/true};
 }
 
 // Adds the terms from `begin` to `end` to `start`, one after another.

@@ -128,6 +128,17 @@ TEST(ScatterSumTest, TakesEachUpdateOnce) {
     ROOT r = tuple(overlapping, batched))")));
 }
 
+TEST(ScatterSumTest, WideRowsOfALargeArray) {
+  EXPECT_TRUE(Agrees("f32", "2100,37", R"(
+    column = u32[2100,1] slice(digits), slice={[0:2100], [0:1]}
+    step = u32[] constant(1700)
+    steps = u32[2100,1] broadcast(step), dimensions={}
+    starts = multiply(column, steps)
+    old = T[9000,37] iota(), iota_dimension=1
+    ROOT r = scatter(old, starts, shifts), update_window_dims={1}, inserted_window_dims={0},
+      scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add)"));
+}
+
 TEST(ReducerFactsTest, OnlyWhatIsShownToCommuteDoes) {
   const auto commutes = [](std::string_view body) {
     const auto module = ParseModule(StrCat(R"(ENTRY reducer {
