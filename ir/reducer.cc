@@ -146,6 +146,18 @@ bool AddsFloats(const Computation& reducer) {
          std::ranges::all_of(reducer.parameters(), is_float);
 }
 
+bool IsSumOfFloats(const Instruction& scan) {
+  const Computation& step = *scan.called_computation();
+  const Instruction& root = *step.root();
+  if (!scan.Get(attr::kIsAssociative) || scan.operand_count() != 2 ||
+      scan.Get(attr::kNumCarries) != 1 || !root.is(kTuple) || root.operand_count() != 2) {
+    return false;
+  }
+  const Instruction* sum = root.operand(0);
+  return sum == root.operand(1) && sum->is(kAdd) && IsFloat(ComponentType(sum->shape().type())) &&
+         std::ranges::is_permutation(sum->operands(), step.parameters());
+}
+
 std::optional<Literal> IdentityOf(const ReducerFacts& facts, int64_t i, ElementType type) {
   if (facts.operations.empty()) return std::nullopt;
   const Opcode operation = facts.operations[i];

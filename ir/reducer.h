@@ -33,6 +33,10 @@ ReducerFacts AnalyzeReducer(const Computation& reducer);
 // Whether each result is the sum of its own two parameters, and those are floats or complex.
 bool AddsFloats(const Computation& reducer);
 
+// Whether `scan` is the running sum of one array of floats, and says that it is associative. Any
+// other scan is a loop, whose steps are taken as they are written.
+bool IsSumOfFloats(const Instruction& scan);
+
 // The scalar of `type` that leaves result `i` of a commuting reducer as it is. There is none where
 // x combined with x is x, as for a maximum.
 std::optional<Literal> IdentityOf(const ReducerFacts& facts, int64_t i, ElementType type);

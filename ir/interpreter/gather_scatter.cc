@@ -2,8 +2,8 @@
 // of a dense array: the result of a gather, the updates of a scatter.
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "ir/interpreter/compensated_sum.h"
@@ -86,15 +86,11 @@ class Windows {
   int64_t component_stride_ = 0;
 };
 
-// The places of a scatter that may add or subtract more floats than one chain should take.
+// The places of one array of a scatter that may add or subtract more floats than one chain should.
 class LongSums {
  public:
-  static std::optional<LongSums> For(const ScalarFunction& combine, int64_t windows) {
-    const bool subtracts = combine.IsFloatOperation(Opcode::kSubtract);
-    if (windows <= kLongestChain || !(subtracts || combine.IsFloatOperation(Opcode::kAdd)))
-      return std::nullopt;
-    return LongSums(combine, subtracts);
-  }
+  LongSums(ElementType type, ElementType update_type, bool subtracts)
+      : type_(type), update_type_(update_type), subtracts_(subtracts) {}
 
   // `start` is what the place holds before any update.
   void Add(int64_t place, Element start, Element update) {
@@ -108,11 +104,6 @@ class LongSums {
   }
 
  private:
-  LongSums(const ScalarFunction& combine, bool subtracts)
-      : type_(combine.parameter_type(0)),
-        update_type_(combine.parameter_type(1)),
-        subtracts_(subtracts) {}
-
   Complex Widened(Element x, const TypeFacts& type) const {
     return std::bit_cast<Complex>(ConvertElement(x, type, wide_));
   }
@@ -159,17 +150,21 @@ absl::StatusOr<Literal> Scatter(const Instruction& scatter, Literals operands,
        scatter.Get(attr::kScatterIndicesBatchingDims), scatter.Get(attr::kIndexVectorDim)},
       operands[0].shape(), indices, operands[count].shape());
   const bool is_empty = operands[0].bytes().empty() || operands[count].bytes().empty();
-  std::optional<LongSums> sums = LongSums::For(combine, Product(windows.batch_sizes));
+  std::vector<LongSums> sums;
+  const bool subtracts = combine.IsFloatOperation(Opcode::kSubtract);
+  if (Product(windows.batch_sizes) > kLongestChain && (subtracts || combine.AddsFloats())) {
+    for (size_t i = 0; i < count; ++i)
+      sums.emplace_back(combine.parameter_type(i), combine.parameter_type(count + i), subtracts);
+  }
   Odometer at(windows.sizes);
   for (Odometer batch(windows.batch_sizes); !is_empty && !batch.done(); batch.Advance()) {
     if (!windows.MoveTo(batch.index())) continue;
     for (at.Restart(); !at.done(); at.Advance()) {
       const int64_t target = windows.in_operand.At(at.index());
       const int64_t update = windows.in_dense.At(at.index());
-      if (sums) {
-        sums->Add(target, readers[0][target], readers[1][update]);
-        continue;
-      }
+      for (size_t i = 0; i < sums.size(); ++i)
+        sums[i].Add(target, readers[i][target], readers[count + i][update]);
+      if (!sums.empty()) continue;
       for (size_t i = 0; i < 2 * count; ++i) {
         combine.SetArgument(i, readers[i][i < count ? target : update]);
       }
@@ -178,7 +173,7 @@ absl::StatusOr<Literal> Scatter(const Instruction& scatter, Literals operands,
     }
   }
   HILO_RETURN_IF_ERROR(combine.status());
-  if (sums) sums->Store(results[0]);
+  for (size_t i = 0; i < sums.size(); ++i) sums[i].Store(results[i]);
   operands.resize(count);
   for (size_t i = 0; i < count; ++i) {
     HILO_ASSIGN_OR_RETURN(operands[i], combine.AsDeclared(i, operands[i]));

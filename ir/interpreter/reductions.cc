@@ -1,6 +1,7 @@
 // The operations that apply a computation to elements, and top-k.
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -128,6 +129,26 @@ Odometer LineStarts(const Shape& array, int64_t dimension) {
   return Odometer(sizes);
 }
 
+absl::StatusOr<Literal> ScanSumOfFloats(const Instruction& scan, Operands operands) {
+  HILO_ASSIGN_OR_RETURN(Literal sums, Converted(operands[0], ElementType::kC128));
+  HILO_ASSIGN_OR_RETURN(Literal carries, Converted(operands[1], ElementType::kC128));
+  const std::span<Complex> values = sums.mutable_data<Complex>();
+  const int64_t dimension = scan.dimensions()[0];
+  const int64_t length = sums.shape().dimension(dimension);
+  const View view = View::Of(sums.shape());
+  for (Odometer line = LineStarts(sums.shape(), dimension); !line.done(); line.Advance()) {
+    Complex& carry = carries.mutable_data<Complex>()[line.position()];
+    CompensatedSum sum(carry);
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t i = scan.Get(attr::kIsReverse) ? length - 1 - step : step;
+      Complex& value = values[view.At(line.index()) + i * view.strides[dimension]];
+      sum.Add(value);
+      carry = value = sum.value();
+    }
+  }
+  return Packed(scan.shape(), {std::move(sums), std::move(carries)});
+}
+
 // Stable, and safe with a comparator that is no order, as `<` is among NaNs.
 void MergeSort(Int64s& items, absl::FunctionRef<bool(int64_t, int64_t)> less) {
   Int64s merged(items.size());
@@ -240,6 +261,7 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
 // and the carries, and gives a slice of each output and the next carries.
 absl::StatusOr<Literal> Scan(const Instruction& scan, Operands operands,
                              const Evaluator& evaluator) {
+  if (IsSumOfFloats(scan)) return ScanSumOfFloats(scan, operands);
   const int64_t dimension = scan.dimensions()[0];
   const size_t carry_count = scan.Get(attr::kNumCarries);
   const Operands inputs = operands.first(operands.size() - carry_count);

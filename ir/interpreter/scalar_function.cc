@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/reducer.h"
 #include "ir/status.h"
 
 namespace hilo::interpreter {

@@ -12,6 +12,7 @@
 #include "ir/interpreter/arrays.h"
 #include "ir/interpreter/element.h"
 #include "ir/module.h"
+#include "ir/reducer.h"
 
 namespace hilo::interpreter {
 
@@ -55,6 +56,7 @@ class ScalarFunction {
   ElementType result_type() const { return result_types_[0].type; }
   // Whether it applies `opcode` to its two floating-point parameters and does nothing else.
   bool IsFloatOperation(Opcode opcode) const;
+  bool AddsFloats() const { return hilo::AddsFloats(computation_); }
   // Whether it rounds, and can take its own results in place of inputs.
   bool NeedsBlocks() const;
   // The first failure of any Run, after which results mean nothing.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "ir/reducer.h"
 #include "passes/expand/expander.h"
 
 namespace hilo {
@@ -145,7 +146,30 @@ class Flattener {
   absl::flat_hash_map<const Computation*, Computation*> twins_;
 };
 
+// The carry plus a running sum, which kernels take by blocks.
+Instruction* ExpandSumOfFloats(Builder& b, const Instruction& scan) {
+  const int64_t dimension = scan.dimensions()[0];
+  const Shape& shape = scan.operand(0)->shape();
+  const ElementType type =
+      ComputeType(scan.called_computation()->root()->operand(0)->shape().type());
+  const int64_t length = shape.dimension(dimension);
+  const bool is_reverse = scan.Get(attr::kIsReverse);
+  Window window(shape.rank());
+  window[dimension].size = length;
+  (is_reverse ? window[dimension].padding_high : window[dimension].padding_low) = length - 1;
+  Computation* add = b.ScalarBinary(kAdd, type);
+  Instruction* zero = b.Constant(*IdentityOf(AnalyzeReducer(*add), 0, type));
+  Instruction* sums = b.Make(kReduceWindow, {b.Convert(scan.operand(0), type), zero},
+                             {{attr::kWindow, window}}, {add});
+  sums = b.Add(b.Broadcast(b.Convert(scan.operand(1), type), shape.dimensions(),
+                           Complement(shape.rank(), {dimension})),
+               sums);
+  const int64_t last = is_reverse ? 0 : length - 1;
+  return Pack(b, scan.shape(), {sums, b.SliceInDimension(sums, dimension, {last, last + 1})});
+}
+
 Instruction* ExpandScan(Builder& b, const Instruction& scan) {
+  if (IsSumOfFloats(scan) && !IsEmpty(scan.operand(0))) return ExpandSumOfFloats(b, scan);
   const int64_t dimension = scan.dimensions()[0];
   const int64_t length = scan.operand(0)->shape().dimension(dimension);
   const size_t operands = scan.operands().size();

@@ -16,7 +16,7 @@ absl::StatusOr<bool> FlattenScalarComputations(Module& module);
 // Whether a computation is in that form.
 bool IsFlat(const Computation& computation);
 
-// A scan becomes a loop.
+// A scan becomes a loop, or a running sum if it is an associative sum of floats.
 absl::StatusOr<bool> ExpandScans(Module& module);
 
 }  // namespace hilo
