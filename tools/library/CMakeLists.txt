@@ -4,6 +4,9 @@ add_library(hilo SHARED)
 target_link_libraries(hilo PRIVATE hilo_debug hilo_opt hilo_pjrt_api hilo_pch_base)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(hilo PRIVATE LINKER:--version-script=${exports},-Bsymbolic,--gc-sections)
+if(HILO_PORTABLE)  # Folding equal functions and strings takes 2 MB off the wheel.
+  target_link_options(hilo PRIVATE LINKER:--icf=all,-O2)
+endif()
 if(NOT HILO_SANITIZE)  # A sanitizer's functions come from the program.
   target_link_options(hilo PRIVATE LINKER:-z,defs)
 endif()

@@ -25,6 +25,7 @@ MOST_BYTES = 45_000_000
 ENVIRONMENT = Path(sys.prefix)
 NOTICE = Path(__file__).parents[2] / "third_party" / "NOTICE.md"
 GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|rt)\.so")
+BUNDLED_VERSION = re.compile(rb"(?<=\0)(GLIBCXX|CXXABI|GCC|ZLIB)_[\w.]+(?=\0)")
 # The kernels of a saved executable of version 1 may call these, for f16. They have no state.
 FLOAT_CONVERSION = re.compile(r"__(extend|trunc)[a-z]f[a-z]f2")
 
@@ -43,16 +44,33 @@ def bundled_name(soname: str) -> str:
     return "libhilo_" + soname.removeprefix("lib")
 
 
+def copy_library(soname: str, user: Path, copy: Path) -> None:
+    """libzip calls OpenSSL only for archives with a password, which Hilo never gives. So in place
+    of its 2 MB, the wheel has the functions that `user` imports, and each reports a failure."""
+    if not soname.startswith("libcrypto."):
+        run("llvm-strip", "--strip-all", ENVIRONMENT / "lib" / soname, "-o", copy)
+        return
+    imports = re.findall(r"(\w+)@(OPENSSL_\S+)", run("llvm-nm", "--dynamic", "-u", user))
+    (version,) = {version for _, version in imports}
+    with tempfile.TemporaryDirectory() as scratch:
+        source, versions = Path(scratch, "fail.c"), Path(scratch, "versions.map")
+        source.write_text("".join(f"long {name}(void) {{ return 0; }}\n" for name, _ in imports))
+        versions.write_text(f"{version} {{ global: *; }};")
+        flags = ["-shared", "-nostdlib", f"-Wl,-soname={soname},--version-script={versions}"]
+        run("clang", *flags, source, "-o", copy)
+
+
 def copy_libraries(binaries: list[Path], folder: Path) -> dict[str, Path]:
     """Copies all that `binaries` need, directly or not. Returns each soname's copy."""
     folder.mkdir()
     copies: dict[str, Path] = {}
     pending = list(binaries)
     while pending:
-        for soname in needed_by(pending.pop()):
+        user = pending.pop()
+        for soname in needed_by(user):
             if soname not in copies:
                 copies[soname] = folder / bundled_name(soname)
-                run("llvm-strip", "--strip-all", ENVIRONMENT / "lib" / soname, "-o", copies[soname])
+                copy_library(soname, user, copies[soname])
                 pending.append(copies[soname])
     return copies
 
@@ -63,7 +81,19 @@ def symbols_of(library: Path) -> set[str]:
     return {name.partition("@")[0] for _, kind, name in rows if kind != "A"}
 
 
+def rename_versions(binary: Path) -> None:
+    """GLIBCXX_3.4.30 becomes glibcxx_3.4.30: it no longer says anything of the system's library."""
+    pattern = r"\.dynstr +STRTAB +\w+ (\w+) (\w+)"
+    ((offset, size),) = re.findall(pattern, run("llvm-readelf", "--sections", binary))
+    with binary.open("r+b") as file:
+        file.seek(int(offset, 16))
+        names = BUNDLED_VERSION.sub(lambda name: name[0].lower(), file.read(int(size, 16)))
+        file.seek(int(offset, 16))
+        file.write(names)
+
+
 def isolate(binary: Path, search_path: str, renames: Path) -> None:
+    rename_versions(binary)
     for soname in needed_by(binary):
         run("patchelf", "--replace-needed", soname, bundled_name(soname), binary)
     run("patchelf", "--rename-dynamic-symbols", renames, binary)
@@ -86,7 +116,7 @@ def bundle_libraries(package: Path, scratch: Path) -> list[str]:
         if needed := needed_by(front):
             sys.exit(f"error: {front.name} must need only libhilo.so, but needs {needed}")
         run("patchelf", "--set-rpath", "$ORIGIN/../lib", front)
-    return list(copies)
+    return [soname for soname in copies if not soname.startswith("libcrypto.")]
 
 
 def copy_licences(sonames: list[str], folder: Path) -> None:
