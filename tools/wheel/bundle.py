@@ -139,6 +139,10 @@ def copy_licences(sonames: list[str], folder: Path) -> None:
             sys.exit(f"error: the package {name} has no licence text")
         for text in filter(Path.is_file, texts):
             shutil.copyfile(text, folder / name / text.name)
+    # GCC's packages have only the exception to the GPL. The linker's has the licence itself.
+    linker = Path(installed["ld_impl_linux-64"]["extracted_package_dir"])
+    for name in ("libgcc", "libstdcxx"):
+        shutil.copyfile(linker / "info" / "licenses" / "COPYING3", folder / name / "COPYING3")
 
 
 def check(wheel: Path) -> None:
