@@ -12,8 +12,7 @@
 namespace hilo {
 
 // The most terms that are added one after another. A longer sum is taken by blocks of this many,
-// whose sums are added in the same way. A block loses at most 2^-16 in f32, and closing it costs
-// about 1% of its additions.
+// whose sums are added in the same way. A block loses at most 2^-16 in f32.
 inline constexpr int64_t kLongestChain = 256;
 
 struct ReducerFacts {

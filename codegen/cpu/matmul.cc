@@ -12,6 +12,10 @@
 namespace hilo {
 namespace {
 
+// Twice the usual, as it costs a tile much to end a chain. A 1024 by 1024 matmul on a Zen 5 is then
+// within 2% of one without blocks.
+constexpr int64_t kChainOfTile = 2 * kLongestChain;
+
 // Whether each array that `element` reads is the same or contiguous along `variable`.
 bool IsContiguous(ElementalEmitter& emitter, const ElementAt& element, Index variable) {
   return std::ranges::all_of(SurveyDemand(emitter, {{element}}).work, [&](const Work& work) {
@@ -143,8 +147,12 @@ class MatmulEmitter {
   }
   Value AllocateSums() { return b_.AllocateThreadScratch(SumsSize() * ByteWidth(type_)); }
 
-  // Leaves the products in `sums_`. Each block of steps adds one term to an array of sums, and if
-  // those are too many for one chain, a further array collects each chain.
+  int64_t ChainsPerDepthBlock() const {
+    return IsFloat(type_) ? CeilDiv(blocking_.depth, kChainOfTile) : 1;
+  }
+
+  // Leaves the products in `sums_`. Each chain of steps adds one term to an array of sums. If those
+  // terms are too many for one chain in turn, a further array collects them.
   void SumBlockOfRows(Value block_row, Value height) {
     const Type type = RegisterType(type_).WithLanes(blocking_.lanes);
     const auto for_sums = [&](absl::FunctionRef<void(Value)> body) {
@@ -163,9 +171,10 @@ class MatmulEmitter {
         b_.Store(sum + b_.Load(type, inner, i), levels.back(), i);
       });
     };
-    const bool has_levels = IsFloat(type_) && depth_blocks_ > kLongestChain;
+    const int64_t blocks_in_chain = CeilDiv(kLongestChain, ChainsPerDepthBlock());
+    const bool has_levels = IsFloat(type_) && depth_blocks_ > blocks_in_chain;
     if (has_levels) clear();
-    SumInBlocks(WholeRange(b_, depth_blocks_), kLongestChain, {},
+    SumInBlocks(WholeRange(b_, depth_blocks_), blocks_in_chain, {},
                 has_levels ? PartialSums{open, close} : PartialSums(),
                 [&](Value begin, Value end, ValueSpan) {
                   b_.For(begin, end, 1, [&](Value block) {
@@ -352,16 +361,29 @@ class MatmulEmitter {
       }
       return next;
     };
-    const Values own =
-        EmitLoopsInBlocks(emitter_, plan, Values(count, b_.Integer(type, 0)),
-                          IsFloat(type_) ? PlainPartialSums() : PartialSums(), take_step);
-    const auto add_earlier = [&] {
-      Values sums;
-      for (int i = 0; i < count; ++i) sums.push_back(b_.Load(type, tile, place(i)) + own[i]);
-      return sums;
+    const Values zeros(count, b_.Integer(type, 0));
+    const auto add_to_tile = [&](ValueSpan own, Value resumes) {
+      const auto add_earlier = [&] {
+        Values sums;
+        for (int i = 0; i < count; ++i) sums.push_back(b_.Load(type, tile, place(i)) + own[i]);
+        return sums;
+      };
+      const Values sums =
+          b_.If(resumes, add_earlier, [&] { return Values(own.begin(), own.end()); });
+      for (int i = 0; i < count; ++i) b_.Store(sums[i], tile, place(i));
     };
-    const Values sums = b_.If(into.resumes, add_earlier, [&] { return Values(own); });
-    for (int i = 0; i < count; ++i) b_.Store(sums[i], tile, place(i));
+    if (ChainsPerDepthBlock() == 1 || plan.extents.size() > 1) {
+      const PartialSums partial = IsFloat(type_) ? PlainPartialSums() : PartialSums();
+      return add_to_tile(EmitLoopsInBlocks(emitter_, plan, zeros, partial, take_step),
+                         into.resumes);
+    }
+    // The tile has taken the registers, so the array collects the chains for less than spills
+    // would.
+    b_.For(0, blocking_.depth, kChainOfTile, [&](Value first) {
+      const Value end = Min(first + kChainOfTile, blocking_.depth);
+      add_to_tile(EmitLaneLoop(emitter_, first, end, blocking_.depth, 1, zeros, take_step),
+                  into.resumes | (first > 0));
+    });
   }
 
   Index ResultAt(Index m, Index column) {

@@ -139,6 +139,15 @@ TEST(ScatterSumTest, WideRowsOfALargeArray) {
       scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add)"));
 }
 
+// The steps of a tile end within a chain, and there are one or several blocks of them.
+TEST(MatmulSumTest, TakesEachProductOnce) {
+  for (const char* sizes : {"50,700", "30,5003", "5,140001"}) {
+    EXPECT_TRUE(
+        Agrees("f32", sizes,
+               "ROOT r = dot(signs, shifts), lhs_contracting_dims={1}, rhs_contracting_dims={1}"));
+  }
+}
+
 TEST(ReducerFactsTest, OnlyWhatIsShownToCommuteDoes) {
   const auto commutes = [](std::string_view body) {
     const auto module = ParseModule(StrCat(R"(ENTRY reducer {
