@@ -1,5 +1,6 @@
 """Hilo compiles the StableHLO that JAX wrote, and the tools read it from files."""
 
+import re
 import subprocess
 import sys
 
@@ -24,6 +25,10 @@ def run(text, *arguments):
     devices = xla_client.DeviceList(tuple(backend.devices()))
     executable = backend.compile_and_load(text, devices, xla_client.CompileOptions())
     return [np.asarray(x).tolist() for x in executable.execute(jax.device_put(list(arguments)))]
+
+
+def translated(text):
+    return _stablehlo.translate(_stablehlo.read(text, "m.mlir"))
 
 
 def tool(name, *arguments, status=0, **options):
@@ -238,6 +243,117 @@ def test_a_sharded_program_runs_whole_and_shard_map_is_refused(python, tmp_path)
     assert "needs a partitioner" in tool("hilo-run", "mapped.mlir", cwd=tmp_path, status=1)
 
 
+@pytest.mark.parametrize("shardy", [True, False])
+def test_a_sharded_program_keeps_its_shardings(python, tmp_path, shardy):
+    script = f"""
+        import jax, numpy as np
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+        jax.config.update("jax_num_cpu_devices", 6)
+        jax.config.update("jax_use_shardy_partitioner", {shardy})
+        mesh = Mesh(np.reshape(jax.devices(), (2, 3)), ("a", "b"))
+        rows, columns, both = (
+            NamedSharding(mesh, PartitionSpec(*x)) for x in (["b"], [None, "a"], [("b", "a")])
+        )
+        double = lambda x: jax.lax.with_sharding_constraint(x * 2, columns)
+        lowered = jax.jit(double, in_shardings=rows, out_shardings=both).lower(np.ones((6, 6), "f"))
+        open("m.mlir", "w").write(lowered.as_text())
+    """
+    python(script, platforms="cpu")
+    text = tool("hilo-opt", "m.mlir", cwd=tmp_path)
+    assert "num_partitions=6" in text
+    found = re.findall(r"(\S+)\(.*, sharding=(\{.*?\})", text)
+    shardings = {opcode: xla_client.HloSharding.from_string(x) for opcode, x in found}
+    assert {
+        opcode: (x.tile_assignment_dimensions(), x.tile_assignment_devices())
+        for opcode, x in shardings.items()
+    } == {
+        "parameter": ([3, 1, 2], [0, 3, 1, 4, 2, 5]),
+        "custom-call": ([1, 2, 3], [0, 1, 2, 3, 4, 5]),
+        "copy": ([6, 1], [0, 3, 1, 4, 2, 5]),
+    }
+    assert tool("hilo-run", "-", input=text).startswith("result 0: f32[6,6]")
+
+
+def test_a_sharding_over_part_of_an_axis():
+    text = """module attributes {mhlo.num_partitions = 4 : i32} {
+      sdy.mesh @mesh = <["a"=4], device_ids=[3, 2, 1, 0]>
+      func.func @main(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"a":(2)2}]>}) {
+        return
+      }
+    }"""
+    assert "sharding={devices=[2,2]3,1,2,0 last_tile_dim_replicate}" in translated(text)
+
+
+def test_mhlo_is_not_folded_either():
+    text = """func.func @main(%x: tensor<2x3xf32>) -> (tensor<1xi32>, tensor<2x1xf32>) {
+      %table = mhlo.constant dense<[4, 5, 6]> : tensor<3xi32>
+      %start = mhlo.constant dense<200> : tensor<ui8>
+      %last = "mhlo.dynamic_slice"(%table, %start) {slice_sizes = dense<1> : tensor<1xi64>}
+        : (tensor<3xi32>, tensor<ui8>) -> tensor<1xi32>
+      %copy = mhlo.copy %x : tensor<2x3xf32>
+      %products = "mhlo.dot_general"(%copy, %x) {dot_dimension_numbers =
+        #mhlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1]>}
+        : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x2xf32>
+      %most, %where = mhlo.topk(%products, k=1) : tensor<2x2xf32> -> (tensor<2x1xf32>, tensor<2x1xi32>)
+      return %last, %most : tensor<1xi32>, tensor<2x1xf32>
+    }"""  # noqa: E501
+    assert run(text, np.arange(6, dtype=np.float32).reshape(2, 3)) == [[6], [[14], [50]]]
+
+
+def test_deprecated_operations():
+    text = """!x = tensor<2x3x4xi32>
+    func.func @main(%x: !x, %i: tensor<2x1xi32>) -> (tensor<3x2x3xi32>, tensor<2x3x1xi32>) {
+      %y = stablehlo.add %x, %x : !x
+      %z = stablehlo.reverse %y, dims = [1] : !x
+      %product = "stablehlo.einsum"(%x, %z) {einsum_config = "bik,bjk->jbi"}
+        : (!x, !x) -> tensor<3x2x3xi32>
+      %chosen = "stablehlo.torch_index_select"(%x, %i) {dim = 2, batch_dims = 1}
+        : (!x, tensor<2x1xi32>) -> tensor<2x3x1xi32>
+      return %product, %chosen : tensor<3x2x3xi32>, tensor<2x3x1xi32>
+    }"""
+    x = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
+    product, chosen = run(text, x, np.int32([[3], [1]]))
+    assert product == np.einsum("bik,bjk->jbi", x, 2 * x[:, ::-1]).tolist()
+    assert chosen == [x[0, :, 3:].tolist(), x[1, :, 1:2].tolist()]
+
+
+def test_a_region_may_use_arithmetic_on_constants():
+    text = """func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
+      %two = stablehlo.constant dense<2> : tensor<i32>
+      %four = stablehlo.add %two, %two : tensor<i32>
+      %y = "stablehlo.map"(%x) ({
+        ^bb0(%a: tensor<i32>):
+          %b = stablehlo.multiply %a, %four : tensor<i32>
+          stablehlo.return %b : tensor<i32>
+      }) {dimensions = array<i64: 0>} : (tensor<2xi32>) -> tensor<2xi32>
+      return %y : tensor<2xi32>
+    }"""
+    assert run(text, np.int32([1, 3])) == [[4, 12]]
+
+
+def test_transfers_and_bounded_shapes_are_read_but_not_run():
+    text = """!t = !stablehlo.token
+    !x = tensor<4xf32>
+    !some = tensor<?xf32, #stablehlo.bounds<4>>
+    #link = #stablehlo.channel_handle<handle = 1, type = 1>
+    func.func @main(%n: tensor<i32>) -> (!some, !t) {
+      %0 = stablehlo.after_all : !t
+      %x, %1 = "stablehlo.infeed"(%0) : (!t) -> (!x, !t)
+      %2 = "stablehlo.send"(%x, %1) {channel_handle = #link,
+        source_target_pairs = dense<[[0, 1]]> : tensor<1x2xi64>} : (!x, !t) -> !t
+      %y, %3 = "stablehlo.recv"(%2) {channel_handle = #link,
+        source_target_pairs = dense<[[0, 1]]> : tensor<1x2xi64>} : (!t) -> (!x, !t)
+      %4 = "stablehlo.outfeed"(%y, %3) : (!x, !t) -> !t
+      %z = stablehlo.set_dimension_size %y, %n, dim = 0 : (!x, tensor<i32>) -> !some
+      return %z, %4 : !some, !t
+    }"""
+    hlo = tool("hilo-opt", "-", input=text)
+    for part in (" infeed(", " outfeed(", " send-done(", " recv-done(", "{{0,1}}", "f32[<=4] set-"):
+        assert part in hlo
+    assert "not supported" in tool("hilo-run", "-", input=hlo, status=1)
+
+
 def test_attributes_reach_the_hlo():
     def function(x):
         product = lax.dot(x, x, precision=lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
@@ -290,6 +406,12 @@ WEIGHTS = """func.func @main() -> (tensor<2xf32>, tensor<2xcomplex<f32>>, tensor
 }
 {-# dialect_resources: {builtin: {present: "0x040000000500000006000000"}} #-}
 """
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_may_have_a_byte_order_mark(tmp_path, encoding):
+    (tmp_path / "m.mlir").write_text(WEIGHTS, encoding=encoding)
+    assert "constant({5, 6})" in tool("hilo-opt", tmp_path / "m.mlir")
 
 
 def test_elided_constants_stay_elided():

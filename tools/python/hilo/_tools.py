@@ -1,5 +1,6 @@
 """Starts Hilo's tools, and on the way converts any StableHLO that they are to read into HLO."""
 
+import codecs
 import ctypes
 import gzip
 import os
@@ -13,8 +14,8 @@ from hilo import _native
 
 _BYTECODE = b"ML\xefR"
 _GZIP = b"\x1f\x8b"
-# Comments and aliases of attributes may come before the module.
-_TEXT = re.compile(rb"(?:\s*(?://|#).*\n)*\s*(?:module|func\.func|\"builtin\.module\")[\s({]")
+# Comments and aliases of attributes or types may come before the module.
+_TEXT = re.compile(rb"(?:\s*(?://|#|!).*\n)*\s*(?:module|func\.func|\"builtin\.module\")[\s({]")
 # Tells a user's program from the MLIR of Hilo's own kernels.
 _KERNEL_DIALECT = re.compile(rb"\b(?:llvm|gpu|memref)\.")
 _HEAD_BYTES = 1 << 16
@@ -27,6 +28,13 @@ def _is_flatbuffer(head: bytes) -> bool:
     return head[2:4] == b"\0\0" and head[0] % 4 == 0
 
 
+def _without_byte_order_mark(data: bytes) -> bytes:
+    """PowerShell and some editors save text with one."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
 def _stablehlo_in(data: bytes) -> bytes | None:
     if data.startswith(_GZIP):
         try:
@@ -35,8 +43,8 @@ def _stablehlo_in(data: bytes) -> bytes | None:
             return None  # The tool says what is wrong with it.
     if data.startswith(_BYTECODE):
         return data
-    if _TEXT.match(data):
-        return data if b"stablehlo." in data or not _KERNEL_DIALECT.search(data) else None
+    if _TEXT.match(text := _without_byte_order_mark(data)):
+        return text if b"stablehlo." in text or not _KERNEL_DIALECT.search(text) else None
     # A serialized jax.export.Exported has the bytecode after its size. JAX's own reader would need
     # the program's pytree classes.
     if _is_flatbuffer(data) and (start := data.find(_BYTECODE)) >= 4:
@@ -56,8 +64,8 @@ def _may_hold_stablehlo(path: str) -> bool:
             head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
         except zlib.error:
             return False
-    starts = (_BYTECODE, b"#", b"//", b"module", b"func.func", b'"builtin.module"')
-    return head.lstrip().startswith(starts) or _is_flatbuffer(head)
+    starts = (_BYTECODE, b"#", b"!", b"//", b"module", b"func.func", b'"builtin.module"')
+    return _without_byte_order_mark(head).lstrip().startswith(starts) or _is_flatbuffer(head)
 
 
 def _to_hlo(code: bytes, name: str) -> bytes:

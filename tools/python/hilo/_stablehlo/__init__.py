@@ -6,10 +6,12 @@ simplified here. jaxlib only holds the MLIR, and expands the operations that HLO
 
     translator.py   The module, its functions and regions, and control flow
     header.py       The HloModule line
-    operations.py   A rule for each operation on arrays; collectives.py and calls.py have the others
+    operations.py   A rule for each operation on arrays
+                    (collectives.py, transfers.py, calls.py and older_forms.py have the others)
     operation.py    What a rule sees of its operation
     expansion.py    Operations that have no rule, as others that have one
     values.py       Types and constants
+    shardings.py    Shardings, for a module of several partitions
     locations.py    Names and source lines
     hlo_text.py     Writes the text
     reader.py       Reads a file

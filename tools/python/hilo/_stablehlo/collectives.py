@@ -11,7 +11,7 @@ from hilo._stablehlo.hlo_text import (
 from hilo._stablehlo.operation import Operation, Results, Rule, integers_of
 
 
-def _channel(op: Operation) -> int | None:
+def channel_of(op: Operation) -> int | None:
     attribute = op.take("channel_handle")
     handle = 0 if attribute is None else stablehlo.ChannelHandle(attribute).handle
     return handle if handle > 0 else None
@@ -26,7 +26,7 @@ def _replica_groups(attribute: Any) -> list[list[int]]:
 def _participants(op: Operation) -> dict[str, Any]:
     return {
         "replica_groups": _replica_groups(op.take("replica_groups")),
-        "channel_id": _channel(op),
+        "channel_id": channel_of(op),
         "use_global_device_ids": op.take("use_global_device_ids") is not None or None,
     }
 
@@ -66,7 +66,7 @@ def _all_to_all(op: Operation) -> Results:
 
 def _collective_permute(op: Operation) -> Results:
     pairs = op.integers("source_target_pairs")
-    return op.emit("collective-permute", source_target_pairs=pairs, channel_id=_channel(op))
+    return op.emit("collective-permute", source_target_pairs=pairs, channel_id=channel_of(op))
 
 
 def ragged_all_to_all(op: Operation, config: Any) -> Results:

@@ -15,7 +15,7 @@ def count_of(module: Any, name: str) -> int:
     return 1 if attribute is None else int(attribute.value)
 
 
-def _attributes_of_each(function: Any, name: str, count: int) -> list[dict[str, Any]]:
+def attributes_of_each(function: Any, name: str, count: int) -> list[dict[str, Any]]:
     """Those of the arguments (arg_attrs) or of the results (res_attrs)."""
     dictionaries = function.attributes.get(name) or [()] * count
     return [{x.name: x.attr for x in dictionary} for dictionary in dictionaries]
@@ -46,23 +46,25 @@ def header_of(module: Any, entry: Any, *, has_shardings: bool) -> str:
     """`has_shardings` says whether the module's operations have any."""
     parameters = [shape_of(x) for x in entry.type.inputs]
     results = [shape_of(x) for x in entry.type.results]
-    of_parameters = _attributes_of_each(entry, "arg_attrs", len(parameters))
-    of_results = _attributes_of_each(entry, "res_attrs", len(results))
+    of_parameters = attributes_of_each(entry, "arg_attrs", len(parameters))
+    of_results = attributes_of_each(entry, "res_attrs", len(results))
     takes = tuple_shape(map(_as_requested, parameters, of_parameters))
     gives = tuple_unless_single(list(map(_as_requested, results, of_results)))
     attributes = module.operation.attributes
-    frontend = spell_frontend_attributes(attributes.get("mhlo.frontend_attributes"))
+    frontend = attributes.get("mhlo.frontend_attributes")
+    partitions = count_of(module, "mhlo.num_partitions")
     # With shardings the program is still the whole computation, which one device can run.
     is_whole = (
         has_shardings
         or any("mhlo.sharding" in x for x in of_parameters + of_results)
-        or "xla.sdy.meshes" in (frontend or "")
+        or "xla.sdy.meshes" in (frontend or ())
     )
+    ours = {"hilo.partitioned": "false"} if is_whole and partitions > 1 else {}
     header = _donation(of_parameters, len(results)) | {
         "entry_computation_layout": f"{{{takes.text}->{gives.text}}}",
         "replica_count": count_of(module, "mhlo.num_replicas"),
-        "num_partitions": 1 if is_whole else count_of(module, "mhlo.num_partitions"),
-        "frontend_attributes": frontend,
+        "num_partitions": partitions,
+        "frontend_attributes": spell_frontend_attributes(frontend, ours),
     }
     name = hlo_text.identifier(attributes.get("sym_name", entry.sym_name).value)
     return f"HloModule {name}{hlo_text.spell_attributes(header)}"

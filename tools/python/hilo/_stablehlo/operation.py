@@ -1,7 +1,7 @@
 """What a rule sees of the operation that it translates."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,14 +28,13 @@ def keyword_of(attribute: Any) -> str:
 def integers_of(attribute: Any) -> list[Any]:
     """The elements of an array or a tensor. Those of a matrix are a list of rows."""
     if isinstance(attribute, ir.DenseElementsAttr):
-        return list(np.array(attribute).tolist())
+        return list(np.array(attribute).astype(int).tolist())
     return [int(x) for x in attribute]
 
 
-def spell_frontend_attributes(dictionary: Any) -> str | None:
-    if not dictionary:
+def spell_frontend_attributes(dictionary: Any, ours: dict[str, str]) -> str | None:
+    if not (values := {x.name: x.attr for x in dictionary or ()} | ours):
         return None
-    values = {x.name: x.attr for x in dictionary}
     pairs = (
         f"{quoted(key)}={quoted(x.value_bytes if isinstance(x, ir.StringAttr) else str(x))}"
         for key, x in values.items()
@@ -55,6 +54,8 @@ class Operation:
     # These two translate a region, or the function of a name, and give the computation's name.
     region: Callable[[Any], str]
     function: Callable[[str], str]
+    sharding: str | None
+    frontend: dict[str, str] = field(default_factory=dict)  # Attributes that a rule adds.
 
     def take(self, name: str) -> Any:
         """The attribute, or None."""
@@ -72,6 +73,11 @@ class Operation:
     def keyword(self, name: str) -> str:
         attribute = self.take(name)
         return "" if attribute is None else keyword_of(attribute)
+
+    def annotations(self) -> dict[str, str | None]:
+        """The attributes that any instruction may have."""
+        frontend = spell_frontend_attributes(self.take("mhlo.frontend_attributes"), self.frontend)
+        return {"sharding": self.sharding, "frontend_attributes": frontend}
 
     def body(self, index: int = 0) -> str:
         return self.region(self.mlir.regions[index])
@@ -109,13 +115,12 @@ class Operation:
         **attributes: object,
     ) -> Results:
         """Adds the instruction that gives the results: bare if there is one, or else a tuple."""
-        if frontend := self.take("mhlo.frontend_attributes"):
-            attributes["frontend_attributes"] = spell_frontend_attributes(frontend)
         whole = self.step(
             opcode,
             shape or tuple_unless_single(self.shapes),
             self.operands if operands is None else operands,
             **attributes,
+            **self.annotations(),
         )
         if len(self.shapes) == 1:
             return [Instruction(whole.name, self.shapes[0])]

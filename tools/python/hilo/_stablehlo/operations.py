@@ -201,7 +201,7 @@ def _scan(op: Operation) -> Results:
 # Linear algebra and its kin.
 
 
-def _precision(op: Operation) -> list[str] | None:
+def precision_of(op: Operation) -> list[str] | None:
     words = [keyword_of(x).lower() for x in op.take("precision_config") or ()]
     return words if set(words) - {"default"} else None
 
@@ -226,7 +226,7 @@ def _contraction(op: Operation, numbers: Any) -> dict[str, Any]:
         "lhs_contracting_dims": numbers.lhs_contracting_dimensions,
         "rhs_batch_dims": numbers.rhs_batching_dimensions or None,
         "rhs_contracting_dims": numbers.rhs_contracting_dimensions,
-        "operand_precision": _precision(op),
+        "operand_precision": precision_of(op),
         "algorithm": _algorithm(op),
     }
 
@@ -267,7 +267,7 @@ def _convolution(op: Operation) -> Results:
         f"{_labels(result, n.output_spatial_dimensions)}",
         feature_group_count=op.value("feature_group_count"),
         batch_group_count=op.value("batch_group_count"),
-        operand_precision=_precision(op),
+        operand_precision=precision_of(op),
     )
 
 
@@ -306,9 +306,15 @@ _SAME_IN_STABLEHLO = """
 """.split()  # noqa: SIM905
 _SAME_IN_CHLO = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "mulhi", "sinh", "tan")
 
-RULES: dict[str, Rule] = {
+# Each has one result, which follows from its operands alone.
+ARITHMETIC: dict[str, Rule] = {
     **{f"stablehlo.{x}": partial(_same, x.replace("_", "-")) for x in _SAME_IN_STABLEHLO},
     **{f"chlo.{x}": partial(_same, x) for x in _SAME_IN_CHLO},
+    "stablehlo.convert": _convert,
+}
+
+RULES: dict[str, Rule] = {
+    **ARITHMETIC,
     "chlo.atan": _atan,
     "chlo.ragged_dot": _ragged_dot,
     "chlo.scan": _scan,
@@ -322,7 +328,6 @@ RULES: dict[str, Rule] = {
     "stablehlo.clamp": partial(_with_scalars, "clamp"),
     "stablehlo.compare": _compare,
     "stablehlo.concatenate": partial(_with_dimension, "concatenate"),
-    "stablehlo.convert": _convert,
     "stablehlo.convolution": _convolution,
     "stablehlo.create_token": partial(_same, "after-all"),
     "stablehlo.dot_general": _dot_general,
@@ -348,6 +353,7 @@ RULES: dict[str, Rule] = {
     "stablehlo.scatter": _scatter,
     "stablehlo.select": partial(_with_scalars, "select"),
     "stablehlo.select_and_scatter": _select_and_scatter,
+    "stablehlo.set_dimension_size": partial(_with_dimension, "set-dimension-size"),
     "stablehlo.slice": _slice,
     "stablehlo.sort": _sort,
     "stablehlo.transpose": lambda op: op.emit("transpose", dimensions=op.integers("permutation")),

@@ -11,9 +11,17 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from hilo._stablehlo import calls, collectives, hlo_text, operations
+from hilo._stablehlo import (
+    calls,
+    collectives,
+    hlo_text,
+    older_forms,
+    operations,
+    shardings,
+    transfers,
+)
 from hilo._stablehlo.expansion import Expansions
-from hilo._stablehlo.header import count_of, header_of
+from hilo._stablehlo.header import attributes_of_each, count_of, header_of
 from hilo._stablehlo.hlo_text import (
     Computation,
     Instruction,
@@ -24,15 +32,15 @@ from hilo._stablehlo.hlo_text import (
     tuple_shape,
 )
 from hilo._stablehlo.locations import Locations, place_of
-from hilo._stablehlo.operation import Operation, Results, spell_frontend_attributes
+from hilo._stablehlo.operation import Operation, Results
 from hilo._stablehlo.values import Literal, literal_of, shape_of
 
-_RULES = operations.RULES | collectives.RULES | calls.RULES
+_RULES = operations.RULES | collectives.RULES | transfers.RULES | calls.RULES | older_forms.RULES
 _CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant")
 # They say where a value lies, and not what it is. Hilo has no partitioner to tell.
 _SHARDING_HINTS = ("sdy.sharding_constraint", "sdy.reshard", "sdy.propagation_barrier")
 # Attributes of a call that only advise a compiler.
-_HINTS = ("no_inline", "arg_attrs", "res_attrs")
+_HINTS = ("no_inline", "arg_attrs", "res_attrs", "custom_call_schedule")
 _NO_ORIGIN = Origin()
 
 
@@ -58,6 +66,19 @@ def entry_function(module: Any) -> Any:
     return entries[0]
 
 
+def _root(computation: Computation, results: Results, of_results: list[str | None]) -> Instruction:
+    """What gives a function's results, with their shardings."""
+    if not any(of_results):
+        return computation.pack_unless_single(_NO_ORIGIN, results)
+    if len(results) == 1:
+        return computation.add(
+            _NO_ORIGIN, "copy", results[0].shape, results, sharding=of_results[0]
+        )
+    sharding = shardings.of_tuple([x or shardings.REPLICATED for x in of_results])
+    shape = tuple_shape(x.shape for x in results)
+    return computation.add(_NO_ORIGIN, "tuple", shape, results, sharding=sharding)
+
+
 class _Translator:
     def __init__(self, module: Any, file_name: str) -> None:
         self._module = module
@@ -66,6 +87,9 @@ class _Translator:
         self._locations = Locations(file_name)
         self._expansions = Expansions()
         self._symbols = ir.SymbolTable(module.operation)
+        self._shardings = shardings.Shardings(
+            self._symbols, count_of(module, "mhlo.num_partitions")
+        )
         self._functions: dict[str, str | None] = {}  # None while it is being translated.
         self._shapes: dict[Any, Shape] = {}  # By type.
         self._literals: dict[Any, Literal] = {}  # By value.
@@ -107,13 +131,20 @@ class _Translator:
         block = region.blocks[0]
         computation = Computation(self._text, name)
         parameters = []
+        of_parameters = self._shardings_of(region.owner, "arg_attrs", len(block.arguments))
         for i, argument in enumerate(block.arguments):
             origin = self._locations.origin(argument.location) if is_entry else _NO_ORIGIN
             origin = Origin(origin.name or f"Arg_{i}", origin.metadata)
-            parameters.append(computation.add(origin, "parameter", self._shape(argument), str(i)))
+            shape, sharding = self._shape(argument), of_parameters[i]
+            parameters.append(
+                computation.add(origin, "parameter", shape, str(i), sharding=sharding)
+            )
         results = self._block(_Scope(computation), block, parameters)
-        root = computation.pack_unless_single(_NO_ORIGIN, results)
-        return computation.finish(root, is_entry=is_entry)
+        of_results = self._shardings_of(region.owner, "res_attrs", len(results))
+        return computation.finish(_root(computation, results, of_results), is_entry=is_entry)
+
+    def _shardings_of(self, function: Any, name: str, count: int) -> list[str | None]:
+        return [self._shardings.among(x) for x in attributes_of_each(function, name, count)]
 
     def _block(
         self, scope: _Scope, block: Any, arguments: Results, origin: Origin | None = None
@@ -143,9 +174,16 @@ class _Translator:
         if literal and (literal.is_splat or scope.parameter is None):
             return self._constant(scope, value, self._locations.origin(value.location))
         if scope.parameter is None:
-            raise TranslationError("the region may use only its arguments and constants")
+            return self._computed_again(scope, value)
         index = scope.carried.setdefault(value, len(scope.carried))
         return scope.computation.element(_NO_ORIGIN, scope.parameter, index, self._shape(value))
+
+    def _computed_again(self, scope: _Scope, value: Any) -> Instruction:
+        """A reducer can capture nothing, but it can repeat arithmetic on constants."""
+        operation = None if isinstance(value.owner, ir.Block) else value.owner.operation
+        if not operation or older_forms.current_name(operation.name) not in operations.ARITHMETIC:
+            raise TranslationError("the region may use only its arguments and constants")
+        return self._operation(scope, operation, self._locations.origin(operation.location))[0]
 
     def _constant(self, scope: _Scope, value: Any, origin: Origin) -> Instruction:
         shape, literal = self._shape(value), self._literals[value]
@@ -159,21 +197,26 @@ class _Translator:
     # Operations.
 
     def _operation(self, scope: _Scope, operation: Any, origin: Origin) -> Results:
-        name = operation.name
+        name = older_forms.current_name(operation.name)
         if name in _CONSTANTS:
             value = operation.result
             self._literals[value] = literal_of(operation, self._shape(value))
             return [self._constant(scope, value, origin)]
         operands = [self._use(scope, x) for x in operation.operands]
-        if name in _SHARDING_HINTS or name == "stablehlo.async_done":
+        if name in _SHARDING_HINTS:
+            return [self._constrained(scope, operation, operands[0], origin)]
+        if name == "stablehlo.async_done":
             return operands
-        if name == "stablehlo.async_start":  # Hilo decides for itself what overlaps.
+        # Hilo decides for itself what overlaps, and what is fused.
+        if operation.name in ("stablehlo.async_start", "mhlo.fusion"):
             return self._block(scope, operation.regions[0].blocks[0], operands)
         if name.startswith("sdy."):
             return self._on_one_partition(scope, operation, operands)
 
         shapes = [self._shape(x) for x in operation.results]
         attributes = dict(operation.attributes.items())
+        if name != operation.name:
+            attributes = {key: older_forms.current_attribute(x) for key, x in attributes.items()}
         op = Operation(
             operation,
             operands,
@@ -183,6 +226,7 @@ class _Translator:
             scope.computation,
             self._region,
             self._function,
+            self._shardings.among(attributes),
         )
         if name in _RULES:
             results = _RULES[name](op)
@@ -198,6 +242,12 @@ class _Translator:
             if hasattr(type(operation.opview), key) and key not in _HINTS:
                 raise TranslationError(f"Hilo does not know the attribute {key} of {name}")
         return results
+
+    def _constrained(self, scope: _Scope, hint: Any, x: Instruction, origin: Origin) -> Instruction:
+        if (sharding := self._shardings.spell(hint.attributes.get("sharding"))) is None:
+            return x
+        attributes = {"custom_call_target": '"Sharding"', "sharding": sharding}
+        return scope.computation.add(origin, "custom-call", x.shape, [x], **attributes)
 
     def _on_one_partition(self, scope: _Scope, operation: Any, operands: Results) -> Results:
         """shard_map and Shardy's collectives, for which the one shard is the whole array."""
@@ -250,7 +300,7 @@ class _Translator:
             [first],
             condition=test.computation.finish(goes_on),
             body=body.computation.finish(following),
-            frontend_attributes=spell_frontend_attributes(op.take("mhlo.frontend_attributes")),
+            frontend_attributes=op.annotations()["frontend_attributes"],
         )
         return op.computation.unpack(op.origin, last, op.shapes)
 
@@ -263,7 +313,7 @@ class _Translator:
             root = branch.computation.pack_unless_single(_NO_ORIGIN, results)
             operands.append(captured)
             branches.append(branch.computation.finish(root))
-        if op.mlir.name == "stablehlo.case":
+        if op.mlir.name.endswith(".case"):
             return op.emit("conditional", operands, branch_computations=branches)
         on_true, on_false = branches
         return op.emit(

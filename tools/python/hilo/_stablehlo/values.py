@@ -23,19 +23,35 @@ _NUMPY_FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float3
 _NUMPY_FLOATS |= {"f64": np.float64, "c64": np.float32, "c128": np.float64}
 
 
+class _Bound(int):
+    """The most that a dynamic dimension may be."""
+
+    def __str__(self) -> str:
+        return f"<={int(self)}"
+
+
+def _sizes_of(type_: Any) -> list[int]:
+    """Those of tensor<?x4xf32, #stablehlo.bounds<8, ?>> are <=8 and 4."""
+    if type_.has_static_shape:
+        return list(type_.shape)
+    if bounds := re.search(r"bounds ?(?:<|= \[)([\d?, ]*)", str(type_)):
+        pairs = list(zip(type_.shape, bounds[1].split(", "), strict=True))
+        if all(size >= 0 or bound != "?" for size, bound in pairs):
+            return [size if size >= 0 else _Bound(bound) for size, bound in pairs]
+    raise TranslationError(f"{type_} is a dynamic shape; lower the program for fixed sizes")
+
+
 def shape_of(type_: Any) -> Shape:
     if isinstance(type_, ir.TupleType):
         return tuple_shape(shape_of(type_.get_type(i)) for i in range(type_.num_types))
     if not isinstance(type_, ir.ShapedType):
-        if str(type_) == "!stablehlo.token":
+        if str(type_) in ("!stablehlo.token", "!mhlo.token"):
             return Shape("token[]")
         raise TranslationError(f"Hilo has no type {type_}")
-    if not type_.has_static_shape:
-        raise TranslationError(f"{type_} is a dynamic shape; lower the program for fixed sizes")
     name = str(type_.element_type)
     if name not in _ELEMENT_TYPES and not _FLOAT_TYPE.fullmatch(name):
         raise TranslationError(f"Hilo has no element type {name}")
-    return array_shape(_ELEMENT_TYPES.get(name, name.lower()), type_.shape)
+    return array_shape(_ELEMENT_TYPES.get(name, name.lower()), _sizes_of(type_))
 
 
 class Literal(NamedTuple):
