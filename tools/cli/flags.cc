@@ -207,16 +207,25 @@ std::vector<std::string> Flags::Respelled(int argc, char** argv) const {
     const std::string_view argument = argv[i];
     flags_ended |= argument == "--";
     const size_t equals = std::min(argument.find('='), argument.size());
-    const auto found = !flags_ended && argument.starts_with("--")
-                           ? known.find(WithDashes(argument.substr(2, equals - 2)))
+    const bool is_long = argument.starts_with("--");
+    const size_t dashes = is_long ? 2 : 1;
+    const auto found = !flags_ended && (is_long || argument == "-o")
+                           ? known.find(WithDashes(argument.substr(dashes, equals - dashes)))
                            : known.end();
     if (found == known.end() || found->second->get_positional()) {
       arguments.emplace_back(argument);
-    } else if (argument.substr(equals) == "=") {
-      // CLI11 would take the next argument for the value.
-      arguments.insert(arguments.end(), {found->second->get_name(), ""});
+      continue;
+    }
+    const std::string name = found->second->get_name();
+    const std::string_view value = argument.substr(equals);
+    const bool is_switch = found->second->get_items_expected_max() == 0;
+    const bool precedes_flag = i + 1 < argc && std::string_view(argv[i + 1]).starts_with("--");
+    if (is_switch && value == "=") throw CLI::ValidationError(name, "expected true or false");
+    if (value == "=" || (value.empty() && !is_switch && precedes_flag)) {
+      // As from `--outputs $UNSET --seed=1`. CLI11 would take the next argument for the value.
+      arguments.insert(arguments.end(), {name, ""});
     } else {
-      arguments.push_back(StrCat(found->second->get_name(), argument.substr(equals)));
+      arguments.push_back(StrCat(name, value));
     }
   }
   std::ranges::reverse(arguments);

@@ -11,6 +11,7 @@
 #include "ir/formats/unwrap.h"
 #include "ir/status.h"
 #include "passes/plugin.h"
+#include "runtime/saved/file.h"
 #include "tools/cli/process.h"
 #include "tools/cli/progress.h"
 #include "tools/library/mains.h"
@@ -33,6 +34,10 @@ std::string DescribeStages() {
 
 absl::StatusOr<std::string> Process(const Request& request, std::string bytes,
                                     const ParseOptions& options, Optimizer& optimizer) {
+  if (IsSavedExecutable(bytes)) {
+    return InvalidArgument(options.file_name, ": error: this is a saved executable, and hilo-opt ",
+                           "reads modules; hilo-run, hilo-exec and hilo-debug take it");
+  }
   HILO_ASSIGN_OR_RETURN(const ModuleFile file, ParseModuleFile(std::move(bytes), options));
   if (file.result || (file.arguments && !file.arguments->empty())) {
     HILO_RETURN_IF_ERROR(FilesOf(request, /*holds_more=*/true).Check());
