@@ -1,7 +1,9 @@
 // The operations that put elements in other places without looking at them.
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
+#include "ir/bitcast.h"
 #include "ir/interpreter/operations.h"
 #include "ir/status.h"
 
@@ -19,7 +21,30 @@ View ClampedView(const Shape& array, Int64Span sizes, Operands starts) {
   return View::Of(array, corner);
 }
 
-int StorageBits(ElementType type) { return type == ElementType::kPred ? 8 : BitWidth(type); }
+Literal Reshaped(const Literal& x, Int64Span sizes) {
+  return x.WithShape(Shape(x.shape().type(), sizes));
+}
+
+absl::StatusOr<Literal> Store(const Literal& x, const Storage& storage) {
+  HILO_ASSIGN_OR_RETURN(Literal stored, Transposed(x, storage.permutation));
+  for (const Tiling& tiling : storage.tilings) {
+    stored = Reshaped(stored, tiling.untiled);
+    HILO_ASSIGN_OR_RETURN(Literal padded, Literal::Create(Shape(x.shape().type(), tiling.padded)));
+    CopyBox(tiling.untiled, stored, View::Of(stored.shape()), padded, View::Of(padded.shape()));
+    HILO_ASSIGN_OR_RETURN(stored, Transposed(Reshaped(padded, tiling.split), tiling.permutation));
+  }
+  return stored;
+}
+
+absl::StatusOr<Literal> Load(Literal stored, const Storage& storage) {
+  for (const Tiling& tiling : std::views::reverse(storage.tilings)) {
+    HILO_ASSIGN_OR_RETURN(const Literal split, Transposed(Reshaped(stored, tiling.tiled()),
+                                                          InversePermutation(tiling.permutation)));
+    const Literal padded = Reshaped(split, tiling.padded);
+    HILO_ASSIGN_OR_RETURN(stored, ReadBox(tiling.untiled, padded, View::Of(padded.shape())));
+  }
+  return Transposed(Reshaped(stored, storage.transposed), InversePermutation(storage.permutation));
+}
 
 }  // namespace
 
@@ -104,17 +129,13 @@ absl::StatusOr<Literal> DynamicUpdateSlice(Literals operands) {
 
 absl::StatusOr<Literal> Bitcast(const Instruction& bitcast, const Literal& x) {
   if (!x.shape().is_array()) return x;
-  HILO_ASSIGN_OR_RETURN(const Literal stored,
-                        Transposed(x, MajorToMinor(bitcast.operand(0)->shape())));
-  const Int64s order = MajorToMinor(bitcast.shape());
-  const Shape shape(bitcast.shape().type(), Select(bitcast.shape().dimensions(), order));
-  if (x.shape().element_count() * StorageBits(x.shape().type()) !=
-      shape.element_count() * StorageBits(shape.type())) {
-    return Unimplemented(bitcast.name(), ": a bitcast from ", x.shape(), " to ", bitcast.shape(),
-                         ", which differ in size, is not supported");
-  }
-  HILO_ASSIGN_OR_RETURN(const Literal retyped, BitcastConvert(stored, shape));
-  return Transposed(retyped, InversePermutation(order));
+  const absl::StatusOr<BitcastPlan> plan =
+      PlanBitcast(bitcast.operand(0)->shape(), bitcast.shape());
+  if (!plan.ok()) return WithContext(plan.status(), bitcast.name());
+  HILO_ASSIGN_OR_RETURN(const Literal stored, Store(x, plan->operand));
+  const Shape shape(bitcast.shape().type(), plan->result.stored());
+  HILO_ASSIGN_OR_RETURN(Literal retyped, BitcastConvert(stored, shape));
+  return Load(std::move(retyped), plan->result);
 }
 
 absl::StatusOr<Literal> BitcastConvert(const Literal& x, const Shape& shape) {

@@ -1,9 +1,12 @@
 #include "passes/expand/layouts.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "ir/bitcast.h"
+#include "ir/status.h"
 #include "passes/expand/expander.h"
 #include "passes/expand/operand_forms.h"
 
@@ -42,16 +45,44 @@ Instruction* Reordered(Builder& b, Instruction* x, const Shape& shape, bool back
   return b.Tuple(elements);
 }
 
+Instruction* Store(Builder& b, Instruction* x, const Storage& storage) {
+  x = b.Transpose(x, storage.permutation);
+  for (const Tiling& tiling : storage.tilings) {
+    x = b.Reshape(x, tiling.untiled);
+    Padding padding;
+    for (size_t d = 0; d < tiling.padded.size(); ++d) {
+      padding.push_back({.high = tiling.padded[d] - tiling.untiled[d]});
+    }
+    if (tiling.padded != tiling.untiled) {
+      x = b.Pad(x, b.Zeros(Shape(x->shape().type(), Int64s())), padding);
+    }
+    x = b.Transpose(b.Reshape(x, tiling.split), tiling.permutation);
+  }
+  return x;
+}
+
+Instruction* Load(Builder& b, Instruction* x, const Storage& storage) {
+  for (const Tiling& tiling : std::views::reverse(storage.tilings)) {
+    x = b.Transpose(b.Reshape(x, tiling.tiled()), InversePermutation(tiling.permutation));
+    SliceRanges ranges;
+    for (const int64_t size : tiling.untiled) ranges.push_back({0, size});
+    x = b.Slice(b.Reshape(x, tiling.padded), ranges);
+  }
+  return b.Transpose(b.Reshape(x, storage.transposed), InversePermutation(storage.permutation));
+}
+
+// Without its layouts, a bitcast that cannot be spelled out might pass for one that can.
+absl::Status CheckBitcast(const Instruction& bitcast) {
+  if (!bitcast.is(Opcode::kBitcast) || !bitcast.shape().is_array()) return absl::OkStatus();
+  return WithContext(PlanBitcast(bitcast.operand(0)->shape(), bitcast.shape()).status(),
+                     bitcast.origins()[0]->instruction);
+}
+
 Instruction* ExpandBitcast(Builder& b, const Instruction& bitcast, const Shape& from) {
   if (!from.is_array()) return bitcast.operand(0);
-  const auto bits = [](const Shape& array) {
-    return array.element_count() *
-           (array.type() == ElementType::kPred ? 8 : BitWidth(array.type()));
-  };
-  if (bits(from) != bits(bitcast.shape())) return nullptr;  // CheckPrimitives names it.
-  Instruction* stored = Reordered(b, bitcast.operand(0), from, /*back=*/false);
-  return Reordered(b, Reinterpret(b, stored, Stored(bitcast.shape())), bitcast.shape(),
-                   /*back=*/true);
+  const BitcastPlan plan = *PlanBitcast(from, bitcast.shape());  // CheckBitcast has passed.
+  const Shape stored(bitcast.shape().type(), plan.result.stored());
+  return Load(b, Reinterpret(b, Store(b, bitcast.operand(0), plan.operand), stored), plan.result);
 }
 
 Instruction* ExpandCall(Builder& b, const Instruction& call, const Shapes& layouts) {
@@ -101,6 +132,7 @@ absl::StatusOr<bool> DropLayouts(Module& module) {
   absl::flat_hash_map<const Instruction*, Shapes> layouts;
   for (const Computation* computation : module.PostOrder()) {
     for (const Instruction* instruction : computation->PostOrder()) {
+      HILO_RETURN_IF_ERROR(CheckBitcast(*instruction));
       if (DependsOnLayouts(*instruction)) layouts[instruction] = OperandLayouts(*instruction);
     }
   }

@@ -8,7 +8,7 @@
 namespace hilo {
 
 // Layouts change the meaning of two things only, so these are spelled out first: a bitcast becomes
-// transposes and a reshape, and a custom call gets its operands and gives its results transposed
+// the moves of ir/bitcast.h, and a custom call gets its operands and gives its results transposed
 // into the order that its layouts ask for. Then every shape loses its layout, and every instruction
 // its sharding.
 //
