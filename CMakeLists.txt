@@ -4,7 +4,7 @@ project(hilo VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A compiler and runtime for
 option(HILO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HILO_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(HILO_WITH_CUDA "Use the CUDA toolkit if one is installed" ON)
-option(HILO_PORTABLE "Build for the wheel, which names no path of this machine and holds ocml" OFF)
+option(HILO_PORTABLE "Build for the wheel, which holds ocml and seeks no toolkit where it was built" OFF)
 set(HILO_CUDA_ROOT "" CACHE PATH "The CUDA toolkit; by default the one that third_party/find_cuda prints")
 set(HILO_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 

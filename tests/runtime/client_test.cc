@@ -250,7 +250,11 @@ TEST_P(OnPlatform, FillsElidedConstantsOnlyOnRequest) {
 }
 
 TEST(Client, DoesNotGrowOverManyRuns) {
+#if __GLIBC_PREREQ(2, 33)
   const auto heap_bytes = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+#else
+  const auto heap_bytes = []() -> size_t { return mallinfo().uordblks + mallinfo().hblkhd; };
+#endif
   ASSERT_OK_AND_ASSIGN(const Client client, Client::Create({.threads = 1}));
   ASSERT_OK_AND_ASSIGN(const LoadedExecutable loaded,
                        client.Load(Executable(AroundArena(Platform::kCpu, InOrder({})))));

@@ -17,6 +17,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -145,6 +146,16 @@ def copy_licences(sonames: list[str], folder: Path) -> None:
         shutil.copyfile(linker / "info" / "licenses" / "COPYING3", folder / name / "COPYING3")
 
 
+def recompress(wheel: Path, scratch: Path) -> None:
+    """7-Zip's deflate makes the wheel 4% smaller than zlib's."""
+    run(sys.executable, "-m", "wheel", "unpack", wheel, "--dest", scratch)
+    (root,) = scratch.iterdir()
+    with zipfile.ZipFile(wheel) as archive:
+        command: list[str | Path] = ["7zz", "a", "-tzip", "-mx=7", wheel, *archive.namelist()]
+    wheel.unlink()
+    subprocess.check_output(command, cwd=root)
+
+
 def check(wheel: Path) -> None:
     report = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
     glibc = re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)_', report)
@@ -167,6 +178,7 @@ def main() -> None:
         tags.write_text(tags.read_text().replace("linux_x86_64", PLATFORM))
         run(*wheel_tool, "pack", root, "--dest-dir", scratch)
         (wheel,) = scratch.glob("*.whl")
+        recompress(wheel, scratch / "packed")
         check(wheel)
         directory.mkdir(exist_ok=True)
         shutil.copyfile(wheel, directory / wheel.name)
