@@ -70,7 +70,7 @@ if(HILO_PORTABLE)
   install(FILES ${HILO_OCML_DIRECTORY}/ocml.bc DESTINATION share/hilo COMPONENT programs)
 endif()
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT manual)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT manual OPTIONAL)
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT manual OPTIONAL)
 
 configure_package_config_file(cmake/HiloConfig.cmake.in HiloConfig.cmake
   INSTALL_DESTINATION ${package_directory})

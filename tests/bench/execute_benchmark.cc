@@ -1,6 +1,4 @@
 // What the runtime adds to a kernel on the CPU. See docs/library.md.
-#include <malloc.h>
-
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -10,6 +8,7 @@
 #include "ir/formats/parser.h"
 #include "runtime/client.h"
 #include "runtime/program.h"
+#include "tests/support/heap.h"
 
 namespace hilo {
 namespace {
@@ -29,7 +28,7 @@ Executable TinyExecutable(int64_t commands) {
   return Executable(std::move(program));
 }
 
-double HeapBytes() { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); }
+double HeapBytes() { return static_cast<double>(HeapBytesInUse()); }
 
 // From arguments on the device to a result that is ready, and freed.
 void Execute(benchmark::State& state) {

@@ -1,14 +1,13 @@
 // The client's promises, which are the same on every platform.
 #include "runtime/client.h"
 
-#include <malloc.h>
-
 #include <atomic>
 #include <stdexcept>
 #include <thread>
 
 #include "runtime/byte_size.h"
 #include "tests/runtime/test_executables.h"
+#include "tests/support/heap.h"
 #include "tests/support/parse.h"
 #include "tests/support/status_macros.h"
 
@@ -250,11 +249,6 @@ TEST_P(OnPlatform, FillsElidedConstantsOnlyOnRequest) {
 }
 
 TEST(Client, DoesNotGrowOverManyRuns) {
-#if __GLIBC_PREREQ(2, 33)
-  const auto heap_bytes = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
-#else
-  const auto heap_bytes = []() -> size_t { return mallinfo().uordblks + mallinfo().hblkhd; };
-#endif
   ASSERT_OK_AND_ASSIGN(const Client client, Client::Create({.threads = 1}));
   ASSERT_OK_AND_ASSIGN(const LoadedExecutable loaded,
                        client.Load(Executable(AroundArena(Platform::kCpu, InOrder({})))));
@@ -263,9 +257,9 @@ TEST(Client, DoesNotGrowOverManyRuns) {
     while (times-- > 0) ASSERT_TRUE(client.Execute(loaded, {x}).value()[0].Await().ok());
   };
   run(100);
-  const auto before = std::pair(heap_bytes(), client.bytes_in_use());
+  const auto before = std::pair(HeapBytesInUse(), client.bytes_in_use());
   run(100'000);
-  EXPECT_EQ(std::pair(heap_bytes(), client.bytes_in_use()), before);
+  EXPECT_EQ(std::pair(HeapBytesInUse(), client.bytes_in_use()), before);
 }
 
 TEST(Client, RefusesOptionsThatMakeNoSense) {
