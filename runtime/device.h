@@ -51,6 +51,8 @@ class LoadedProgram {
  public:
   virtual ~LoadedProgram() = default;
   virtual absl::Status Run(const Execution& execution) = 0;
+  // What a run allocates beside the program's own allocations.
+  virtual int64_t scratch_bytes() const { return 0; }
 };
 
 struct Transfer {

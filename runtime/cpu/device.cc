@@ -26,10 +26,13 @@ class CpuProgram final : public LoadedProgram {
         libraries_(std::move(libraries)),
         list_(std::move(list)) {}
 
+  int64_t scratch_bytes() const override {
+    return list_.main_scratch_bytes + list_.async_scratch_bytes;
+  }
+
   absl::Status Run(const Execution& execution) override {
-    const int64_t scratch_bytes = list_.main_scratch_bytes + list_.async_scratch_bytes;
     HILO_ASSIGN_OR_RETURN(const DeviceMemory scratch,
-                          execution.device->Allocate(scratch_bytes, program_.peak));
+                          execution.device->Allocate(scratch_bytes(), program_.peak));
     HILO_ASSIGN_OR_RETURN(std::unique_ptr<StepRunner> runner, TakeRunner());
     absl::Status status = runner->Run(execution, static_cast<std::byte*>(scratch.address()));
     const std::scoped_lock lock(mutex_);

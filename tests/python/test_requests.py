@@ -53,6 +53,20 @@ def test_the_peak_of_a_program(donated):
     assert stats.peak_memory_in_bytes == own + stats.temp_size_in_bytes > own
 
 
+def test_the_peak_of_a_sort_counts_its_scratch(python):
+    script = """
+        import jax, numpy as np
+
+        x = jax.device_put(np.ones((4, 1 << 16), np.float32))
+        sort = jax.jit(jax.numpy.sort).lower(x).compile()
+        sort(x).block_until_ready()
+        print(sort.memory_analysis().peak_memory_in_bytes, x.nbytes)
+        print(jax.devices()[0].memory_stats()["peak_bytes_in_use"])
+    """
+    predicted, size, measured = map(int, python(script).stdout.split())
+    assert predicted == measured > 2 * size
+
+
 def test_rng_advances_and_is_restored_for_checks(python):
     script = """
         import jax, jax.numpy as jnp

@@ -307,7 +307,7 @@ void FillMemoryStats(abi::CompiledMemoryStats& call) {
   const Compiled& compiled = *call.object->compiled;
   abi::ClearFrom(call, &call.code_bytes);
   call.code_bytes = CodeBytes(compiled.executable());
-  call.temp_bytes = compiled.executable().temp_bytes();
+  call.temp_bytes = compiled.executable().temp_bytes() + compiled.scratch_bytes();
   for (const Shape& shape : compiled.outputs().shapes) call.output_bytes += shape.byte_size();
   int64_t all_bytes = 0;  // A run holds each allocation from its start to its end.
   for (const Allocation& allocation : compiled.executable().program().allocations) {
@@ -315,7 +315,7 @@ void FillMemoryStats(abi::CompiledMemoryStats& call) {
     if (allocation.kind == Allocation::Kind::kParameter) call.argument_bytes += allocation.size;
     if (allocation.donated) call.alias_bytes += allocation.size;
   }
-  if (call.size >= sizeof(call)) call.peak_bytes = all_bytes;
+  if (call.size >= sizeof(call)) call.peak_bytes = all_bytes + compiled.scratch_bytes();
 }
 
 void AddExecutables(Table& table) {

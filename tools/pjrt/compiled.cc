@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/client_state.h"
 #include "tools/pjrt/host_array.h"
 #include "tools/pjrt/requests.h"
 #include "tools/run/compiler.h"
@@ -102,6 +103,8 @@ Compiled::Compiled(Backend& backend, LoadedExecutable loaded,
       donors_(DonorsOf(executable().source())),
       is_synchronous_(watcher_ || HasInstruction(executable().source(), IsCallback)),
       may_never_end_(HasInstruction(executable().source(), MayNeverEnd)) {}
+
+int64_t Compiled::scratch_bytes() const { return loaded_.state().program->scratch_bytes(); }
 
 absl::StatusOr<std::shared_ptr<Event>> Compiled::Launch(std::span<Array* const> arguments,
                                                         Int64Span kept, Array** results) {

@@ -47,6 +47,7 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
   const Executable& executable() const { return loaded_.executable(); }
   const std::string& fingerprint() const { return fingerprint_; }
   const Outputs& outputs() const { return outputs_; }
+  int64_t scratch_bytes() const;  // Of the threads of one run.
 
   // Starts a run, puts a new array for each output at `results`, and deletes the arguments that the
   // module donates, except those in `kept`. A failure of the run is carried by the results.
