@@ -396,7 +396,8 @@ Table MakeTable() {
 }  // namespace
 }  // namespace hilo::pjrt
 
-extern "C" const void* GetPjrtApi() {
+// The plugin's GetPjrtApi, in tools/library, calls this.
+extern "C" const void* HiloPjrtApi() {
   static const hilo::pjrt::Table table = hilo::pjrt::MakeTable();
   return &table.api();
 }
