@@ -1,15 +1,11 @@
 // Gather and scatter. Both pair each index vector with a window of the operand, and with a slice
 // of a dense array: the result of a gather, the updates of a scatter.
 #include <algorithm>
-#include <bit>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "ir/interpreter/compensated_sum.h"
-#include "ir/interpreter/formulas.h"
+#include "ir/interpreter/long_sums.h"
 #include "ir/interpreter/operations.h"
-#include "ir/reducer.h"
 #include "ir/status.h"
 
 namespace hilo::interpreter {
@@ -86,35 +82,6 @@ class Windows {
   int64_t component_stride_ = 0;
 };
 
-// The places of one array of a scatter that may add or subtract more floats than one chain should.
-class LongSums {
- public:
-  LongSums(ElementType type, ElementType update_type, bool subtracts)
-      : type_(type), update_type_(update_type), subtracts_(subtracts) {}
-
-  // `start` is what the place holds before any update.
-  void Add(int64_t place, Element start, Element update) {
-    const Complex term = Widened(update, update_type_);
-    sums_.try_emplace(place, Widened(start, type_)).first->second.Add(subtracts_ ? -term : term);
-  }
-
-  void Store(const Writer& result) const {
-    for (const auto& [place, sum] : sums_)
-      result.Set(place, ConvertElement(std::bit_cast<Element>(sum.value()), wide_, type_));
-  }
-
- private:
-  Complex Widened(Element x, const TypeFacts& type) const {
-    return std::bit_cast<Complex>(ConvertElement(x, type, wide_));
-  }
-
-  TypeFacts wide_{ElementType::kC128};
-  TypeFacts type_;
-  TypeFacts update_type_;
-  bool subtracts_;
-  absl::flat_hash_map<int64_t, CompensatedSum> sums_;
-};
-
 }  // namespace
 
 absl::StatusOr<Literal> Gather(const Instruction& gather, Operands operands) {
@@ -151,10 +118,8 @@ absl::StatusOr<Literal> Scatter(const Instruction& scatter, Literals operands,
       operands[0].shape(), indices, operands[count].shape());
   const bool is_empty = operands[0].bytes().empty() || operands[count].bytes().empty();
   std::vector<LongSums> sums;
-  const bool subtracts = combine.IsFloatOperation(Opcode::kSubtract);
-  if (Product(windows.batch_sizes) > kLongestChain && (subtracts || combine.AddsFloats())) {
-    for (size_t i = 0; i < count; ++i)
-      sums.emplace_back(combine.parameter_type(i), combine.parameter_type(count + i), subtracts);
+  if (LongSums::AreNeeded(combine, Product(windows.batch_sizes))) {
+    for (size_t i = 0; i < count; ++i) sums.emplace_back(combine, i, count);
   }
   Odometer at(windows.sizes);
   for (Odometer batch(windows.batch_sizes); !is_empty && !batch.done(); batch.Advance()) {

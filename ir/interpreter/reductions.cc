@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "ir/interpreter/compensated_sum.h"
 #include "ir/interpreter/formulas.h"
+#include "ir/interpreter/long_sums.h"
 #include "ir/interpreter/operations.h"
 #include "ir/interpreter/window.h"
 #include "ir/reducer.h"
@@ -232,6 +233,8 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
   const Reader inputs(input), rivals(rival), sources(source), results(result);
   const View view = View::Of(input.shape());
   const Window& window = instruction.Get(attr::kWindow);
+  const bool has_long_sums = LongSums::AreNeeded(scatter, source.shape().element_count());
+  LongSums sums(scatter);
   Odometer tap(WindowSizes(window));
   for (Odometer from(source.shape().dimensions()); !from.done(); from.Advance()) {
     int64_t selected = kInPadding;
@@ -247,6 +250,10 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
       selected = at;
     }
     if (selected == kInPadding) continue;
+    if (has_long_sums) {
+      sums.Add(selected, results[selected], sources[from.position()]);
+      continue;
+    }
     scatter.SetArgument(0, results[selected]);
     scatter.SetArgument(1, sources[from.position()]);
     scatter.Run();
@@ -254,6 +261,7 @@ absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operand
   }
   HILO_RETURN_IF_ERROR(select.status());
   HILO_RETURN_IF_ERROR(scatter.status());
+  sums.Store(out);
   return scatter.AsDeclared(0, result);
 }
 
