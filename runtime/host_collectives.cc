@@ -1,13 +1,16 @@
 #include "runtime/host_collectives.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <type_traits>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "ir/literal.h"
+#include "ir/reducer.h"
 #include "ir/status.h"
 #include "runtime/command_origin.h"
 
@@ -15,6 +18,8 @@ namespace hilo {
 namespace {
 
 using Bytes = std::span<std::byte>;
+// What a member gives to a reduction. It lasts until the next call.
+using Contribution = absl::FunctionRef<Bytes(int64_t member)>;
 
 Bytes BytesOf(const ArrayView& array) {
   return {static_cast<std::byte*>(array.data), static_cast<size_t>(array.shape.byte_size())};
@@ -55,39 +60,6 @@ void ReduceAs(Opcode opcode, Bytes into, Bytes from) {
            into.size() / sizeof(T));
 }
 
-// f32 has over twice the digits of either, so rounding twice is as good as once.
-template <typename Decode, typename Encode>
-void ReduceHalves(Opcode opcode, Bytes into, Bytes from, Decode decode, Encode encode) {
-  constexpr size_t kBatch = 256;
-  float a[kBatch];
-  float b[kBatch];
-  for (size_t first = 0; first < into.size() / 2; first += kBatch) {
-    const size_t count = std::min(kBatch, into.size() / 2 - first);
-    uint16_t* codes = reinterpret_cast<uint16_t*>(into.data()) + first;
-    std::transform(codes, codes + count, a, decode);
-    const uint16_t* others = reinterpret_cast<const uint16_t*>(from.data()) + first;
-    std::transform(others, others + count, b, decode);
-    ReduceAs(opcode, a, b, count);
-    std::transform(a, a + count, codes, encode);
-  }
-}
-
-void ReduceF16(Opcode opcode, Bytes into, Bytes from) {
-  ReduceHalves(
-      opcode, into, from, [](uint16_t code) { return DecodeFloat(ElementType::kF16, code); },
-      [](float value) { return EncodeFloat(ElementType::kF16, value); });
-}
-
-// A NaN from such operands has zeros in its lower half, so it rounds to itself.
-void ReduceBF16(Opcode opcode, Bytes into, Bytes from) {
-  ReduceHalves(
-      opcode, into, from, [](uint32_t code) { return std::bit_cast<float>(code << 16); },
-      [](float value) {
-        const auto bits = std::bit_cast<uint32_t>(value);
-        return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-      });
-}
-
 // The compiler expands every other reducer and type.
 void Reduce(Opcode opcode, ElementType type, Bytes into, Bytes from) {
   if (opcode == Opcode::kAnd || opcode == Opcode::kOr || opcode == Opcode::kXor) {
@@ -99,8 +71,6 @@ void Reduce(Opcode opcode, ElementType type, Bytes into, Bytes from) {
   using enum ElementType;
   if (type == kF32) return ReduceAs<float>(opcode, into, from);
   if (type == kF64) return ReduceAs<double>(opcode, into, from);
-  if (type == kF16) return ReduceF16(opcode, into, from);
-  if (type == kBF16) return ReduceBF16(opcode, into, from);
   if (type == kS8) return ReduceAs<int8_t>(opcode, into, from);
   if (type == kS16) return ReduceAs<int16_t>(opcode, into, from);
   if (type == kS32) return ReduceAs<int32_t>(opcode, into, from);
@@ -110,6 +80,60 @@ void Reduce(Opcode opcode, ElementType type, Bytes into, Bytes from) {
   if (type == kU32) return ReduceAs<uint32_t>(opcode, into, from);
   HILO_CHECK(type == kU64, "a collective reduces ", type);
   ReduceAs<uint64_t>(opcode, into, from);
+}
+
+// Reduces the members from `first` up to `last` in their order, and too many for one chain by
+// halves. The interpreter and the expander of collectives group them in the same way.
+void FoldMembers(Opcode opcode, ElementType type, int64_t first, int64_t last,
+                 Contribution contribution, Bytes total) {
+  if (last - first <= kLongestChain) {
+    Copy(contribution(first), total);
+    for (int64_t i = first + 1; i < last; ++i) Reduce(opcode, type, total, contribution(i));
+    return;
+  }
+  const int64_t middle = first + (last - first) / 2;
+  std::vector<std::byte> second_half(total.size());
+  FoldMembers(opcode, type, first, middle, contribution, total);
+  FoldMembers(opcode, type, middle, last, contribution, second_half);
+  Reduce(opcode, type, total, second_half);
+}
+
+struct F16 {
+  static float Decode(uint16_t code) { return DecodeFloat(ElementType::kF16, code); }
+  static uint16_t Encode(float value) { return EncodeFloat(ElementType::kF16, value); }
+};
+
+struct BF16 {
+  static float Decode(uint32_t code) { return std::bit_cast<float>(code << 16); }
+  // A NaN from such operands has zeros in its lower half, so it rounds to itself.
+  static uint16_t Encode(float value) {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  }
+};
+
+// Reduces floats of 16 bits in f32, and rounds once.
+template <typename Format>
+void FoldInF32(Opcode opcode, int64_t members, Contribution contribution, Bytes total) {
+  constexpr size_t kBatch = 1024;
+  std::array<float, kBatch> terms;
+  std::array<float, kBatch> wide_total;
+  const auto codes = [](Bytes bytes) { return reinterpret_cast<uint16_t*>(bytes.data()); };
+  const size_t elements = total.size() / sizeof(uint16_t);
+  for (size_t first = 0; first < elements; first += kBatch) {
+    const size_t count = std::min(kBatch, elements - first);
+    const auto bytes = [&](std::span<float> all) {
+      return std::as_writable_bytes(all.first(count));
+    };
+    const auto decoded = [&](int64_t member) {
+      const uint16_t* source = codes(contribution(member)) + first;
+      for (size_t i = 0; i < count; ++i) terms[i] = Format::Decode(source[i]);
+      return bytes(terms);
+    };
+    FoldMembers(opcode, ElementType::kF32, 0, members, decoded, bytes(wide_total));
+    uint16_t* target = codes(total) + first;
+    for (size_t i = 0; i < count; ++i) target[i] = Format::Encode(wide_total[i]);
+  }
 }
 
 // One collective, as one rank sees it.
@@ -170,15 +194,18 @@ class Collective {
   }
 
   // Reduces what each member contributes to array `a`, in their order.
-  void Fold(size_t a, Bytes total, absl::FunctionRef<Bytes(int64_t member)> contribution) const {
+  void Fold(size_t a, Bytes total, Contribution contribution) const {
+    const Opcode opcode = command_.reduction;
+    const ElementType type = operands_[a].shape.type();
+    if (size_ == 1) return Copy(contribution(0), total);
+    if (type == ElementType::kF16) return FoldInF32<F16>(opcode, size_, contribution, total);
+    if (type == ElementType::kBF16) return FoldInF32<BF16>(opcode, size_, contribution, total);
     for (size_t first = 0; first < total.size(); first += kBlockBytes) {
       const auto block = [&](Bytes bytes) {
         return bytes.subspan(first, std::min(kBlockBytes, total.size() - first));
       };
-      Copy(block(contribution(0)), block(total));
-      for (int64_t i = 1; i < size_; ++i) {
-        Reduce(command_.reduction, operands_[a].shape.type(), block(total), block(contribution(i)));
-      }
+      const auto block_of = [&](int64_t member) { return block(contribution(member)); };
+      FoldMembers(opcode, type, 0, size_, block_of, block(total));
     }
   }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/interpreter/operations.h"
+#include "ir/reducer.h"
 #include "ir/status.h"
 
 namespace hilo::interpreter {
@@ -22,24 +23,37 @@ const Shape& ResultShape(const Instruction& collective) {
   return wrapped ? collective.shape().element(1) : collective.shape();
 }
 
-absl::StatusOr<Literal> Combined(const Instruction& collective, const Literals& column,
-                                 const Evaluator& evaluator) {
-  ScalarFunction reducer(*collective.called_computation(), evaluator);
-  const Shape shape = column[0].shape().WithType(reducer.parameter_type(0));
-  Literal total = column[0];
-  for (size_t m = 1; m < column.size(); ++m) {
-    HILO_ASSIGN_OR_RETURN(total, Map(shape, Literals{total, column[m]}, reducer));
+// In the order of the members. A reducer that rounds takes too many for one chain by halves.
+absl::StatusOr<Literal> Accumulated(Operands members, ScalarFunction& reducer) {
+  const Shape shape = members[0].shape().WithType(reducer.parameter_type(0));
+  if (std::ssize(members) > kLongestChain && reducer.NeedsBlocks()) {
+    const size_t middle = members.size() / 2;
+    HILO_ASSIGN_OR_RETURN(const Literal first, Accumulated(members.first(middle), reducer));
+    HILO_ASSIGN_OR_RETURN(const Literal second, Accumulated(members.subspan(middle), reducer));
+    return Map(shape, Literals{first, second}, reducer);
+  }
+  HILO_ASSIGN_OR_RETURN(Literal total, reducer.AsArgument(0, members[0]));
+  for (const Literal& member : members.subspan(1)) {
+    HILO_ASSIGN_OR_RETURN(const Literal next, reducer.AsArgument(1, member));
+    HILO_ASSIGN_OR_RETURN(total, Map(shape, Literals{total, next}, reducer));
   }
   return total;
 }
 
+absl::StatusOr<Literal> Combined(const Literals& column, ScalarFunction reducer) {
+  if (column.size() == 1) return column[0];  // It never meets the reducer, or its type.
+  HILO_ASSIGN_OR_RETURN(const Literal total, Accumulated(column, reducer));
+  return reducer.AsDeclared(0, total);
+}
+
 // What each member gets for one operand, of which `column` has every member's value.
 absl::StatusOr<Literals> ExchangeOne(const Instruction& collective, const Literals& column,
-                                     const Evaluator& evaluator) {
+                                     const Evaluator& evaluator, WideReducers& wide_reducers) {
   const int64_t count = static_cast<int64_t>(column.size());
   Literal whole = column[0];
   if (!collective.called_computations().empty()) {
-    HILO_ASSIGN_OR_RETURN(whole, Combined(collective, column, evaluator));
+    ScalarFunction reducer(*collective.called_computation(), evaluator, wide_reducers);
+    HILO_ASSIGN_OR_RETURN(whole, Combined(column, std::move(reducer)));
   } else if (collective.is(kAllGather) || collective.is(kAllGatherStart)) {
     HILO_ASSIGN_OR_RETURN(whole, Joined(column, collective.dimensions()[0]));
   }
@@ -113,7 +127,8 @@ absl::StatusOr<Table> RaggedAllToAll(const Instruction& exchange,
 }
 
 absl::StatusOr<Table> ExchangeAll(const Instruction& collective, Mesh mesh, Int64Span ranks,
-                                  std::span<const Literals> operands, const Evaluator& evaluator) {
+                                  std::span<const Literals> operands, const Evaluator& evaluator,
+                                  WideReducers& wide_reducers) {
   if (IsPermute(collective)) return Permute(collective, mesh, ranks, operands);
   if (collective.is(kRaggedAllToAll)) return RaggedAllToAll(collective, operands);
   HILO_ASSIGN_OR_RETURN(const Int64Lists groups, CollectiveGroups(collective, mesh));
@@ -128,7 +143,7 @@ absl::StatusOr<Table> ExchangeAll(const Instruction& collective, Mesh mesh, Int6
       if (i < results.size()) results[i] = std::move(column);
       continue;
     }
-    HILO_ASSIGN_OR_RETURN(column, ExchangeOne(collective, column, evaluator));
+    HILO_ASSIGN_OR_RETURN(column, ExchangeOne(collective, column, evaluator, wide_reducers));
     for (size_t m = 0; m < ranks.size(); ++m) results[m].push_back(std::move(column[m]));
   }
   return results;
@@ -178,8 +193,10 @@ absl::StatusOr<Int64s> Participants(const Instruction& collective, Mesh mesh, in
 }
 
 absl::StatusOr<Literals> Exchange(const Instruction& collective, Mesh mesh, Int64Span ranks,
-                                  std::span<const Literals> operands, const Evaluator& evaluator) {
-  HILO_ASSIGN_OR_RETURN(Table results, ExchangeAll(collective, mesh, ranks, operands, evaluator));
+                                  std::span<const Literals> operands, const Evaluator& evaluator,
+                                  WideReducers& wide_reducers) {
+  HILO_ASSIGN_OR_RETURN(Table results,
+                        ExchangeAll(collective, mesh, ranks, operands, evaluator, wide_reducers));
   Literals values;
   for (size_t m = 0; m < ranks.size(); ++m) {
     HILO_ASSIGN_OR_RETURN(values.emplace_back(),

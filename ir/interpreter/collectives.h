@@ -14,7 +14,8 @@ absl::StatusOr<Int64s> Participants(const Instruction& collective, Mesh mesh, in
 
 // The value on each of `ranks`, from the operands on each.
 absl::StatusOr<Literals> Exchange(const Instruction& collective, Mesh mesh, Int64Span ranks,
-                                  std::span<const Literals> operands, const Evaluator& evaluator);
+                                  std::span<const Literals> operands, const Evaluator& evaluator,
+                                  WideReducers& wide_reducers);
 
 }  // namespace hilo::interpreter
 

@@ -50,9 +50,10 @@ absl::StatusOr<bool> TryToMeet(Device& device, std::deque<Execution>& executions
     if (!Matches(collective, executions[rank].pending_collective())) return false;
     operands.push_back(executions[rank].pending_operands());
   }
-  HILO_ASSIGN_OR_RETURN(Literals values,
-                        interpreter::Exchange(collective, *device.mesh, ranks, operands,
-                                              interpreter::EvaluatorOn(device)));
+  HILO_ASSIGN_OR_RETURN(
+      Literals values,
+      interpreter::Exchange(collective, *device.mesh, ranks, operands,
+                            interpreter::EvaluatorOn(device), device.wide_reducers));
   for (size_t i = 0; i < ranks.size(); ++i) {
     HILO_RETURN_IF_ERROR(executions[ranks[i]].FinishCollective(std::move(values[i])));
   }

@@ -7,6 +7,7 @@
 #include "ir/collective_groups.h"
 #include "ir/fusion.h"
 #include "ir/partitioning.h"
+#include "ir/reducer.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -22,6 +23,10 @@ bool IsReducibleType(ElementType type, Opcode reduction) {
 
 bool IsAlongFirstDimension(const Instruction& collective) {
   return collective.dimensions() == Int64s{0};
+}
+
+ElementType ParameterType(const Computation& reducer, int64_t i) {
+  return reducer.parameter(i)->shape().type();
 }
 
 // A start and its done become the instruction that does both, where the start was.
@@ -54,7 +59,7 @@ class CollectiveExpander {
     Instructions results;
     const std::vector<Shape> shapes = collective_.shape().Leaves();
     for (int64_t i = 0; i < collective_.operand_count(); ++i) {
-      results.push_back(ExpandOperand(b_.Convert(collective_.operand(i), shapes[i].type())));
+      results.push_back(b_.Convert(ExpandOperand(collective_.operand(i)), shapes[i].type()));
     }
     return collective_.shape().is_tuple() ? b_.Tuple(results) : results[0];
   }
@@ -114,16 +119,36 @@ class CollectiveExpander {
     return b_.Reshape(b_.Transpose(pieces, InversePermutation(MembersFirst(shape.rank()))), sizes);
   }
 
+  // Narrow floats accumulate in f32, and are rounded once to the type that the reducer declares.
   Instruction* Fold(Instruction* pieces) {
     if (members_ == 1) return Piece(pieces, 0);  // It never meets the reducer, or its type.
-    Computation* reducer = collective_.called_computation();
-    const ElementType type = reducer->root()->shape().type();
-    Instruction* total = b_.Convert(Piece(pieces, 0), type);
-    for (int64_t i = 1; i < members_; ++i) {
-      total = b_.Make(Opcode::kMap, {total, b_.Convert(Piece(pieces, i), type)},
+    Computation* declared = collective_.called_computation();
+    Computation* wide = WidenReducer(*declared, b_.module());
+    return b_.Convert(FoldMembers(pieces, 0, members_, wide ? wide : declared),
+                      ParameterType(*declared, 0));
+  }
+
+  // From `first` up to `last`. A reducer that rounds takes too many for one chain by halves.
+  Instruction* FoldMembers(Instruction* pieces, int64_t first, int64_t last, Computation* reducer) {
+    const auto combine = [&](Instruction* total, Instruction* next) {
+      total = b_.Make(Opcode::kMap, {total, next},
                       {{attr::kDimensions, Sequence(total->shape().rank())}}, {reducer});
+      return b_.Convert(total, ParameterType(*reducer, 0));
+    };
+    if (last - first > kLongestChain && AnalyzeReducer(*reducer).rounds &&
+        ParameterType(*reducer, 0) == ParameterType(*reducer, 1)) {
+      const int64_t middle = first + (last - first) / 2;
+      Instruction* first_half = FoldMembers(pieces, first, middle, reducer);
+      return combine(first_half, FoldMembers(pieces, middle, last, reducer));
     }
-    return b_.Convert(total, pieces->shape().type());
+    const auto argument = [&](int64_t member, int64_t parameter) {
+      const ElementType declared = ParameterType(*collective_.called_computation(), parameter);
+      return b_.Convert(b_.Convert(Piece(pieces, member), declared),
+                        ParameterType(*reducer, parameter));
+    };
+    Instruction* total = argument(first, 0);
+    for (int64_t i = first + 1; i < last; ++i) total = combine(total, argument(i, 1));
+    return total;
   }
 
   Instruction* ReduceScatter(Instruction* pieces) {
