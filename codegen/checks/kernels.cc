@@ -27,8 +27,8 @@ constexpr int64_t kCpuBytesPerCycle = 8;
 constexpr int64_t kMostBytesForThread = 64;
 constexpr int64_t kMostBytesForWarp = 1024;
 constexpr int kGpuBlockThreads = 256;
-// Of each thread in a block. Narrow elements get half as many: they take longer to measure than to
-// load, and gfx942 would spill.
+// Of each thread in a block. Narrow elements get fewer, for as many elements as f32 has: they take
+// longer to measure than to load, and gfx942 would spill.
 constexpr int kGpuLoadsInFlight = 4;
 constexpr int64_t kGpuBlocksPerMultiprocessor = 8;
 
@@ -61,8 +61,9 @@ class Checker {
 
   void EmitForGpu(int threads) {
     const Value first = BlockId(b_) * threads + ThreadId(b_);
-    const int loads =
-        threads < kGpuBlockThreads ? 1 : kGpuLoadsInFlight / (measure_.unit.bits < 32 ? 2 : 1);
+    const int loads = threads < kGpuBlockThreads
+                          ? 1
+                          : kGpuLoadsInFlight * std::min<int>(measure_.unit.bits, 32) / 32;
     const Values own = WithTail(
         Scan(measure_.of, first, vectors_, b_.Immediate(kTasks) * threads, loads), Equal(first, 0));
     const Values share = ReduceAcrossThreads(
