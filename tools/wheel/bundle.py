@@ -24,7 +24,8 @@ from typing import Any
 PLATFORM = "manylinux_2_28_x86_64"
 MOST_BYTES = 45_000_000
 ENVIRONMENT = Path(sys.prefix)
-NOTICE = Path(__file__).parents[2] / "third_party" / "NOTICE.md"
+ROOT = Path(__file__).parents[2]
+NOTICE = ROOT / "third_party" / "NOTICE.md"
 GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|rt)\.so")
 BUNDLED_VERSION = re.compile(rb"(?<=\0)(GLIBCXX|CXXABI|GCC|ZLIB)_[\w.]+(?=\0)")
 # The kernels of a saved executable of version 1 may call these, for f16. They have no state.
@@ -45,20 +46,25 @@ def bundled_name(soname: str) -> str:
     return "libhilo_" + soname.removeprefix("lib")
 
 
-def copy_library(soname: str, user: Path, copy: Path) -> None:
-    """libzip calls OpenSSL only for archives with a password, which Hilo never gives. So in place
-    of its 2 MB, the wheel has the functions that `user` imports, and each reports a failure."""
-    if not soname.startswith("libcrypto."):
-        run("llvm-strip", "--strip-all", ENVIRONMENT / "lib" / soname, "-o", copy)
-        return
-    imports = re.findall(r"(\w+)@(OPENSSL_\S+)", run("llvm-nm", "--dynamic", "-u", user))
-    (version,) = {version for _, version in imports}
+def replace_openssl(soname: str, libzip: Path, target: Path) -> None:
+    """Builds what libzip needs of OpenSSL, whose own library would add 2 MB.
+
+    libzip seeds its hash tables from RAND_bytes. The rest is for archives with a password, which
+    Hilo never gives, so those functions report a failure.
+    """
+    imports = dict(re.findall(r"(\w+)@(OPENSSL_\S+)", run("llvm-nm", "--dynamic", "-u", libzip)))
+    (version,) = set(imports.values())
+    lines = [
+        "#include <sys/random.h>",
+        "int RAND_bytes(unsigned char* out, int size) { return getrandom(out, size, 0) == size; }",
+        *(f"long {name}(void) {{ return 0; }}" for name in imports if name != "RAND_bytes"),
+    ]
     with tempfile.TemporaryDirectory() as scratch:
-        source, versions = Path(scratch, "fail.c"), Path(scratch, "versions.map")
-        source.write_text("".join(f"long {name}(void) {{ return 0; }}\n" for name, _ in imports))
+        source, versions = Path(scratch, "crypto.c"), Path(scratch, "versions.map")
+        source.write_text("\n".join(lines))
         versions.write_text(f"{version} {{ global: *; }};")
-        flags = ["-shared", "-nostdlib", f"-Wl,-soname={soname},--version-script={versions}"]
-        run("clang", *flags, source, "-o", copy)
+        linker_flags = f"-Wl,--as-needed,-soname={soname},--version-script={versions}"
+        run("clang", "-shared", "-fPIC", linker_flags, source, "-o", target)
 
 
 def copy_libraries(binaries: list[Path], folder: Path) -> dict[str, Path]:
@@ -69,10 +75,14 @@ def copy_libraries(binaries: list[Path], folder: Path) -> dict[str, Path]:
     while pending:
         user = pending.pop()
         for soname in needed_by(user):
-            if soname not in copies:
-                copies[soname] = folder / bundled_name(soname)
-                copy_library(soname, user, copies[soname])
-                pending.append(copies[soname])
+            if soname in copies:
+                continue
+            copy = copies[soname] = folder / bundled_name(soname)
+            if soname.startswith("libcrypto."):
+                replace_openssl(soname, user, copy)
+            else:
+                run("llvm-strip", "--strip-all", ENVIRONMENT / "lib" / soname, "-o", copy)
+            pending.append(copy)
     return copies
 
 
@@ -156,6 +166,16 @@ def recompress(wheel: Path, scratch: Path) -> None:
     subprocess.check_output(command, cwd=root)
 
 
+def try_tools(package: Path, scratch: Path) -> None:
+    """Goes through each bundled library once: a proto, an npz file, a filter and the linker."""
+    tools, proto, arrays = package / "bin", scratch / "step.pb", scratch / "step.npz"
+    run(tools / "hilo-opt", ROOT / "docs/examples/train_step.hlo", "--emit-proto", "-o", proto)
+    checks = [f"--checksums={scratch / 'log'}", "--check_filter=dot.*"]
+    run(tools / "hilo-run", proto, "--platform=rocm-sim", f"--outputs={arrays}", *checks)
+    if zipfile.ZipFile(arrays).testzip() is not None:
+        sys.exit("error: the wheel's hilo-run has written a damaged npz file")
+
+
 def check(wheel: Path) -> None:
     report = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
     glibc = re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)_', report)
@@ -174,6 +194,7 @@ def main() -> None:
         (root,) = scratch.iterdir()
         (metadata,) = root.glob("*.dist-info")
         copy_licences(bundle_libraries(root / "hilo", scratch), metadata / "licenses")
+        try_tools(root / "hilo", scratch)
         tags = metadata / "WHEEL"
         tags.write_text(tags.read_text().replace("linux_x86_64", PLATFORM))
         run(*wheel_tool, "pack", root, "--dest-dir", scratch)
