@@ -48,7 +48,7 @@ BlockCache::~BlockCache() {
   wake_sweeper_.notify_one();
   if (sweeper_.joinable()) sweeper_.join();
   ReleaseAll();
-  source_.Trim();
+  source_.Trim(/*is_idle=*/false);
 }
 
 absl::StatusOr<void*> BlockCache::Allocate(int64_t bytes) {
@@ -121,10 +121,11 @@ void BlockCache::Sweep() {
   std::unique_lock lock(mutex_);
   const Generation expired =
       std::exchange(old_, std::exchange(young_, {.peak_live_bytes = live_bytes()}));
-  needs_sweeps_ = cached_bytes() > 0;
+  const bool is_idle = cached_bytes() == 0;
+  needs_sweeps_ = !is_idle;
   lock.unlock();
   Release(expired);
-  source_.Trim();
+  source_.Trim(is_idle);
 }
 
 void BlockCache::SweepUntilStopped() {

@@ -29,8 +29,9 @@ class BlockSource {
 
   virtual absl::StatusOr<void*> Acquire(int64_t size) = 0;
   virtual void Release(void* address, int64_t size) = 0;
-  // Follows each sweep, for work that is too slow to do for each block.
-  virtual void Trim() {}
+  // Follows each sweep, for work that is too slow to do for each block. After the sweep that
+  // leaves the cache empty, `is_idle`, no other follows until a block is freed.
+  virtual void Trim(bool is_idle) {}
 };
 
 struct BlockCacheOptions {

@@ -133,8 +133,9 @@ void SystemMemory::Release(void* address, int64_t size) {
 }
 
 // By itself malloc gives back only the end of its heap, which one live array can hold in place.
-void SystemMemory::Trim() {
-  if (untrimmed_bytes_ < kBytesWorthTrimming) return;
+// Compiling frees much that is no block, so an idle process trims whatever the count.
+void SystemMemory::Trim(bool is_idle) {
+  if (!is_idle && untrimmed_bytes_ < kBytesWorthTrimming) return;
   untrimmed_bytes_ = 0;
   malloc_trim(0);
 }

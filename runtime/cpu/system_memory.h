@@ -29,7 +29,7 @@ class SystemMemory final : public BlockSource {
 
   absl::StatusOr<void*> Acquire(int64_t size) override;
   void Release(void* address, int64_t size) override;
-  void Trim() override;
+  void Trim(bool is_idle) override;
 
  private:
   void* AcquirePages(int64_t size, int64_t offset);

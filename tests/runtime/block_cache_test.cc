@@ -26,7 +26,9 @@ struct CountingSource final : BlockSource {
     return reinterpret_cast<void*>(64 * ++acquired);
   }
   void Release(void*, int64_t size) override { held -= size; }
+  void Trim(bool is_idle) override { idle_trims += is_idle; }
 
+  int idle_trims = 0;
   int64_t capacity = 1000 * kGiB;
   int64_t held = 0;
   int64_t acquired = 0;
@@ -53,8 +55,10 @@ TEST(BlockCache, ReleasesWhatLayIdleForAWholePeriod) {
   EXPECT_EQ(source.held, kGiB + kMiB);
   cache.Sweep();
   EXPECT_EQ(source.held, kMiB);
+  EXPECT_EQ(source.idle_trims, 0);
   cache.Sweep();
   EXPECT_EQ(source.held, 0);
+  EXPECT_EQ(source.idle_trims, 1);
 }
 
 TEST(BlockCache, HoldsLittleMoreThanTwiceTheRecentPeakWhenSizesNeverRepeat) {
