@@ -84,6 +84,8 @@ class Device {
       const Program& program, const CustomCallRegistry& custom_calls) = 0;
 
   virtual std::optional<SimulatorCounters> counters() const { return std::nullopt; }
+  // The vendor's library that multiplies its matrices. Empty if none works, or none was needed yet.
+  virtual std::string blas_library() { return ""; }
 };
 
 }  // namespace hilo

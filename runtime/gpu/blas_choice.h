@@ -28,6 +28,12 @@ class BlasChoice {
   // what is no fault of a library's: a lack of memory, or a lost device.
   absl::StatusOr<Blas*> For(ElementType input, ElementType output);
 
+  // Empty while there is no library.
+  std::string name() {
+    const std::scoped_lock lock(mutex_);
+    return name_;
+  }
+
  private:
   absl::StatusOr<Blas*> Choose();
   absl::Status Try(Blas& blas, ElementType input, ElementType output);

@@ -50,6 +50,8 @@ class GpuDevice final : public Device {
     return context_.driver->Counters(context_.ordinal);
   }
 
+  std::string blas_library() override { return blas_.name(); }
+
  private:
   const Context context_;
   CachingAllocator allocator_;

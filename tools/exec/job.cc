@@ -116,7 +116,8 @@ absl::StatusOr<Job> RunJob(const Request& request, const Executable& executable,
                 .run_seconds = job.outcome.seconds,
                 .temp_bytes = executable.temp_bytes(),
                 .kernels = executable.kernel_count(),
-                .counters = job.outcome.counters};
+                .counters = job.outcome.counters,
+                .blas_library = job.outcome.blas_library};
   return job;
 }
 

@@ -85,6 +85,7 @@ std::string ToJson(const Report& report) {
                {"findings", Json::array()}};
   for (const Finding& finding : report.findings) json["findings"].push_back(Encode(finding));
   if (report.mismatch) json["mismatch"] = *report.mismatch;
+  if (!report.blas_library.empty()) json["blas"] = report.blas_library;
   if (report.counters) AddCounters(*report.counters, json);
   return Dump(json, 2) + "\n";
 }

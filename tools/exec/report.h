@@ -40,6 +40,7 @@ struct Report {
   std::vector<Finding> findings;        // The first is the origin.
   std::optional<std::string> mismatch;  // How the results differ from the reference platform's.
   std::optional<SimulatorCounters> counters;
+  std::string blas_library;
 };
 
 std::string ToJson(const Report& report);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/client_state.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/mpi/world.h"
 #include "runtime/program.h"
@@ -145,6 +146,7 @@ absl::StatusOr<Outcome> Session::Run(Arguments arguments, int64_t repeats, Profi
     if (before && after) outcome.counters = Since(*before, *after);
   }
 
+  outcome.blas_library = loaded_[0].state().device->device().blas_library();
   const Shape shape = executable.source().entry()->root()->shape().WithoutLayouts();
   for (const std::vector<Buffer>& buffers : results) {
     HILO_ASSIGN_OR_RETURN(const std::vector<Literal> leaves, client_.TransferFromDevice(buffers));

@@ -31,6 +31,7 @@ struct Outcome {
   std::vector<Literal> results;
   std::vector<CheckLog> logs;
   std::optional<SimulatorCounters> counters;  // Of the last repeat, on rank 0.
+  std::string blas_library;
   // Of each repeat, from arguments on the device to results ready.
   std::vector<double> seconds;
 };

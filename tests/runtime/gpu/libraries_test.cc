@@ -90,9 +90,11 @@ struct Product {
     const int32_t first = rig.Run(memory).value()[kRow];
     EXPECT_NE(first, 7);
     used_library = first == 0;
+    library = rig.device.blas_library();
   }
 
   std::string note;
+  std::string library;
   bool used_library = false;
 };
 
@@ -100,6 +102,7 @@ TEST(BlasChoice, IsSilentWhereTheLibraryWorks) {
   const Product product(Platform::kRocm, gpu::OpenHip(Vendors()).value());
   EXPECT_TRUE(product.used_library);
   EXPECT_THAT(product.note, IsEmpty());
+  EXPECT_EQ(product.library, "librocblas.so.5");
 }
 
 TEST(BlasChoice, GoesOnFromACublasThatIsTooNewForTheDriver) {
