@@ -37,14 +37,16 @@ std::string RootOf(llvm::StringRef ptxas) {
 }
 
 Paths CudaRoots() {
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (auto root = Environment(variable)) return {*root};
-  }
   Paths roots;
-  // NVIDIA's wheels are laid out as toolkits: nvidia/cu13, and for CUDA 12 nvidia/cuda_nvcc.
+  std::optional<std::string> named = Environment("CUDA_HOME");
+  if (!named) named = Environment("CUDA_PATH");
+  if (named) roots.push_back(*named);
+  // NVIDIA's wheels are laid out as toolkits: nvidia/cu13, and for CUDA 12 nvidia/cuda_nvcc. They
+  // serve even if a toolkit is named, since on many machines that one has only the libraries.
   for (const std::string& ptxas : FindInPythonPackages("nvidia/*/bin/ptxas")) {
     roots.push_back(RootOf(ptxas));
   }
+  if (named) return roots;
   llvm::SmallString<128> ptxas;
   if (auto found = llvm::sys::findProgramByName("ptxas");
       found && !llvm::sys::fs::real_path(*found, ptxas)) {
@@ -90,8 +92,8 @@ absl::StatusOr<Toolkit> FindCudaToolkit() {
   if (!libdevice) missing.emplace_back("nvvm/libdevice/libdevice.10.bc");
   return FailedPrecondition("compiling for CUDA needs the CUDA toolkit, but there is no ",
                             StrJoin(missing, " and no "), " in ", StrJoin(roots, ", "),
-                            "\n  note: pip install 'hilo[cuda]' brings both. Or install the "
-                            "toolkit, and set CUDA_HOME to its directory or leave it unset");
+                            "\n  note: install Hilo's wheel with its extra hilo[cuda], which has "
+                            "both; or install the toolkit, and set CUDA_HOME to its directory");
 }
 
 absl::StatusOr<Toolkit> FindRocmToolkit() {

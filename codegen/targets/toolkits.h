@@ -14,8 +14,8 @@ struct Toolkit {
   std::string assembler;     // Empty where LLVM makes the machine code itself.
 };
 
-// In $CUDA_HOME or $CUDA_PATH if one is set. Otherwise in NVIDIA's wheels, the toolkit of the ptxas
-// on the PATH, one in a usual place, or the one that Hilo was built with.
+// In $CUDA_HOME or $CUDA_PATH if one is set, and then in NVIDIA's wheels. If neither is set, also
+// the toolkit of the ptxas on the PATH, one in a usual place, or the one that Hilo was built with.
 absl::StatusOr<Toolkit> FindCudaToolkit();
 
 // Its ocml.bc is in $HIP_DEVICE_LIB_PATH if that is set, or else it is the wheel's own, the one

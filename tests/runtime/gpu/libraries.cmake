@@ -43,6 +43,8 @@ endfunction()
 
 if(HILO_HAVE_CUDA)
   hilo_vendor_library(cuda libcuda.so.1 libcublas.so.13 libnccl.so.2)
+  # NCCL's packages put its header there, where conda's compiler does not look.
+  target_compile_options(hilo_fake_cuda PRIVATE -idirafter/usr/include)
   hilo_unfit_library(OLD_DRIVER old/libcuda.so.1)
   hilo_unfit_library(STUB_DRIVER stub/libcuda.so.1)
   hilo_unfit_library(NEW_CUBLAS mixed/libcublas.so.13)
