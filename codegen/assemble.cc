@@ -7,7 +7,7 @@
 #include "codegen/command_emitter.h"
 #include "codegen/cpu/whole_loop.h"
 #include "ir/status.h"
-#include "runtime/dependencies.h"
+#include "runtime/commands/dependencies.h"
 
 namespace hilo {
 namespace {

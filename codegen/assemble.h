@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "codegen/kernel_set.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 
 namespace hilo {
 

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "codegen/kernel/kernel_module.h"
 #include "codegen/target.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 
 namespace hilo {
 

@@ -7,8 +7,8 @@
 #include "codegen/fusion_code.h"
 #include "ir/module.h"
 #include "passes/memory/buffer_assignment.h"
+#include "runtime/commands/program.h"
 #include "runtime/compile_options.h"
-#include "runtime/program.h"
 
 namespace hilo {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/command.h"
+#include "runtime/commands/command.h"
 
 namespace hilo {
 

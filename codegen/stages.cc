@@ -8,7 +8,7 @@
 #include "codegen/command_emitter.h"
 #include "ir/formats/printer.h"
 #include "ir/status.h"
-#include "runtime/command_printer.h"
+#include "runtime/commands/command_printer.h"
 #include "runtime/executable.h"
 
 namespace hilo {

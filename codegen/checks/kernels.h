@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "codegen/kernel/kernel_module.h"
-#include "runtime/check_insertion.h"
+#include "runtime/checks/check_insertion.h"
 
 namespace hilo {
 

@@ -1,6 +1,6 @@
 #include "codegen/checks/measures.h"
 
-#include "runtime/check_site.h"
+#include "runtime/checks/check_site.h"
 
 namespace hilo {
 namespace {
@@ -9,7 +9,7 @@ using enum AtomicOperation;
 using Specials = FloatFormat::Specials;
 
 // Floats are judged by their codes, so no type needs decoding, and no mode of the processor can
-// flush a denormal. DecodeKey in runtime/check_log.cc undoes the key.
+// flush a denormal. DecodeKey in runtime/checks/check_log.cc undoes the key.
 Values MeasureFloat(ElementType type, Value code, bool assume_finite) {
   KernelBuilder& b = code.builder();
   const FloatFormat& format = FormatOf(type);

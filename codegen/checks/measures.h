@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "codegen/kernel/kernel_builder.h"
-#include "runtime/command.h"
+#include "runtime/commands/command.h"
 
 namespace hilo {
 

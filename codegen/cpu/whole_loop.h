@@ -4,7 +4,7 @@
 #define HILO_CODEGEN_CPU_WHOLE_LOOP_H_
 
 #include "codegen/kernel_set.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 
 namespace hilo {
 

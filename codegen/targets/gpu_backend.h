@@ -11,7 +11,7 @@
 #include "codegen/targets/toolkits.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/CodeGen.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 
 namespace hilo {
 

@@ -9,7 +9,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
-#include "runtime/package_path.h"
+#include "runtime/loader/package_path.h"
 
 namespace hilo {
 namespace {

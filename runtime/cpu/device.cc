@@ -9,7 +9,7 @@
 #include "runtime/cpu/kernel_library.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/step_runner.h"
-#include "runtime/managed_device.h"
+#include "runtime/device/managed_device.h"
 
 namespace hilo {
 namespace {

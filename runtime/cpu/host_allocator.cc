@@ -1,8 +1,8 @@
 #include "runtime/cpu/host_allocator.h"
 
 #include "ir/status.h"
-#include "runtime/byte_size.h"
 #include "runtime/cpu/machine.h"
+#include "runtime/device/byte_size.h"
 
 namespace hilo {
 namespace {

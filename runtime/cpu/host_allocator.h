@@ -5,9 +5,9 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "runtime/block_cache.h"
 #include "runtime/client_options.h"
 #include "runtime/cpu/system_memory.h"
+#include "runtime/device/block_cache.h"
 
 namespace hilo {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "runtime/cpu/host_allocator.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 namespace hilo {
 

@@ -7,9 +7,9 @@
 #include "ir/interpreter/arrays.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/status.h"
-#include "runtime/communicator.h"
+#include "runtime/collectives/communicator.h"
 #include "runtime/cpu/host_device.h"
-#include "runtime/managed_device.h"
+#include "runtime/device/managed_device.h"
 
 namespace hilo {
 namespace {

@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "ir/status.h"
-#include "runtime/dependencies.h"
+#include "runtime/commands/dependencies.h"
 
 namespace hilo {
 namespace {

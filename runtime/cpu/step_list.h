@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "runtime/commands/program.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/custom_call.h"
-#include "runtime/program.h"
 
 namespace hilo {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "ir/status.h"
-#include "runtime/host_call_context.h"
-#include "runtime/host_collectives.h"
+#include "runtime/client/host_call_context.h"
+#include "runtime/collectives/host_collectives.h"
 
 namespace hilo {
 namespace {

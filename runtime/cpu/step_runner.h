@@ -13,7 +13,7 @@
 #include "runtime/cpu/async_thread.h"
 #include "runtime/cpu/step_list.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 namespace hilo {
 

@@ -14,7 +14,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "runtime/block_cache.h"
+#include "runtime/device/block_cache.h"
 
 namespace hilo {
 

@@ -13,7 +13,7 @@
 #include <string>
 #include <thread>
 
-#include "runtime/communicator.h"
+#include "runtime/collectives/communicator.h"
 #include "runtime/gpu/context.h"
 #include "runtime/gpu/exchanges.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/client_options.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 namespace hilo {
 

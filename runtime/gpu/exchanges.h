@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/command.h"
+#include "runtime/commands/command.h"
 #include "runtime/gpu/collectives.h"
 
 namespace hilo::gpu {

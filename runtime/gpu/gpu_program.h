@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 #include "runtime/gpu/blas_choice.h"
 #include "runtime/gpu/context.h"
 #include "runtime/gpu/runner.h"

@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "runtime/commands/program.h"
 #include "runtime/gpu/context.h"
-#include "runtime/program.h"
 
 namespace hilo::gpu {
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "runtime/command.h"
+#include "runtime/commands/command.h"
 #include "runtime/gpu/blas.h"
 
 namespace hilo::gpu {

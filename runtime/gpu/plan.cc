@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "ir/status.h"
-#include "runtime/dependencies.h"
+#include "runtime/commands/dependencies.h"
 #include "runtime/gpu/stream_set.h"
 
 namespace hilo::gpu {

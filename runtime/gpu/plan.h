@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "runtime/command.h"
+#include "runtime/commands/command.h"
 
 namespace hilo::gpu {
 

@@ -4,13 +4,13 @@
 
 #include "absl/container/inlined_vector.h"
 #include "ir/status.h"
-#include "runtime/command_origin.h"
+#include "runtime/collectives/host_collectives.h"
+#include "runtime/commands/command_origin.h"
 #include "runtime/gpu/custom_calls.h"
 #include "runtime/gpu/launch.h"
 #include "runtime/gpu/matmul.h"
 #include "runtime/gpu/stream_timer.h"
 #include "runtime/gpu/transfer.h"
-#include "runtime/host_collectives.h"
 
 namespace hilo::gpu {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 #include "runtime/gpu/blas.h"
 #include "runtime/gpu/collective_run.h"
 #include "runtime/gpu/context.h"

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 #include "runtime/gpu/stream_set.h"
 
 namespace hilo::gpu {

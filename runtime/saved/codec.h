@@ -1,4 +1,4 @@
-// Programs to and from the message of runtime/executable.proto.
+// Programs to and from the message of runtime/saved/executable.proto.
 #ifndef HILO_RUNTIME_SAVED_CODEC_H_
 #define HILO_RUNTIME_SAVED_CODEC_H_
 
@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 
 namespace hilo {
 

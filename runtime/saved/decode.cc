@@ -6,10 +6,10 @@
 #include "ir/formats/parser.h"
 #include "ir/origin_chain.h"
 #include "ir/status.h"
-#include "runtime/check_log.h"
-#include "runtime/executable.pb.h"
-#include "runtime/program_verifier.h"
+#include "runtime/checks/check_log.h"
+#include "runtime/commands/program_verifier.h"
 #include "runtime/saved/codec.h"
+#include "runtime/saved/executable.pb.h"
 
 namespace hilo {
 namespace {

@@ -6,9 +6,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "ir/formats/printer.h"
 #include "ir/status.h"
-#include "runtime/check_log.h"
-#include "runtime/executable.pb.h"
+#include "runtime/checks/check_log.h"
 #include "runtime/saved/codec.h"
+#include "runtime/saved/executable.pb.h"
 
 namespace hilo {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "ir/status.h"
 #include "runtime/executable.h"
-#include "runtime/executable.pb.h"
 #include "runtime/saved/codec.h"
+#include "runtime/saved/executable.pb.h"
 
 namespace hilo {
 namespace {

@@ -7,7 +7,7 @@
 #include "codegen/compile.h"
 #include "ir/formats/parser.h"
 #include "runtime/client.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 #include "tests/support/heap.h"
 
 namespace hilo {

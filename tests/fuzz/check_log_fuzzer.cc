@@ -1,6 +1,6 @@
 // The reader of check logs. What it accepts can be described, and saved and read again.
 #include "ir/status.h"
-#include "runtime/check_log.h"
+#include "runtime/checks/check_log.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const auto log = hilo::CheckLog::Load({data, size});

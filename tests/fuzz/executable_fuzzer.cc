@@ -1,9 +1,9 @@
 // The reader of saved executables. Nothing is run: the machine code in a file is trusted.
 #include "ir/status.h"
-#include "runtime/command_printer.h"
+#include "runtime/commands/command_printer.h"
 #include "runtime/executable.h"
-#include "runtime/executable.pb.h"
 #include "runtime/saved/codec.h"
+#include "runtime/saved/executable.pb.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   hilo::Executable::Load({data, size}).IgnoreError();

@@ -1,5 +1,5 @@
 // When freed memory is used again, and when it goes back to the system.
-#include "runtime/block_cache.h"
+#include "runtime/device/block_cache.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

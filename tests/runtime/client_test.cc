@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "runtime/byte_size.h"
+#include "runtime/device/byte_size.h"
 #include "tests/runtime/test_executables.h"
 #include "tests/support/heap.h"
 #include "tests/support/parse.h"

@@ -1,10 +1,10 @@
 // Walk, the uses of commands, and the dependencies that follow from them.
-#include "runtime/command.h"
+#include "runtime/commands/command.h"
 
 #include <bitset>
 #include <random>
 
-#include "runtime/dependencies.h"
+#include "runtime/commands/dependencies.h"
 #include "tests/runtime/gpu/test_programs.h"
 #include "tests/support/status_macros.h"
 

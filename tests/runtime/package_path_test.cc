@@ -1,4 +1,4 @@
-#include "runtime/package_path.h"
+#include "runtime/loader/package_path.h"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "runtime/vendor_library.h"
+#include "runtime/loader/vendor_library.h"
 
 namespace hilo {
 namespace {

@@ -2,8 +2,8 @@
 #include <atomic>
 
 #include "ir/status.h"
+#include "runtime/client/host_call_context.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/host_call_context.h"
 #include "tests/runtime/test_executables.h"
 #include "tests/support/status_macros.h"
 

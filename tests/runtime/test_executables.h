@@ -3,7 +3,7 @@
 #define HILO_TESTS_RUNTIME_TEST_EXECUTABLES_H_
 
 #include "runtime/client.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 #include "tests/runtime/gpu/test_programs.h"
 
 namespace hilo {

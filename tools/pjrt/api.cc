@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "ir/status.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 #include "tools/pjrt/abi.h"
 #include "tools/pjrt/array.h"
 #include "tools/pjrt/backend.h"

@@ -12,12 +12,12 @@
 #include "absl/status/statusor.h"
 #include "ir/module.h"
 #include "runtime/client.h"
-#include "tools/exec/request.h"
-#include "tools/nan/detector.h"
+#include "tools/debugger/nan/detector.h"
 #include "tools/pjrt/abi.h"
 #include "tools/pjrt/interrupts.h"
 #include "tools/pjrt/python.h"
 #include "tools/pjrt/work_queue.h"
+#include "tools/run/request.h"
 
 namespace hilo::pjrt {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "ir/status.h"
-#include "runtime/client_state.h"
+#include "runtime/client/client_state.h"
 #include "tools/pjrt/host_array.h"
 #include "tools/pjrt/requests.h"
 #include "tools/run/compiler.h"

@@ -23,7 +23,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tools/nan/detector.h"
+#include "tools/debugger/nan/detector.h"
 #include "tools/pjrt/python.h"
 
 namespace hilo::pjrt {

@@ -9,10 +9,10 @@
 #include "ir/formats/file.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
-#include "runtime/program.h"
-#include "tools/exec/checks.h"
-#include "tools/exec/session.h"
+#include "runtime/commands/program.h"
+#include "tools/run/checks.h"
 #include "tools/run/compiler.h"
+#include "tools/run/session.h"
 
 namespace hilo::pjrt {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/client.h"
-#include "tools/nan/detector.h"
+#include "tools/debugger/nan/detector.h"
 #include "tools/pjrt/backend.h"
 #include "tools/pjrt/suspect.h"
 

@@ -7,7 +7,7 @@
 #include "codegen/compile.h"
 #include "ir/status.h"
 #include "runtime/client.h"
-#include "runtime/ranks.h"
+#include "runtime/collectives/ranks.h"
 #include "tools/cli/process.h"
 #include "tools/cli/progress.h"
 

@@ -5,8 +5,8 @@
 #include "absl/status/statusor.h"
 #include "ir/module.h"
 #include "runtime/executable.h"
-#include "tools/exec/request.h"
-#include "tools/exec/source.h"
+#include "tools/run/request.h"
+#include "tools/run/source.h"
 
 namespace hilo::run {
 

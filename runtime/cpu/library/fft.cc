@@ -13,7 +13,7 @@
 
 #include "ir/status.h"
 #include "re2/re2.h"
-#include "runtime/host_call_context.h"
+#include "runtime/client/host_call_context.h"
 
 namespace hilo {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "ir/status.h"
-#include "runtime/host_call_context.h"
+#include "runtime/client/host_call_context.h"
 
 namespace hilo {
 namespace {

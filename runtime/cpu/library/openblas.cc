@@ -7,7 +7,7 @@
 
 #include "ir/status.h"
 #include "runtime/cpu/library/private_library.h"
-#include "runtime/package_path.h"
+#include "runtime/loader/package_path.h"
 
 namespace hilo {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
+#include "runtime/client/host_call_context.h"
 #include "runtime/custom_call.h"
-#include "runtime/host_call_context.h"
 
 namespace hilo {
 

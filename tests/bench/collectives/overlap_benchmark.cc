@@ -19,7 +19,7 @@
 #include "ir/random_literal.h"
 #include "ir/status.h"
 #include "runtime/client.h"
-#include "runtime/communicator.h"
+#include "runtime/collectives/communicator.h"
 
 namespace hilo {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "codegen/compile.h"
 #include "runtime/client.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 #include "tests/codegen/cases/case_file.h"
 #include "tests/support/status_macros.h"
 

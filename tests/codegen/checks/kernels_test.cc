@@ -6,7 +6,7 @@
 
 #include "codegen/compile.h"
 #include "codegen/kernel_set.h"
-#include "runtime/check_log.h"
+#include "runtime/checks/check_log.h"
 #include "runtime/client.h"
 #include "tests/support/parse.h"
 #include "tests/support/status_macros.h"

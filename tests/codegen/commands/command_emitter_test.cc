@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "codegen/compile.h"
-#include "runtime/program.h"
+#include "runtime/commands/program.h"
 #include "tests/support/parse.h"
 #include "tests/support/status_macros.h"
 

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "ir/interpreter/interpreter.h"
-#include "runtime/ranks.h"
+#include "runtime/collectives/ranks.h"
 #include "tests/codegen/runs/platforms.h"
 
 namespace hilo {

@@ -4,11 +4,11 @@
 #include <future>
 #include <thread>
 
-#include "runtime/communicator.h"
+#include "runtime/collectives/communicator.h"
+#include "runtime/collectives/host_collectives.h"
 #include "runtime/gpu/device.h"
 #include "runtime/gpu/sim/simulator.h"
 #include "runtime/gpu/vendors/vendors.h"
-#include "runtime/host_collectives.h"
 #include "tests/runtime/gpu/test_programs.h"
 #include "tests/support/status_macros.h"
 

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "runtime/dependencies.h"
+#include "runtime/commands/dependencies.h"
 #include "runtime/gpu/sim/simulator.h"
 #include "runtime/gpu/vendors/vendors.h"
 #include "tests/runtime/gpu/rig.h"

@@ -40,7 +40,7 @@ def tool_path(name: str) -> Path:
 
 
 def export_package_path() -> None:
-    """Tells the compiled parts where NVIDIA's and SciPy's wheels lie; see runtime/package_path.h.
+    """Tells the compiled parts where NVIDIA's and SciPy's wheels lie; see runtime/loader/package_path.h.
 
     The script's own folder and the current one are left out: libraries are loaded only from where
     packages are installed.

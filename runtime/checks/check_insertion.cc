@@ -1,0 +1,427 @@
+#include "runtime/checks/check_insertion.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "ir/status.h"
+#include "runtime/commands/command_origin.h"
+
+namespace hilo {
+namespace {
+
+namespace record = check_record;
+
+constexpr int64_t kWordBytes = 8;
+constexpr int64_t kManyRuns = int64_t{1} << 30;  // Counts of runs saturate here.
+constexpr int64_t kAssumedTrips = 1 << 17;       // Of a loop whose count is not known.
+
+// A smaller accumulator is checked as an input in every trip, which makes the log easier to read.
+constexpr int64_t kLeastAccumulatorBytes = 64 << 10;
+
+// Slices that do not overlap, each with a number.
+class SliceMap {
+ public:
+  std::optional<int32_t> Find(const BufferSlice& slice) const {
+    const auto found = entries_.find({slice.allocation, slice.offset});
+    if (found == entries_.end() || found->second.slice != slice) return std::nullopt;
+    return found->second.number;
+  }
+
+  bool Overlaps(const BufferSlice& slice) const { return FindOverlap(slice) != entries_.end(); }
+
+  // Erases all that overlaps `slice`, and returns the range that they and it cover.
+  BufferSlice Erase(const BufferSlice& slice) {
+    int64_t begin = slice.offset;
+    int64_t end = slice.offset + slice.size;
+    for (auto it = FindOverlap(slice); it != entries_.end(); it = FindOverlap(slice)) {
+      begin = std::min(begin, it->second.slice.offset);
+      end = std::max(end, it->second.slice.offset + it->second.slice.size);
+      entries_.erase(it);
+    }
+    return {slice.allocation, begin, end - begin};
+  }
+
+  void Replace(const BufferSlice& slice, int32_t number) {
+    Erase(slice);
+    if (slice.size > 0) entries_[{slice.allocation, slice.offset}] = {slice, number};
+  }
+
+  void Merge(const BufferSlice& slice) { Replace(Erase(slice), 0); }
+
+ private:
+  struct Entry {
+    BufferSlice slice;
+    int32_t number = 0;
+  };
+  using Entries = std::map<std::pair<int32_t, int64_t>, Entry>;
+
+  Entries::const_iterator FindOverlap(const BufferSlice& slice) const {
+    auto last = entries_.lower_bound({slice.allocation, slice.offset + slice.size});
+    if (last == entries_.begin()) return entries_.end();
+    return (--last)->second.slice.Overlaps(slice) ? last : entries_.end();
+  }
+
+  Entries entries_;
+};
+
+// Commands that all run equally often.
+struct Scope {
+  Int64s loops;
+  BufferSlice trips;  // A word for each of `loops`.
+  int64_t runs = 1;
+  // For each kind, the site that has checked what a slice now holds.
+  std::array<SliceMap, 2> checked;
+};
+
+struct Writes {
+  SliceMap any;
+  SliceMap several;  // By more than one command.
+};
+
+// A buffer of a command.
+struct Subject {
+  const Command* command;
+  CheckRole role;
+  int32_t number;  // Among those of its role.
+  ShapedSlice buffer;
+};
+
+bool IsLeaf(const Command& command) {
+  return Computes(command) || command.As<CopyCommand>() || command.As<MemsetCommand>();
+}
+
+// With a known trip count, a loop's condition does not run.
+bool Runs(const Command& parent, size_t child) {
+  const auto* loop = parent.As<WhileCommand>();
+  return loop == nullptr || !loop->trip_count || (child == 1 && *loop->trip_count > 0);
+}
+
+ShapedSlice Words(const BufferSlice& slice) {
+  return {slice, Shape(ElementType::kS64, {slice.size / kWordBytes})};
+}
+
+class Inserter {
+ public:
+  Inserter(Program& program, CheckKernels& kernels, const CheckOptions& options,
+           CommandFilter accepts)
+      : program_(program),
+        sites_(program.check_sites),
+        kernels_(kernels),
+        options_(options),
+        accepts_(std::move(accepts)),
+        log_(static_cast<int32_t>(program.allocations.size())) {
+    for (const auto& [copy, update] : options.read_backs) is_update_accepted_[update] = false;
+    Walk(program.root, [&](const Command& command) {
+      const auto update = is_update_accepted_.find(command.name);
+      if (update != is_update_accepted_.end()) update->second |= accepts_(command);
+      return absl::OkStatus();
+    }).IgnoreError();
+    if (program.options.float_check) kinds_.push_back(CheckKind::kFloat);
+    if (program.options.checksums) kinds_.push_back(CheckKind::kChecksum);
+  }
+
+  void Run() && {
+    Open(program_.root, std::make_shared<Scope>(Scope{.trips = {log_}}));
+    while (!open_.empty()) {
+      Sequence& sequence = open_.back();
+      if (sequence.next < sequence.input.size()) {
+        Step(sequence);
+      } else {
+        if (sequence.last) sequence.output->push_back(*std::move(sequence.last));
+        open_.pop_back();
+      }
+    }
+    SetCapacities();
+    PlaceRecords();
+  }
+
+ private:
+  // The commands of a sequence move from `input` back into it, with checks between them.
+  struct Sequence {
+    std::vector<Command> input;
+    size_t next = 0;
+    std::vector<Command>* output;
+    std::shared_ptr<Scope> scope;
+    std::optional<Command> last;
+  };
+
+  void Open(Command& command, std::shared_ptr<Scope> scope, std::optional<Command> last = {}) {
+    HILO_CHECK(command.As<SequenceCommand>());
+    open_.push_back({std::exchange(command.children, {}), 0, &command.children, std::move(scope),
+                     std::move(last)});
+  }
+
+  void Step(Sequence& sequence) {
+    Command& command = sequence.input[sequence.next];
+    if (IsLeaf(command)) return StepOverLeaf(sequence);
+    ++sequence.next;
+    std::vector<Command>& out = *sequence.output;
+    const std::shared_ptr<Scope> scope = sequence.scope;  // Open ends the life of `sequence`.
+    if (command.As<WhileCommand>()) return EnterLoop(std::move(command), *scope, out);
+    Command& parent = out.emplace_back(std::move(command));
+    if (parent.As<SequenceCommand>()) return Open(parent, scope);
+    const bool branches = parent.As<ConditionalCommand>() != nullptr;
+    if (branches) ForgetWrites(parent, *scope);
+    for (Command& child : parent.children | std::views::reverse) {
+      Open(child, branches ? std::make_shared<Scope>(Scope{scope->loops, scope->trips, scope->runs})
+                           : scope);
+    }
+  }
+
+  void StepOverLeaf(Sequence& sequence) {
+    const std::span rest = std::span(sequence.input).subspan(sequence.next);
+    size_t count = 1;
+    while (count < rest.size() && AreOneCommand(rest[0], rest[count])) ++count;
+    sequence.next += count;
+    const Command& last = rest[count - 1];
+    std::vector<Command>& out = *sequence.output;
+    for (const Subject& input : SubjectsOf(last, CheckRole::kInput)) {
+      if (!hoisted_.contains({&last, input.number})) Check(input, *sequence.scope, out);
+    }
+    ForgetWrites(last, *sequence.scope);
+    std::vector<Command> after;
+    for (const Subject& output : SubjectsOf(last, CheckRole::kOutput)) {
+      Check(output, *sequence.scope, after);
+    }
+    std::ranges::move(rest.first(count), std::back_inserter(out));
+    std::ranges::move(after, std::back_inserter(out));
+  }
+
+  // Each loop has counters of its own for all the loops around it, since another may run beside it.
+  void EnterLoop(Command loop, Scope& outer, std::vector<Command>& out) {
+    HoistInputs(loop, ForgetWrites(loop, outer), outer, out);
+    const int64_t trips = loop.As<WhileCommand>()->trip_count.value_or(kAssumedTrips);
+    Scope inner = {
+        .loops = Concatenated(outer.loops, {std::ssize(sites_)}),
+        .trips = Allocate(outer.trips.size + kWordBytes),
+        .runs = std::min(outer.runs * std::clamp<int64_t>(trips, 1, kManyRuns), kManyRuns)};
+    const ShapedSlice own = Words({log_, inner.trips.offset + outer.trips.size, kWordBytes});
+    if (!outer.loops.empty()) {
+      const BufferSlice target = {log_, inner.trips.offset, outer.trips.size};
+      out.push_back({CopyCommand{Words(outer.trips), Words(target)}, {}, "copy-trips"});
+    }
+    out.push_back({MemsetCommand{own}, {}, "first-trip"});
+    Command& placed = out.emplace_back(std::move(loop));
+    if (Runs(placed, 1)) {
+      Open(placed.children[1], std::make_shared<Scope>(inner),
+           Command{KernelCommand{kernels_.CountTrip(), {BufferUse::Write(own)}}, {}, "next-trip"});
+    }
+    if (Runs(placed, 0)) Open(placed.children[0], std::make_shared<Scope>(std::move(inner)));
+  }
+
+  // Whether each trip finds in `slice` what `command` left there in the one before.
+  static bool Accumulates(const Command& command, const BufferSlice& slice, const Writes& writes) {
+    return slice.size >= kLeastAccumulatorBytes && !writes.several.Overlaps(slice) &&
+           std::ranges::any_of(command.buffer_uses(), [&](const BufferUse& use) {
+             return use.access == Access::kWrite && use.slice == slice;
+           });
+  }
+
+  // Nothing leaves a branch, which may never be taken.
+  void HoistInputs(const Command& loop, const Writes& writes, Scope& outer,
+                   std::vector<Command>& out) {
+    std::vector<const Command*> pending = {&loop};
+    while (!pending.empty()) {
+      const Command& command = *pending.back();
+      pending.pop_back();
+      if (IsLeaf(command)) {
+        for (const Subject& input : SubjectsOf(command, CheckRole::kInput)) {
+          const BufferSlice& slice = input.buffer.slice;
+          if (writes.any.Overlaps(slice) && !Accumulates(command, slice, writes)) continue;
+          if (hoisted_.emplace(&command, input.number).second) Check(input, outer, out);
+        }
+      } else if (!command.As<ConditionalCommand>()) {
+        const std::vector<Command>& children = command.children;
+        for (size_t i = children.size(); i-- > 0;) {
+          const bool goes_on =
+              i + 1 < children.size() && AreOneCommand(children[i], children[i + 1]);
+          if (Runs(command, i) && !goes_on) pending.push_back(&children[i]);
+        }
+      }
+    }
+  }
+
+  // Returns all that `command` writes, at any depth.
+  static Writes ForgetWrites(const Command& command, Scope& scope) {
+    Writes writes;
+    Walk(command, [&](const Command& nested) {
+      for (const BufferUse& use : nested.buffer_uses()) {
+        if (use.access == Access::kRead) continue;
+        if (writes.any.Overlaps(use.slice)) writes.several.Merge(use.slice);
+        writes.any.Merge(use.slice);
+        for (SliceMap& checked : scope.checked) checked.Erase(use.slice);
+      }
+      return absl::OkStatus();
+    }).IgnoreError();
+    return writes;
+  }
+
+  // A read-back stands for its update's output, so the filter judges the update.
+  bool IsChecked(const Command& command, CheckRole role) const {
+    const auto read_back = options_.read_backs.find(command.name);
+    if (read_back == options_.read_backs.end()) return accepts_(command);
+    return role == CheckRole::kOutput && is_update_accepted_.at(read_back->second);
+  }
+
+  std::vector<Subject> SubjectsOf(const Command& command, CheckRole role) const {
+    std::vector<Subject> subjects;
+    if (!IsChecked(command, role)) return subjects;
+    const BufferUses uses = command.buffer_uses();
+    std::optional<BufferSlice> sliced;
+    if (command.As<KernelCommand>() && is_update_accepted_.contains(command.name)) {
+      sliced =
+          std::ranges::max(uses, {}, [](const BufferUse& use) { return use.slice.size; }).slice;
+    }
+    int32_t number = 0;
+    for (const auto& [slice, shape, access] : uses) {
+      if (access == Access::kScratch ||
+          (access == Access::kWrite) != (role == CheckRole::kOutput)) {
+        continue;
+      }
+      if (shape.is_array() && slice != sliced) {
+        subjects.push_back({&command, role, number, {slice, shape}});
+      }
+      ++number;
+    }
+    return subjects;
+  }
+
+  void Check(const Subject& subject, Scope& scope, std::vector<Command>& out) {
+    const auto& [slice, shape] = subject.buffer;
+    for (const CheckKind kind : kinds_) {
+      if (kind == CheckKind::kFloat && !IsFloat(ComponentType(shape.type()))) continue;
+      const auto number = static_cast<int32_t>(sites_.size());
+      sites_.push_back(SiteFor(subject, kind, scope));
+      SliceMap& checked = scope.checked[static_cast<int>(kind)];
+      const std::optional<int32_t> earlier = checked.Find(slice);
+      const bool shares = earlier && sites_[*earlier].shape.type() == shape.type();
+      owners_.push_back(shares ? *earlier : number);
+      if (shares) continue;
+      checked.Replace(slice, number);
+      out.push_back({CheckCommand{kind, subject.buffer, number, {}, {}, Words(scope.trips)},
+                     {},
+                     StrCat(kind == CheckKind::kFloat ? "float-check:" : "checksum:",
+                            subject.command->name)});
+    }
+  }
+
+  // Until SetCapacities, a site's capacity is its number of runs.
+  CheckSite SiteFor(const Subject& subject, CheckKind kind, const Scope& scope) const {
+    CheckSite site = {.kind = kind,
+                      .role = subject.role,
+                      .buffer = subject.number,
+                      .shape = subject.buffer.shape.WithoutLayouts(),
+                      .command = subject.command->name,
+                      .loops = scope.loops,
+                      .capacity = scope.runs};
+    if (const auto it = options_.read_backs.find(site.command); it != options_.read_backs.end()) {
+      site.command = it->second;
+    }
+    const Origin* origin =
+        OriginOfOutput(*subject.command, subject.role == CheckRole::kOutput ? subject.number : 0);
+    if (origin == nullptr) return site;
+    site.instruction = origin->instruction;
+    site.computation = origin->computation;
+    if (origin->metadata) site.op_name = origin->metadata->op_name;
+    const std::vector<SourceLocation> stack =
+        CallStack(*origin, program_.source->header().stack_frames);
+    if (!stack.empty()) {
+      site.source_file = stack[0].file;
+      site.source_line = stack[0].line;
+    }
+    return site;
+  }
+
+  // The checksums that run least get all the entries that they need, and the rest equal shares.
+  void SetCapacities() {
+    std::vector<CheckSite*> checksums;
+    for (size_t i = 0; i < sites_.size(); ++i) {
+      CheckSite& site = sites_[i];
+      if (site.kind == CheckKind::kFloat) {
+        const int64_t history = std::min(site.capacity, record::kHistoryEntries);
+        site.capacity = record::kFloatEntries + (site.loops.empty() ? 0 : history);
+      } else if (owners_[i] == i) {
+        checksums.push_back(&site);
+      }
+    }
+    std::ranges::sort(checksums, {},
+                      [](CheckSite* site) { return std::pair(site->capacity, site); });
+    int64_t bytes_left = options_.checksum_bytes;
+    int64_t sites_left = std::ssize(checksums);
+    for (CheckSite* site : checksums) {
+      const int64_t entry_bytes =
+          kWordBytes * record::EntryWords(site->kind, std::ssize(site->loops));
+      site->capacity =
+          std::clamp<int64_t>(bytes_left / sites_left-- / entry_bytes, 1, site->capacity);
+      bytes_left -= site->capacity * entry_bytes;
+    }
+  }
+
+  void PlaceRecords() {
+    std::vector<Command> clears;
+    const auto clear = [&](int64_t offset, int64_t bytes) {
+      if (bytes == 0) return;
+      clears.push_back({MemsetCommand{Words({log_, offset, bytes})}, {}, "clear-log"});
+    };
+    for (const bool small : {true, false}) {
+      for (size_t i = 0; i < sites_.size(); ++i) {
+        if (owners_[i] != i || record::IsSmall(sites_[i]) != small) continue;
+        sites_[i].offset = Allocate(record::Bytes(sites_[i])).offset;
+        if (!small) clear(sites_[i].offset, kWordBytes * record::kHeaderWords);
+      }
+      if (small) clear(0, log_bytes_);
+    }
+    for (size_t i = 0; i < sites_.size(); ++i) {
+      sites_[i].offset = sites_[owners_[i]].offset;
+      sites_[i].capacity = sites_[owners_[i]].capacity;
+    }
+    WalkMutable(program_.root, [&](Command& command) {
+      if (auto* check = std::get_if<CheckCommand>(&command.kind)) {
+        const CheckSite& site = sites_[check->site];
+        check->record = Words({log_, site.offset, record::Bytes(site)});
+        check->launch = kernels_.Check(site);
+      }
+      return absl::OkStatus();
+    }).IgnoreError();
+    program_.root.children.insert(program_.root.children.begin(), clears.begin(), clears.end());
+    program_.allocations.push_back(
+        {.kind = Allocation::Kind::kCheckLog, .size = log_bytes_, .name = "checks"});
+  }
+
+  BufferSlice Allocate(int64_t bytes) {
+    return {log_, std::exchange(log_bytes_, log_bytes_ + bytes), bytes};
+  }
+
+  Program& program_;
+  std::vector<CheckSite>& sites_;
+  CheckKernels& kernels_;
+  const CheckOptions& options_;
+  const CommandFilter accepts_;
+  const int32_t log_;  // Its allocation.
+  std::vector<CheckKind> kinds_;
+  absl::flat_hash_map<std::string, bool> is_update_accepted_;  // Of those that are read back.
+  int64_t log_bytes_ = 0;
+  std::vector<int32_t> owners_;  // For each site, the one whose kernel fills its record.
+  std::vector<Sequence> open_;
+  // Inputs that were checked before a loop. A command keeps its address until its own step.
+  absl::flat_hash_set<std::pair<const Command*, int32_t>> hoisted_;
+};
+
+}  // namespace
+
+absl::Status InsertChecks(Program& program, CheckKernels& kernels, const CheckOptions& options) {
+  HILO_ASSIGN_OR_RETURN(
+      CommandFilter accepts,
+      MakeCommandFilter(program.options.check_filter, program.source->header().stack_frames));
+  Inserter(program, kernels, options, std::move(accepts)).Run();
+  return absl::OkStatus();
+}
+
+}  // namespace hilo

@@ -1,0 +1,408 @@
+#include "runtime/collectives/mpi/world.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <climits>
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "ir/status.h"
+#include "runtime/collectives/mpi/library.h"
+
+namespace hilo {
+namespace {
+
+using Clock = Attendance::Clock;
+using Requests = std::vector<MPI_Request>;
+
+constexpr int kDataTag = 1;
+constexpr int kNoticeTag = 2;
+constexpr size_t kMostBytes = INT_MAX;  // MPI counts in ints.
+
+// Between the polls of a wait. MPI moves data only inside a poll, so one that took long has done
+// work and is likely to find more. Otherwise a sleep adds a few percent to the wait so far.
+class Backoff {
+ public:
+  void AfterPoll(Clock::time_point poll_start) {
+    const Clock::time_point now = Clock::now();
+    spin_until_ = std::max(spin_until_, now + std::min(4 * (now - poll_start), kLongestSleep));
+    if (now < spin_until_) return std::this_thread::yield();
+    std::this_thread::sleep_for(std::min((now - start_) / 32, kLongestSleep));
+  }
+
+ private:
+  static constexpr Clock::duration kFirstSpin = std::chrono::microseconds(200);
+  static constexpr Clock::duration kLongestSleep = std::chrono::milliseconds(2);
+
+  const Clock::time_point start_ = Clock::now();
+  Clock::time_point spin_until_ = start_ + kFirstSpin;
+};
+
+struct Notice {
+  enum class Kind : int32_t { kWaiting, kFinished, kFailed };
+
+  Kind kind = Kind::kWaiting;
+  int32_t code = 0;  // Of a failure.
+  int64_t sender = 0;
+  int64_t calls = 0;                 // That the sender has entered with the receiver.
+  std::array<char, 2000> text = {};  // Sent for a failure alone. MPI sends this much at once.
+};
+
+class World final : public MpiWorld {
+ public:
+  World(std::unique_ptr<MpiLibrary> mpi, int rank, int size)
+      : MpiWorld({.replicas = size}, rank),
+        mpi_(std::move(mpi)),
+        everyone_(Sequence(size)),
+        attendance_(rank),
+        announced_(size) {}
+
+  absl::Status Connect() {
+    HILO_RETURN_IF_ERROR(mpi_->comm_set_errhandler(mpi_->world, mpi_->errors_return));
+    HILO_RETURN_IF_ERROR(mpi_->comm_dup(mpi_->world, &comm_));
+    groups_[everyone_] = comm_;
+    MPI_Comm machine = nullptr;
+    HILO_RETURN_IF_ERROR(
+        mpi_->comm_split_type(comm_, MPI_COMM_TYPE_SHARED, 0, mpi_->no_info, &machine));
+    HILO_RETURN_IF_ERROR(mpi_->comm_rank(machine, &local_rank_));
+    return mpi_->comm_size(machine, &local_size_);
+  }
+
+  int local_rank() const override { return local_rank_; }
+  int local_size() const override { return local_size_; }
+
+  absl::Status Exchange(std::string_view what, std::span<const Message> sends,
+                        std::span<const Message> receives) override {
+    return Transfer(what, PeersOf(sends, receives), [&](Requests& requests) {
+      HILO_RETURN_IF_ERROR(Post(mpi_->irecv, receives, requests));
+      return Post(mpi_->isend, sends, requests);
+    });
+  }
+
+  absl::Status Move(std::string_view what, Int64Span group,
+                    std::span<const GroupMove> moves) override {
+    const auto is_huge = [](const GroupMove& move) { return move.target.size() > kMostBytes; };
+    if (group.size() == 1 || std::ranges::any_of(moves, is_huge)) {
+      return Communicator::Move(what, group, moves);
+    }
+    HILO_ASSIGN_OR_RETURN(const MPI_Comm comm, CommOf(what, group));
+    std::deque<std::vector<int>> tables;  // MPI reads them until the move is done.
+    return Transfer(what, group, [&](Requests& requests) {
+      for (const GroupMove& move : moves) {
+        HILO_RETURN_IF_ERROR(Start(move, group, comm, tables, requests.emplace_back()));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  absl::StatusOr<Rendezvous> Enter(std::string_view what, Int64Span peers) override {
+    const Lock lock(mutex_);
+    absl::StatusOr<Rendezvous> call = attendance_.Enter(what, peers);
+    HILO_RETURN_IF_ERROR(Note(call.status()));
+    return call;
+  }
+
+  absl::Status Check(const Rendezvous& call) override {
+    return Locked([&] { return Judge(call); });
+  }
+
+  absl::Status BeginRun(Mesh mesh, double timeout_seconds) override {
+    if (mesh.size() != std::ssize(everyone_)) {
+      return InvalidArgument("the module runs on ", mesh.size(), " ranks, but MPI has started ",
+                             everyone_.size());
+    }
+    set_mesh(mesh);
+    HILO_RETURN_IF_ERROR(Barrier("the start of the run", timeout_seconds));
+    StartClock(timeout_seconds);
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish() override {
+    HILO_RETURN_IF_ERROR(Locked([&] { return NotifyAll({.kind = Notice::Kind::kFinished}); }));
+    return Poll([&] { return AllHaveFinished(); });
+  }
+
+  absl::StatusOr<std::vector<std::string>> Gather(std::string_view what, std::string bytes,
+                                                  bool to_all, double timeout_seconds) override {
+    StartClock(timeout_seconds);
+    std::vector<uint64_t> sizes(everyone_.size());
+    sizes[rank()] = bytes.size();
+    const GroupMove share_sizes = {.target = std::as_writable_bytes(std::span(sizes))};
+    HILO_RETURN_IF_ERROR(Move(what, everyone_, {&share_sizes, 1}));
+    std::vector<std::string> parts(to_all || rank() == 0 ? sizes.size() : 0);
+    std::vector<Message> sends;
+    std::vector<Message> receives;
+    for (const int64_t peer : everyone_) {
+      if (to_all || peer == 0) sends.push_back({peer, std::as_writable_bytes(std::span(bytes))});
+      if (parts.empty()) continue;
+      parts[peer].resize(sizes[peer]);
+      receives.push_back({peer, std::as_writable_bytes(std::span(parts[peer]))});
+    }
+    HILO_RETURN_IF_ERROR(Exchange(what, sends, receives));
+    return parts;
+  }
+
+  // MPI wants every message received first, and a notice that a rank has finished is its last.
+  absl::Status Leave() override {
+    HILO_RETURN_IF_ERROR(Barrier("the end of the job", 0));
+    HILO_RETURN_IF_ERROR(Finish());
+    HILO_RETURN_IF_ERROR(Poll([&] { return AllNoticesHaveLeft(); }));
+    const Lock lock(mutex_);
+    failure_ = FailedPrecondition("MPI has ended");
+    return mpi_->finalize();
+  }
+
+  void Abort(const absl::Status& cause) override {
+    // A peer's failure may be the reason for this one.
+    Locked([&] {
+      HILO_RETURN_IF_ERROR(ReadNotices());
+      return cause;
+    }).IgnoreError();
+  }
+
+  absl::Status failure() override {
+    return Locked([&] { return ReadNotices(); });
+  }
+
+ private:
+  using Lock = std::scoped_lock<std::mutex>;
+  struct Outgoing {
+    Notice notice;
+    MPI_Request request = nullptr;
+  };
+
+  // Every use of MPI goes through this. There is none after a failure: a collective cannot be
+  // cancelled, and would go on with buffers that have been freed.
+  absl::Status Locked(absl::FunctionRef<absl::Status()> body) {
+    const Lock lock(mutex_);
+    return failure_.ok() ? Note(body()) : failure_;
+  }
+
+  absl::Status Poll(absl::FunctionRef<absl::StatusOr<bool>()> is_done) {
+    for (Backoff backoff;;) {
+      const Clock::time_point start = Clock::now();
+      absl::StatusOr<bool> done = false;
+      HILO_RETURN_IF_ERROR(Locked([&] { return (done = is_done()).status(); }));
+      if (*done) return absl::OkStatus();
+      backoff.AfterPoll(start);
+    }
+  }
+
+  absl::Status Transfer(std::string_view what, Int64Span peers,
+                        absl::FunctionRef<absl::Status(Requests&)> start) {
+    HILO_ASSIGN_OR_RETURN(const Rendezvous call, Enter(what, peers));
+    Requests requests;
+    HILO_RETURN_IF_ERROR(Locked([&] { return WithContext(start(requests), what); }));
+    return Poll([&]() -> absl::StatusOr<bool> {
+      const absl::StatusOr<bool> done = Test(requests);
+      HILO_RETURN_IF_ERROR(WithContext(done.status(), what));
+      if (!*done) HILO_RETURN_IF_ERROR(Judge(call));
+      return done;
+    });
+  }
+
+  void StartClock(double timeout_seconds) {
+    const Lock lock(mutex_);
+    attendance_.StartClock(timeout_seconds);
+  }
+
+  absl::Status Barrier(std::string_view what, double timeout_seconds) {
+    StartClock(timeout_seconds);
+    return Transfer(what, everyone_, [&](Requests& requests) {
+      return mpi_->ibarrier(comm_, &requests.emplace_back());
+    });
+  }
+
+  // Making a communicator blocks, so the members meet first, where one that is missing is noticed.
+  absl::StatusOr<MPI_Comm> CommOf(std::string_view what, Int64Span group) {
+    MPI_Comm& comm = groups_[Int64s(group.begin(), group.end())];
+    if (comm != nullptr) return comm;
+    const GroupMove greetings;
+    HILO_RETURN_IF_ERROR(Communicator::Move(what, group, {&greetings, 1}));
+    HILO_RETURN_IF_ERROR(Locked([&] {
+      const std::vector<int> ranks(group.begin(), group.end());
+      MPI_Group all = nullptr;
+      MPI_Group members = nullptr;
+      HILO_RETURN_IF_ERROR(mpi_->comm_group(comm_, &all));
+      HILO_RETURN_IF_ERROR(mpi_->group_incl(all, std::ssize(ranks), ranks.data(), &members));
+      HILO_RETURN_IF_ERROR(mpi_->comm_create_group(mpi_->world, members, kDataTag, &comm));
+      HILO_RETURN_IF_ERROR(mpi_->group_free(&members));
+      return mpi_->group_free(&all);
+    }));
+    return comm;
+  }
+
+  // All below is called with the lock held.
+
+  template <typename EntryPoint>
+  absl::Status Post(const EntryPoint& post, std::span<const Message> messages, Requests& requests) {
+    for (auto [peer, rest] : messages) {
+      do {
+        const size_t bytes = std::min(rest.size(), kMostBytes);
+        HILO_RETURN_IF_ERROR(
+            post(rest.data(), bytes, mpi_->byte, peer, kDataTag, comm_, &requests.emplace_back()));
+        rest = rest.subspan(bytes);
+      } while (!rest.empty());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Start(const GroupMove& move, Int64Span group, MPI_Comm comm,
+                     std::deque<std::vector<int>>& tables, MPI_Request& request) {
+    const MPI_Datatype byte = mpi_->byte;
+    const auto piece = static_cast<int>(move.target.size() / group.size());
+    if (move.kind == GroupMove::Kind::kBroadcast) {
+      return mpi_->ibcast(move.target.data(), move.target.size(), byte, 0, comm, &request);
+    }
+    if (move.kind == GroupMove::Kind::kAllGather) {
+      return mpi_->iallgather(MPI_IN_PLACE, 0, byte, move.target.data(), piece, byte, comm,
+                              &request);
+    }
+    std::vector<int>& counts = tables.emplace_back();
+    std::vector<int>& offsets = tables.emplace_back();
+    for (const int64_t member : group) {
+      offsets.push_back(piece * static_cast<int>(counts.size()));
+      counts.push_back(member == rank() ? 0 : piece);
+    }
+    return mpi_->ialltoallv(move.source.data(), counts.data(), offsets.data(), byte,
+                            move.target.data(), counts.data(), offsets.data(), byte, comm,
+                            &request);
+  }
+
+  absl::StatusOr<bool> Test(std::span<MPI_Request> requests) {
+    int done = 0;
+    HILO_RETURN_IF_ERROR(
+        mpi_->testall(std::ssize(requests), requests.data(), &done, MPI_STATUSES_IGNORE));
+    return done != 0;
+  }
+
+  // Most waits are short, and send no notice.
+  absl::Status Judge(const Rendezvous& call) {
+    HILO_RETURN_IF_ERROR(ReadNotices());
+    if (Clock::now() - call.since < Attendance::kPatience / 4) return absl::OkStatus();
+    for (const auto& [peer, number] : call.turns) {
+      if (announced_[peer] < number) HILO_RETURN_IF_ERROR(Notify(peer, {}));
+    }
+    return attendance_.Judge(call);
+  }
+
+  absl::StatusOr<bool> AllHaveFinished() {
+    HILO_RETURN_IF_ERROR(ReadNotices());
+    Int64s missing;
+    for (const int64_t peer : everyone_) {
+      if (peer != rank() && !attendance_.has_finished(peer)) missing.push_back(peer);
+    }
+    if (!missing.empty()) {
+      // A rank that waits in a collective has more to say, and is heard first.
+      if (Clock::now() < attendance_.deadline() + 2 * Attendance::kPatience) return false;
+      return attendance_.TimedOut("the end of the run", missing);
+    }
+    for (const int64_t peer : everyone_) {
+      attendance_.SetFinished(peer, false);
+      // A small message leaves without waiting for its receiver.
+      if (attendance_.heard_from(peer) < attendance_.calls_with(peer)) {
+        return FailedPrecondition("rank ", peer, " has finished, and has missed a collective");
+      }
+    }
+    return true;
+  }
+
+  absl::Status ReadNotices() {
+    while (true) {
+      int found = 0;
+      HILO_RETURN_IF_ERROR(
+          mpi_->iprobe(MPI_ANY_SOURCE, kNoticeTag, comm_, &found, MPI_STATUS_IGNORE));
+      if (found == 0) return absl::OkStatus();
+      Notice notice;
+      HILO_RETURN_IF_ERROR(mpi_->recv(&notice, sizeof(notice), mpi_->byte, MPI_ANY_SOURCE,
+                                      kNoticeTag, comm_, MPI_STATUS_IGNORE));
+      if (notice.kind == Notice::Kind::kFailed) {
+        return failure_ = {static_cast<absl::StatusCode>(notice.code), notice.text.data()};
+      }
+      attendance_.Hear(notice.sender, notice.calls);
+      if (notice.kind == Notice::Kind::kFinished) attendance_.SetFinished(notice.sender, true);
+    }
+  }
+
+  absl::Status Notify(int64_t peer, const Notice& notice) {
+    HILO_RETURN_IF_ERROR(AllNoticesHaveLeft().status());
+    Outgoing& outgoing = outbox_.emplace_back(notice);
+    outgoing.notice.sender = rank();
+    outgoing.notice.calls = announced_[peer] = attendance_.calls_with(peer);
+    const int bytes =
+        notice.kind == Notice::Kind::kFailed ? sizeof(Notice) : offsetof(Notice, text);
+    return mpi_->isend(&outgoing.notice, bytes, mpi_->byte, peer, kNoticeTag, comm_,
+                       &outgoing.request);
+  }
+
+  absl::Status NotifyAll(const Notice& notice) {
+    absl::Status status;
+    for (const int64_t peer : everyone_) {
+      if (peer != rank()) status.Update(Notify(peer, notice));
+    }
+    return status;
+  }
+
+  absl::StatusOr<bool> AllNoticesHaveLeft() {
+    for (; !outbox_.empty(); outbox_.pop_front()) {
+      HILO_ASSIGN_OR_RETURN(const bool left, Test({&outbox_.front().request, 1}));
+      if (!left) return false;
+    }
+    return true;
+  }
+
+  // Keeps `status` if it is the first failure, and tells the others as well as it can.
+  absl::Status Note(const absl::Status& status) {
+    if (status.ok() || !failure_.ok()) return failure_;
+    failure_ = WithContext(status, StrCat("rank ", rank()));
+    Notice notice = {.kind = Notice::Kind::kFailed, .code = static_cast<int32_t>(status.code())};
+    failure_.message().copy(notice.text.data(), notice.text.size() - 1);
+    NotifyAll(notice).IgnoreError();
+    const Clock::time_point give_up = Clock::now() + 5 * Attendance::kPatience;
+    for (Backoff backoff; Clock::now() < give_up && !AllNoticesHaveLeft().value_or(true);) {
+      backoff.AfterPoll(Clock::now());
+    }
+    return failure_;
+  }
+
+  const std::unique_ptr<MpiLibrary> mpi_;
+  const Int64s everyone_;
+  MPI_Comm comm_ = nullptr;
+  int local_rank_ = 0;
+  int local_size_ = 1;
+  std::map<Int64s, MPI_Comm> groups_;
+
+  std::mutex mutex_;
+  absl::Status failure_;
+  Attendance attendance_;
+  Int64s announced_;  // The calls that each peer has been told of.
+  std::deque<Outgoing> outbox_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<MpiWorld>> MpiWorld::Join() {
+  HILO_ASSIGN_OR_RETURN(std::unique_ptr<MpiLibrary> mpi, MpiLibrary::Open());
+  int started = 0;
+  HILO_RETURN_IF_ERROR(mpi->initialized(&started));
+  if (started != 0) return FailedPrecondition("this process has started MPI already");
+  int threading = 0;
+  HILO_RETURN_IF_ERROR(mpi->init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
+  if (threading < MPI_THREAD_SERIALIZED) {
+    return FailedPrecondition("this build of MPI cannot be called from more than one thread");
+  }
+  int rank = 0;
+  int size = 0;
+  HILO_RETURN_IF_ERROR(mpi->comm_rank(mpi->world, &rank));
+  HILO_RETURN_IF_ERROR(mpi->comm_size(mpi->world, &size));
+  auto world = std::make_unique<World>(std::move(mpi), rank, size);
+  HILO_RETURN_IF_ERROR(world->Connect());
+  return world;
+}
+
+}  // namespace hilo

@@ -1,0 +1,42 @@
+// Runs a module that has several replicas or partitions. Each is a rank, with a device of its own.
+#ifndef HILO_RUNTIME_COLLECTIVES_RANKS_H_
+#define HILO_RUNTIME_COLLECTIVES_RANKS_H_
+
+#include <functional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/client.h"
+
+namespace hilo {
+
+class MpiWorld;
+
+// The ranks that run `module`. A `num_replicas` of 0 takes the module's. One that was never
+// partitioned runs whole, whatever its num_partitions.
+Mesh MeshOf(const Module& module, int64_t num_replicas);
+
+struct RankExecution {
+  LoadedExecutable loaded;
+  std::vector<Buffer> arguments;
+  ExecuteOptions options;
+};
+
+struct RankOptions {
+  double timeout_seconds = 0;  // For the whole run. 0 means no limit.
+  // If set, this process runs one rank, and the other processes of the world run the rest.
+  MpiWorld* world = nullptr;
+  // A rank learns of a failure or a timeout at its next collective, and nothing can stop one that
+  // computes. If one is still at it a second later, another thread calls this with the error, so
+  // that a tool may end the process.
+  std::function<void(const absl::Status&)> when_stuck;
+};
+
+// Runs the ranks of this process, each on a thread of its own, and gives the results of each. If
+// any rank fails, all end, and the error is the first.
+absl::StatusOr<std::vector<std::vector<Buffer>>> ExecuteOnRanks(
+    const Client& client, absl::Span<const RankExecution> ranks, const RankOptions& options = {});
+
+}  // namespace hilo
+
+#endif  // HILO_RUNTIME_COLLECTIVES_RANKS_H_

@@ -1,0 +1,146 @@
+#include "tools/debugger/nan/detector.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <optional>
+#include <string_view>
+
+#include "ir/status.h"
+#include "tools/debugger/nan/diagnose.h"
+#include "tools/debugger/nan/findings.h"
+#include "tools/run/team.h"
+
+namespace hilo::run {
+namespace {
+
+using Level = DetectOptions::Level;
+
+void AddLevel(cli::Flags& flags, std::string name, Level& level, std::string help) {
+  flags.AddParsed(std::move(name), "warning|fail", std::move(help),
+                  [&level](std::string_view text) {
+                    if (text != "warning" && text != "fail") {
+                      return InvalidArgument("expected warning or fail, got '", text, "'");
+                    }
+                    level = text == "fail" ? Level::kFail : Level::kWarning;
+                    return absl::OkStatus();
+                  });
+}
+
+Level LevelFor(const DetectOptions& options, Special special) {
+  return special == Special::kNan ? options.nan : options.inf;
+}
+
+bool IsSameEvent(const Birth& a, const Birth& b) {
+  return a.place.instruction == b.place.instruction && a.iterations == b.iterations &&
+         a.replica == b.replica && a.partition == b.partition;
+}
+
+// Makes a replay only if there is something to look for.
+absl::StatusOr<Diagnoses> SearchAsAsked(const DetectOptions& options, Specials seen,
+                                        std::optional<int64_t> result,
+                                        absl::FunctionRef<absl::StatusOr<Replay>()> make_replay) {
+  Diagnoses diagnoses;
+  if (!options.Asks(seen)) return diagnoses;
+  HILO_ASSIGN_OR_RETURN(const Replay replay, make_replay());
+  for (const Special special : {Special::kNan, Special::kInf}) {
+    if (LevelFor(options, special) == Level::kOff) continue;
+    Diagnosis& diagnosis = special == Special::kNan ? diagnoses.nan : diagnoses.inf;
+    HILO_ASSIGN_OR_RETURN(diagnosis,
+                          Diagnose(replay, seen, {.special = special, .result = result}));
+  }
+  return diagnoses;
+}
+
+// RunJob. Fills `seen` with what the results of any rank held, in each repeat.
+absl::StatusOr<Job> ScreenEachRepeat(Request request, const Executable& executable,
+                                     const Arguments& arguments, std::vector<Specials>& seen) {
+  request.make_result_check = [&](const Client& client, int device) -> absl::StatusOr<ResultCheck> {
+    HILO_ASSIGN_OR_RETURN(Screen screen, Screen::Create(client, executable, device));
+    return [&seen, screen = std::move(screen),
+            repeat = size_t{0}](absl::Span<const Buffer> results) mutable -> absl::Status {
+      HILO_ASSIGN_OR_RETURN(const Specials found, screen.Check(results));
+      seen.resize(std::max(seen.size(), repeat + 1));
+      seen[repeat++] |= found;
+      return absl::OkStatus();
+    };
+  };
+  HILO_ASSIGN_OR_RETURN(Job job, RunJob(request, executable, arguments));
+  if (request.world == nullptr) return job;
+  // All processes must search alike, and they share only the results of the last repeat.
+  seen.assign(request.repeats, Specials());
+  seen.back() = FindSpecials(Literal::Tuple(job.outcome.results));
+  return job;
+}
+
+// Repeats differ in what `rng` draws. This is the first that may fail, or else that may warn.
+size_t RepeatToSearch(const DetectOptions& options, const std::vector<Specials>& seen) {
+  for (const Level level : {Level::kFail, Level::kWarning}) {
+    for (size_t repeat = 0; repeat < seen.size(); ++repeat) {
+      if (options.Asks(level, seen[repeat])) return repeat;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+void AddDetectFlags(cli::Flags& flags, DetectOptions& options) {
+  AddLevel(flags, "detect_nan", options.nan, "Names the origin of a NaN in the results");
+  AddLevel(flags, "detect_inf", options.inf, "Names the origin of an infinity that reaches them");
+}
+
+Verdict Judge(const DetectOptions& options, const Diagnoses& diagnoses) {
+  Verdict verdict;
+  const std::optional<Birth>& told = diagnoses.nan.cause;
+  for (const Diagnosis* diagnosis : {&diagnoses.nan, &diagnoses.inf}) {
+    if (!diagnosis->origin) continue;
+    verdict.findings.push_back(FindingsOf(*diagnosis)[0]);
+    verdict.fails |= LevelFor(options, diagnosis->origin->kind) == Level::kFail;
+    const bool is_told =
+        diagnosis == &diagnoses.inf && told && IsSameEvent(*told, *diagnosis->origin);
+    if (!is_told) verdict.text += Describe(*diagnosis);
+  }
+  return verdict;
+}
+
+absl::StatusOr<Job> RunScreenedJob(const Request& request, const Executable& executable,
+                                   const Arguments& arguments, Specials& seen) {
+  std::vector<Specials> by_repeat;
+  HILO_ASSIGN_OR_RETURN(Job job, ScreenEachRepeat(request, executable, arguments, by_repeat));
+  for (const Specials found : by_repeat) seen |= found;
+  return job;
+}
+
+absl::StatusOr<Job> RunJobAndDetect(const Request& request, const DetectOptions& options,
+                                    const Executable& executable, Arguments arguments) {
+  if (!options.any()) return RunJob(request, executable, std::move(arguments));
+  std::vector<Specials> seen(1);
+  HILO_ASSIGN_OR_RETURN(Job job, ScreenEachRepeat(request, executable, arguments, seen));
+  const size_t repeat = RepeatToSearch(options, seen);
+  Request again = request;
+  again.rng_run += repeat;
+  const auto make_replay = [&] { return ReplayOf(again, executable, arguments); };
+  HILO_ASSIGN_OR_RETURN(const Diagnoses diagnoses,
+                        SearchAsAsked(options, seen[repeat], std::nullopt, make_replay));
+  Verdict verdict = Judge(options, diagnoses);
+  if (!verdict.findings.empty() && FirstRank(request) == 0) {
+    std::fputs(StrCat(verdict.fails ? "error: " : "warning: ", verdict.text).c_str(), stderr);
+  }
+  job.report.findings = std::move(verdict.findings);
+  job.check_fired |= verdict.fails;
+  return job;
+}
+
+absl::StatusOr<Detector> Detector::Create(const Request& request, const DetectOptions& options,
+                                          const Client& client, const Executable& executable) {
+  HILO_ASSIGN_OR_RETURN(Screen screen, Screen::Create(client, executable, request.load.device));
+  return Detector(request, options, client, executable, std::move(screen));
+}
+
+absl::StatusOr<Diagnoses> Detector::Search(const Run& run) const {
+  return SearchAsAsked(options_, run.seen, run.result, [&] {
+    return ReplayOf(request_, executable_, client_, run.arguments, run.rng_run);
+  });
+}
+
+}  // namespace hilo::run

@@ -1,0 +1,99 @@
+// --detect_nan and --detect_inf: screen the results of a run, and diagnose what the screen sees.
+#ifndef HILO_TOOLS_DEBUGGER_NAN_DETECTOR_H_
+#define HILO_TOOLS_DEBUGGER_NAN_DETECTOR_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tools/cli/flags.h"
+#include "tools/debugger/nan/screen.h"
+#include "tools/debugger/trace/diagnosis.h"
+#include "tools/run/job.h"
+
+namespace hilo::run {
+
+struct DetectOptions {
+  enum class Level : uint8_t { kOff, kWarning, kFail };
+
+  Level nan = Level::kOff;
+  Level inf = Level::kOff;
+
+  bool any() const { return nan != Level::kOff || inf != Level::kOff; }
+  // Whether results that hold `seen` call for a search that has this level.
+  bool Asks(Level level, Specials seen) const {
+    return (nan == level && seen.CallsForSearch(Special::kNan)) ||
+           (inf == level && seen.CallsForSearch(Special::kInf));
+  }
+  bool Asks(Specials seen) const { return Asks(Level::kWarning, seen) || Asks(Level::kFail, seen); }
+};
+
+// --detect_nan, --detect_inf. `options` outlives `flags`.
+void AddDetectFlags(cli::Flags& flags, DetectOptions& options);
+
+// What the searches that the flags ask for have found. One that did not run has no origin.
+struct Diagnoses {
+  Diagnosis nan;
+  Diagnosis inf;
+};
+
+struct Verdict {
+  std::vector<Finding> findings;  // The origin of the NaN, then that of the infinity. Or none.
+  std::string text;               // The same for a person, in lines that end in a newline.
+  bool fails = false;             // One of them was asked for with =fail.
+};
+
+Verdict Judge(const DetectOptions& options, const Diagnoses& diagnoses);
+
+// RunJob, with the screen in each repeat. Fills `seen` with what the results of any rank held.
+absl::StatusOr<Job> RunScreenedJob(const Request& request, const Executable& executable,
+                                   const Arguments& arguments, Specials& seen);
+
+// RunJob, and then the verdict in the report and on standard error. Under MPI, set
+// request.share_results first, so that every process comes to the same verdict.
+absl::StatusOr<Job> RunJobAndDetect(const Request& request, const DetectOptions& options,
+                                    const Executable& executable, Arguments arguments);
+
+// For a host that has a client of its own, and runs an executable of one rank again and again. Safe
+// to use from many threads at once.
+class Detector {
+ public:
+  static absl::StatusOr<Detector> Create(const Request& request, const DetectOptions& options,
+                                         const Client& client, const Executable& executable);
+
+  // Takes what Client::Execute gave.
+  absl::StatusOr<Specials> Check(absl::Span<const Buffer> results) const {
+    return screen_.Check(results);
+  }
+
+  // A run that has ended. The replay needs its arguments, so execute with `donate = false`.
+  struct Run {
+    std::vector<Buffer> arguments;
+    uint64_t rng_run = 0;
+    Specials seen;                  // In its results.
+    std::optional<int64_t> result;  // If given, only this leaf counts.
+  };
+  absl::StatusOr<Diagnoses> Search(const Run& run) const;
+
+ private:
+  Detector(Request request, DetectOptions options, Client client, Executable executable,
+           Screen screen)
+      : request_(std::move(request)),
+        options_(options),
+        client_(std::move(client)),
+        executable_(std::move(executable)),
+        screen_(std::move(screen)) {}
+
+  Request request_;
+  DetectOptions options_;
+  Client client_;
+  Executable executable_;
+  Screen screen_;
+};
+
+}  // namespace hilo::run
+
+#endif  // HILO_TOOLS_DEBUGGER_NAN_DETECTOR_H_

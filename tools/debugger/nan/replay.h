@@ -1,0 +1,39 @@
+// A run that can be done again, with other modules that have the same parameters.
+#ifndef HILO_TOOLS_DEBUGGER_NAN_REPLAY_H_
+#define HILO_TOOLS_DEBUGGER_NAN_REPLAY_H_
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/client.h"
+#include "tools/debugger/trace/specials.h"
+#include "tools/run/request.h"
+#include "tools/run/session.h"
+
+namespace hilo::run {
+
+struct Replay {
+  Executable executable;  // What ran first.
+  // Has what decides the values, but no checks, files or injected failures. It keeps a flipped bit.
+  Request request;
+  // Runs an executable on the same arguments. Fills the outcome's results and logs.
+  std::function<absl::StatusOr<Outcome>(const Executable&, const Request&)> run;
+  // What each leaf of the parameters holds, on any rank. Empty if that is not known.
+  std::vector<Specials> arguments;
+};
+
+// On devices of its own. `arguments` outlives the result.
+absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
+                                const Arguments& arguments);
+
+// On the one device of `client`, where the leaves of the parameters still are. `rng_run` is
+// that of ExecuteOptions in the first run.
+absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
+                                const Client& client, absl::Span<const Buffer> arguments,
+                                uint64_t rng_run);
+
+}  // namespace hilo::run
+
+#endif  // HILO_TOOLS_DEBUGGER_NAN_REPLAY_H_

@@ -1,0 +1,55 @@
+#include "tools/run/source.h"
+
+#include <utility>
+
+#include "ir/status.h"
+#include "runtime/saved/file.h"
+#include "tools/cli/process.h"
+#include "tools/run/team.h"
+
+namespace hilo::run {
+namespace {
+
+void AdoptOptions(const CompileOptions& saved, Request& request) {
+  CompileOptions& options = request.compile;
+  if (!request.given.fast_math) options.fast_math = saved.fast_math;
+  if (!request.given.run_hlo_passes) options.run_hlo_passes = saved.run_hlo_passes;
+  // A simulator stands in for any GPU of its vendor.
+  const bool arch_fits = IsSimulator(options.platform)
+                             ? HardwareOf(options.platform) == HardwareOf(saved.platform)
+                             : options.platform == saved.platform;
+  if (!request.given.arch && arch_fits) options.arch = saved.arch;
+}
+
+absl::StatusOr<Source> Read(Request& request) {
+  HILO_ASSIGN_OR_RETURN(cli::ModuleBytes file,
+                        cli::ReadModuleBytes(request.file, request.module_flags));
+  if (!IsSavedExecutable(file.bytes)) {
+    HILO_ASSIGN_OR_RETURN(ModuleFile parsed,
+                          ParseModuleFile(std::move(file.bytes), {.file_name = file.name}));
+    return Source{std::move(parsed)};
+  }
+  const absl::StatusOr<Executable> saved = Executable::Load(file.bytes);
+  HILO_RETURN_IF_ERROR(WithContext(saved.status(), file.name));
+  AdoptOptions(saved->options(), request);
+  Source source = {{saved->source().Clone()}, *saved};
+  source.module->header().replica_count = saved->mesh().replicas;
+  return source;
+}
+
+}  // namespace
+
+absl::StatusOr<Source> LoadSource(Request& request) {
+  HILO_ASSIGN_OR_RETURN(Source source, Read(request));
+  const std::optional<std::string> note = SettlePartitions(request.module_flags, *source.module);
+  if (note && FirstRank(request) == 0) cli::Note(*note);
+  return source;
+}
+
+void NoteRecompilation(const Request& request, std::string_view reason) {
+  if (FirstRank(request) != 0) return;
+  cli::Note(StrCat("the source of ", request.file == "-" ? "<stdin>" : request.file,
+                   " is compiled again, with no pass limited or disabled, because ", reason));
+}
+
+}  // namespace hilo::run
