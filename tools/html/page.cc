@@ -9,7 +9,7 @@
 #include "ir/status.h"
 #include "nlohmann/json.hpp"
 #include "tools/html/assets.h"
-#include "tools/html/atlas.h"
+#include "tools/html/graph_pages.h"
 
 namespace hilo::html {
 namespace {
@@ -55,7 +55,7 @@ class Table {
 // Writes what the top of page.js describes.
 class DataWriter {
  public:
-  DataWriter(const Module& module, const Atlas& atlas) : module_(module), atlas_(atlas) {}
+  DataWriter(const Module& module, const GraphPages& layout) : module_(module), layout_(layout) {}
 
   Json Write() {
     Json computations = Json::array();
@@ -64,8 +64,8 @@ class DataWriter {
       computations.push_back(Write(*computation));
     }
     Json drawings = Json::array();
-    for (size_t i = 0; i < atlas_.graphs.size(); ++i) {
-      drawings.push_back(Write(atlas_.graphs[i], atlas_.drawings[i]));
+    for (size_t i = 0; i < layout_.graphs.size(); ++i) {
+      drawings.push_back(Write(layout_.graphs[i], layout_.drawings[i]));
     }
     return {{"name", module_.name()},
             {"entry", computation_numbers_.at(module_.entry())},
@@ -82,14 +82,14 @@ class DataWriter {
     for (size_t i = 0; i < order.size(); ++i) numbers_[order[i]->id()] = i;
     Json instructions = Json::array();
     for (const Instruction* instruction : order) instructions.push_back(Write(*instruction));
-    Json sheets = Json::array();
-    for (const Sheet& sheet : atlas_.sheets.at(&computation)) {
-      sheets.push_back(Json::array({sheet.graph, sheet.own_count, Numbers(sheet.instructions)}));
+    Json pages = Json::array();
+    for (const GraphPage& page : layout_.pages.at(&computation)) {
+      pages.push_back(Json::array({page.graph, page.own_count, Numbers(page.instructions)}));
     }
     return {{"name", computation.name()},
             {"root", numbers_[computation.root()->id()]},
             {"instructions", std::move(instructions)},
-            {"sheets", std::move(sheets)}};
+            {"pages", std::move(pages)}};
   }
 
   Json Write(const Instruction& instruction) {
@@ -99,14 +99,14 @@ class DataWriter {
     for (const Computation* callee : instruction.called_computations()) {
       callees.push_back(computation_numbers_.at(callee));
     }
-    const auto insets = atlas_.insets.find(&instruction);
+    const auto insets = layout_.insets.find(&instruction);
     const std::shared_ptr<const Metadata>& metadata = instruction.metadata();
     return Json::array({instruction.name(), strings_.Add(BoxSummary(instruction)),
                         strings_.Add(std::string(Kind(instruction))), std::move(text),
                         strings_.Add(metadata ? metadata->op_name : ""), Stack(instruction),
                         Numbers(instruction.operands()),
                         Numbers(instruction.control_predecessors()), callees,
-                        insets == atlas_.insets.end() ? std::vector<int>() : insets->second});
+                        insets == layout_.insets.end() ? std::vector<int>() : insets->second});
   }
 
   static Json Write(const Graph& graph, const Drawing& drawing) {
@@ -146,7 +146,7 @@ class DataWriter {
   }
 
   const Module& module_;
-  const Atlas& atlas_;
+  const GraphPages& layout_;
   absl::flat_hash_map<const Computation*, size_t> computation_numbers_;
   std::vector<size_t> numbers_;  // By id, in the computation at hand.
   Table<std::string> strings_;
@@ -156,9 +156,9 @@ class DataWriter {
 }  // namespace
 
 absl::StatusOr<std::string> MakePage(const Module& module) {
-  HILO_ASSIGN_OR_RETURN(const Atlas atlas, MakeAtlas(module));
+  HILO_ASSIGN_OR_RETURN(const GraphPages layout, LayOutGraphPages(module));
   const std::string json =
-      DataWriter(module, atlas)
+      DataWriter(module, layout)
           .Write()
           .dump(
               /*indent=*/-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);

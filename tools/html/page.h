@@ -9,8 +9,9 @@
 
 namespace hilo::html {
 
-// The page holds the module as JSON, with Graphviz's layout of each sheet (atlas.h), and its script
-// shows one sheet at a time. Text of the module reaches the document only as text nodes.
+// The document holds the module as JSON, with Graphviz's layout of each page of the graph
+// (graph_pages.h). Its script shows one page at a time, and puts the module's text only in text
+// nodes.
 absl::StatusOr<std::string> MakePage(const Module& module);
 
 }  // namespace hilo::html

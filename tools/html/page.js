@@ -1,10 +1,10 @@
-// Shows one sheet of the module at a time. The address says which: #COMPUTATION/INSTRUCTION.
+// Shows one page of the module at a time. The address says which: #COMPUTATION/INSTRUCTION.
 //
 // page.cc writes the data. Instructions are numbered within their computation.
-//   computation  {name, root, instructions, sheets}
+//   computation  {name, root, instructions, pages}
 //   instruction  [name, summary, kind, text, op_name, stack, operands, control predecessors,
 //                 callees, corners of insets], where summary, kind and op_name index `strings`
-//   sheet        [drawing, number of boxes that are not stubs, the instruction of each box]
+//   page        [drawing, number of boxes that are not stubs, the instruction of each box]
 //   drawing      [width, height, boxes as [x, y, width, height], edges as [from, to, curve]]
 //
 // The module's text goes through textContent alone, never through markup.
@@ -17,7 +17,7 @@ const MOST_LISTED = 300;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const computations = link(data);
-const view = { x: 0, y: 0, scale: 1, sheet: null, selected: null, matches: new Set() };
+const view = { x: 0, y: 0, scale: 1, page: null, selected: null, matches: new Set() };
 
 // Turns the numbers in the data into references, and adds users and callers.
 function link({ computations, drawings, strings, stacks }) {
@@ -41,11 +41,11 @@ function link({ computations, drawings, strings, stacks }) {
     }
     computation.instructions = all;
     computation.root = all[computation.root];
-    computation.sheets = computation.sheets.map(([drawing, own, boxes], number) => {
+    computation.pages = computation.pages.map(([drawing, own, boxes], number) => {
       const instructions = boxes.map((i) => all[i]);
-      const sheet = { computation, number, own, instructions, drawing: drawings[drawing] };
-      for (const instruction of instructions.slice(0, own)) instruction.sheet = sheet;
-      return sheet;
+      const page = { computation, number, own, instructions, drawing: drawings[drawing] };
+      for (const instruction of instructions.slice(0, own)) instruction.page = page;
+      return page;
     });
   }
   return computations;
@@ -95,16 +95,16 @@ function drawBox(parent, instruction, [x, y, width, height], isStub) {
   const anchor = svg(box, "a", { href: addressOf(callees.at(-1)) });
   drawLine(anchor, callees.map((callee) => callee.name).join(", "), width, 3);
   for (let i = 0; 2 * i < corners.length; ++i) {
-    const [sheet] = callees[i].sheets;
+    const [page] = callees[i].pages;
     const [left, top] = corners.slice(2 * i);
     const inset = svg(box, "g", { transform: `translate(${left} ${top})` });
-    const [w, h] = sheet.drawing;
+    const [w, h] = page.drawing;
     svg(inset, "rect", { class: "inset", x: -6, y: -6, width: w + 12, height: h + 12, rx: 3 });
-    drawSheet(inset, sheet);
+    drawPage(inset, page);
   }
 }
 
-function drawSheet(parent, { instructions, own, drawing: [, , boxes, edges] }) {
+function drawPage(parent, { instructions, own, drawing: [, , boxes, edges] }) {
   for (const [from, to, curve] of edges) {
     const [source, user] = [instructions[from], instructions[to]];
     const classes = ["edge"];
@@ -118,19 +118,19 @@ function drawSheet(parent, { instructions, own, drawing: [, , boxes, edges] }) {
 }
 
 function redraw() {
-  byId("sheet").replaceChildren();
-  drawSheet(byId("sheet"), view.sheet);
+  byId("page").replaceChildren();
+  drawPage(byId("page"), view.page);
 }
 
 // The camera.
 
 function move(x, y, scale = view.scale) {
   Object.assign(view, { x, y, scale });
-  byId("sheet").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+  byId("page").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
 }
 
 function fit(leastScale = 0) {
-  const [width, height] = view.sheet.drawing;
+  const [width, height] = view.page.drawing;
   const room = byId("graph").getBoundingClientRect();
   const whole = Math.min(1.2, room.width / (width + 32), room.height / (height + 32));
   const scale = Math.max(whole, leastScale);
@@ -138,7 +138,7 @@ function fit(leastScale = 0) {
 }
 
 function bringIntoView(instruction) {
-  const { instructions, drawing } = view.sheet;
+  const { instructions, drawing } = view.page;
   const [x, y, width] = drawing[2][instructions.indexOf(instruction)];
   const room = byId("graph").getBoundingClientRect();
   const [left, top] = [(x + width / 2) * view.scale, (y + LINE_HEIGHT) * view.scale];
@@ -221,18 +221,18 @@ function follow() {
     (box) => box.instruction === view.selected);
   if (isInset) return redraw();
 
-  const sheet = view.selected?.sheet ?? computation.sheets[0];
-  const isNew = sheet !== view.sheet;
-  const count = computation.sheets.length;
-  view.sheet = sheet;
+  const page = view.selected?.page ?? computation.pages[0];
+  const isNew = page !== view.page;
+  const count = computation.pages.length;
+  view.page = page;
   byId("computation").textContent = computation.name;
   byId("pager").hidden = count === 1;
-  byId("position").textContent = `sheet ${sheet.number + 1} of ${count}`;
-  byId("previous").disabled = sheet.number === 0;
-  byId("next").disabled = sheet.number === count - 1;
+  byId("position").textContent = `page ${page.number + 1} of ${count}`;
+  byId("previous").disabled = page.number === 0;
+  byId("next").disabled = page.number === count - 1;
   redraw();
   if (isNew) fit(0.7);
-  if (view.selected || isNew) bringIntoView(view.selected ?? topmost(sheet));
+  if (view.selected || isNew) bringIntoView(view.selected ?? topmost(page));
 }
 
 function topmost({ instructions, drawing: [, , boxes] }) {
@@ -241,8 +241,8 @@ function topmost({ instructions, drawing: [, , boxes] }) {
 }
 
 function turn(step) {
-  const { computation, number } = view.sheet;
-  location.hash = addressOf(computation.sheets[number + step].instructions[0]);
+  const { computation, number } = view.page;
+  location.hash = addressOf(computation.pages[number + step].instructions[0]);
 }
 
 function listen() {

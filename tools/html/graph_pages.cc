@@ -1,4 +1,4 @@
-#include "tools/html/atlas.h"
+#include "tools/html/graph_pages.h"
 
 #include <algorithm>
 #include <map>
@@ -19,7 +19,8 @@ constexpr int kWidthStep = 4 * kCharacterWidth;  // Makes more graphs equal.
 constexpr size_t kLongestLine = 40;
 constexpr size_t kShortestCallLine = 20;
 
-// A sheet's boxes, counting a few inset instructions as one. The time of dot grows steeply with it.
+// The most boxes on a page, where a few inset instructions count as one box. Graphviz's time grows
+// steeply with it. These limits were chosen by eye, and not measured.
 constexpr int kMostBoxes = 64;
 constexpr int kInsetInstructionsPerBox = 4;
 constexpr int kMostInsetInstructions = 32;  // In one box, at all depths.
@@ -35,18 +36,20 @@ struct Content {
   int depth = 0;  // Of insets.
 };
 
-// These are noise where they were written, and belong next to the first instruction that reads one.
-bool IsAccessory(const Instruction& instruction) {
+// Constants, parameters and the like say little on their own, so they are drawn beside their first
+// user, and not where they were written.
+bool BelongsBesideUser(const Instruction& instruction) {
   return instruction.operands().empty() || instruction.is(Opcode::kGetTupleElement) ||
          instruction.is(Opcode::kBroadcast);
 }
 
-// The order in which they were written, but with each accessory just before its first user.
+// The order of the text, except that what belongs beside its user comes just before the first one.
 Instructions ReadingOrder(const Computation& computation) {
   Instructions order = computation.PostOrder();
   std::vector<std::pair<size_t, size_t>> place(computation.id_bound());
   for (size_t i = order.size(); i-- > 0;) {
-    size_t first_user = order[i]->uses().empty() || !IsAccessory(*order[i]) ? i : order.size();
+    size_t first_user =
+        order[i]->uses().empty() || !BelongsBesideUser(*order[i]) ? i : order.size();
     for (const Use& use : order[i]->uses()) {
       first_user = std::min(first_user, place[use.user->id()].first);
     }
@@ -56,10 +59,10 @@ Instructions ReadingOrder(const Computation& computation) {
   return order;
 }
 
-class Cartographer {
+class Paginator {
  public:
   // An inset's size is known only once it has been laid out, so each depth takes a round.
-  absl::StatusOr<Atlas> Run(const Module& module) && {
+  absl::StatusOr<GraphPages> Run(const Module& module) && {
     std::map<int, std::vector<const Computation*>> rounds;
     for (const Computation* computation : module.PostOrder()) {
       Content content = {computation->instruction_count()};
@@ -72,19 +75,20 @@ class Cartographer {
       rounds[content.depth].push_back(computation);
     }
     for (const auto& [depth, computations] : rounds) {
-      for (const Computation* computation : computations) AddSheets(*computation);
+      for (const Computation* computation : computations) AddPages(*computation);
       std::vector<const Graph*> fresh;
-      for (size_t i = atlas_.drawings.size(); i < atlas_.graphs.size(); ++i) {
-        fresh.push_back(&atlas_.graphs[i]);
+      for (size_t i = layout_.drawings.size(); i < layout_.graphs.size(); ++i) {
+        fresh.push_back(&layout_.graphs[i]);
       }
       HILO_ASSIGN_OR_RETURN(const std::vector<Drawing> drawings, Draw(fresh));
-      atlas_.drawings.insert(atlas_.drawings.end(), drawings.begin(), drawings.end());
+      layout_.drawings.insert(layout_.drawings.end(), drawings.begin(), drawings.end());
     }
-    return std::move(atlas_);
+    return std::move(layout_);
   }
 
  private:
-  // Reducers and comparators are links: there are many, and their names say enough.
+  // What is drawn inside the box. Reducers and comparators are never insets: there are many of
+  // them, and their names say enough.
   Content Inside(const Instruction& instruction) const {
     if (!IsControlFlow(instruction.opcode()) && !instruction.is(Opcode::kFusion) &&
         !instruction.is(Opcode::kAsyncStart)) {
@@ -98,28 +102,29 @@ class Cartographer {
     return inside.instructions <= kMostInsetInstructions ? inside : Content();
   }
 
-  void AddSheets(const Computation& computation) {
+  void AddPages(const Computation& computation) {
     const Instructions order = ReadingOrder(computation);
-    std::vector<Sheet> sheets;
-    for (InstructionSpan rest = order; !rest.empty(); rest.remove_prefix(sheets.back().own_count)) {
+    std::vector<GraphPage> pages;
+    for (InstructionSpan rest = order; !rest.empty(); rest.remove_prefix(pages.back().own_count)) {
       size_t count = 0;
       for (int64_t boxes = 0; count < rest.size() && boxes < kMostBoxes; ++count) {
         boxes += 1 + Inside(*rest[count]).instructions / kInsetInstructionsPerBox;
       }
-      // A few instructions more are better than a sheet of their own.
-      sheets.push_back(MakeSheet(rest.size() - count < kMostBoxes / 4 ? rest : rest.first(count)));
+      // A few instructions more are better than a page of their own.
+      pages.push_back(
+          MakeGraphPage(rest.size() - count < kMostBoxes / 4 ? rest : rest.first(count)));
     }
-    atlas_.sheets[&computation] = std::move(sheets);
+    layout_.pages[&computation] = std::move(pages);
   }
 
-  Sheet MakeSheet(InstructionSpan own) {
-    Sheet sheet = {.own_count = static_cast<int>(own.size())};
+  GraphPage MakeGraphPage(InstructionSpan own) {
+    GraphPage page = {.own_count = static_cast<int>(own.size())};
     Graph graph;
     absl::flat_hash_map<const Instruction*, int> boxes;
     const auto add_box = [&](const Instruction* instruction, Size size) {
       boxes[instruction] = static_cast<int>(graph.boxes.size());
       graph.boxes.push_back(size);
-      sheet.instructions.push_back(instruction);
+      page.instructions.push_back(instruction);
     };
     for (const Instruction* instruction : own) add_box(instruction, PlaceInsets(*instruction));
     std::set<Graph::Edge> edges;
@@ -136,10 +141,10 @@ class Cartographer {
       }
     }
     graph.edges.assign(edges.begin(), edges.end());
-    const auto [known, is_new] = graph_indices_.emplace(graph, atlas_.graphs.size());
-    if (is_new) atlas_.graphs.push_back(std::move(graph));
-    sheet.graph = known->second;
-    return sheet;
+    const auto [known, is_new] = graph_indices_.emplace(graph, layout_.graphs.size());
+    if (is_new) layout_.graphs.push_back(std::move(graph));
+    page.graph = known->second;
+    return page;
   }
 
   static Size TextSize(size_t characters, int lines) {
@@ -158,7 +163,7 @@ class Cartographer {
     Size size = {2 * kMargin, text.height};
     std::vector<int> corners;
     for (const Computation* callee : instruction.called_computations()) {
-      const Size inset = atlas_.drawings[atlas_.sheets.at(callee).front().graph].size;
+      const Size inset = layout_.drawings[layout_.pages.at(callee).front().graph].size;
       corners.insert(corners.end(), {size.width, text.height + kMargin});
       size.width += inset.width + 3 * kMargin;
       size.height = std::max(size.height, text.height + inset.height + 3 * kMargin);
@@ -167,11 +172,11 @@ class Cartographer {
     for (size_t x = 0; x < corners.size(); x += 2) {
       corners[x] += std::max(0, text.width - size.width) / 2;
     }
-    atlas_.insets[&instruction] = std::move(corners);
+    layout_.insets[&instruction] = std::move(corners);
     return {std::max(size.width, text.width), size.height};
   }
 
-  Atlas atlas_;
+  GraphPages layout_;
   absl::flat_hash_map<const Computation*, Content> contents_;
   std::map<Graph, int> graph_indices_;
 };
@@ -189,7 +194,9 @@ std::string Detail(const Instruction& instruction) {
 
 }  // namespace
 
-absl::StatusOr<Atlas> MakeAtlas(const Module& module) { return Cartographer().Run(module); }
+absl::StatusOr<GraphPages> LayOutGraphPages(const Module& module) {
+  return Paginator().Run(module);
+}
 
 std::string BoxSummary(const Instruction& instruction) {
   const Shape& shape = instruction.shape();
