@@ -1,7 +1,11 @@
 #!/usr/bin/env python3
-"""Compiles dumps of real models, runs those that fit, and writes the table of docs/models.md.
+"""Compiles dumps of real models, runs those that fit, and prints a table of times and memory.
 
-    tests/bench/models.py DIR --results=models.json [--only=REGEX] [--update=docs/models.md]
+    tests/bench/models.py DIR --results=models.json [--only=REGEX]
+
+A cell has the processor time of the whole process and its peak resident memory. A target's column
+is of `hilo-opt --stage=executable`. The column "run" is of a compile and one run on one thread.
+"Needs" gives the memory of a module that was too large to run.
 
 Each figure goes to the results file when it is measured, and one that is there already is not
 measured again, so a long run can be made in slices.
@@ -35,7 +39,6 @@ WITHOUT_TRAINING = re.compile(
     r"|mass_matrix|slow_0428.module_0006"
 )
 EXPECTED_REFUSAL = re.compile(r"custom call '(.*?)' is not registered|(\S+) names device")
-TABLE = re.compile(r"^\| Module \|.*?\n(?!\|)", re.MULTILINE | re.DOTALL)
 
 
 @dataclass
@@ -122,7 +125,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--steps", default=",".join(STEPS), help="default: %(default)s")
     parser.add_argument("--run_gib", type=float, default=6, help="default: %(default)s")
     parser.add_argument("--run_seconds", type=float, default=60, help="default: %(default)s")
-    parser.add_argument("--update", type=Path, metavar="PAGE", help="replaces the table in it")
     return parser.parse_args()
 
 
@@ -144,8 +146,7 @@ def main() -> int:
             row[step] = measure_step(step, path, args)
             print(name, step, cell(row[step]), row[step].message[:200], flush=True)
             args.results.write_text(json.dumps(results, default=asdict, indent=1))
-    if args.update:
-        args.update.write_text(TABLE.sub(lambda _: table(results), args.update.read_text(), 1))
+    print(table(results))
     faults = [f"{n} {s}" for n, row in results.items() for s, m in row.items() if is_fault(s, m)]
     print("Faults:", ", ".join(faults) or "none")
     return int(bool(faults))
