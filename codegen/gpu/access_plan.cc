@@ -16,8 +16,8 @@ constexpr int64_t kNegligibleRatio = 8;
 int64_t SizeOf(const Work& load) { return load.instruction->shape().element_count(); }
 
 // A position whose `lanes` neighbours are told apart by a variable of their own.
-struct Probe {
-  Probe(IndexContext& context, int64_t size, int64_t lanes) {
+struct LaneProbe {
+  LaneProbe(IndexContext& context, int64_t size, int64_t lanes) {
     const Index run = context.Variable(size / lanes);
     lane = context.Variable(lanes);
     position = context.MultiplyAdd(run, lanes, lane);
@@ -41,7 +41,7 @@ struct Probe {
 };
 
 bool SuitsLanes(ElementalEmitter& emitter, int64_t size, DemandAt demand_at, int lanes) {
-  const Probe probe(emitter.context(), size, lanes);
+  const LaneProbe probe(emitter.context(), size, lanes);
   const Demand demand = demand_at(probe.position);
   if (!std::ranges::all_of(demand.stores, [&](Index at) { return probe.IsOneAccess(at); })) {
     return false;
@@ -105,7 +105,7 @@ int LanesToSpare(const Target& target, int64_t positions) {
 int64_t ContiguousElements(ElementalEmitter& emitter, int64_t size, DemandAt demand) {
   if (size == 1) return 0;
   // Neighbours within the innermost loop, so that no division hides their order.
-  const Probe probe(emitter.context(), size, SplitLoops(emitter, size, demand).back());
+  const LaneProbe probe(emitter.context(), size, SplitLoops(emitter, size, demand).back());
   int64_t elements = 0;
   for (const Work& work : SurveyDemand(emitter, demand(probe.position)).work) {
     if (IsLoad(work) && Stride(work.index, probe.lane) == 1) elements += SizeOf(work);
@@ -136,10 +136,10 @@ MapPlan PlanMap(ElementalEmitter& emitter, int64_t size, DemandAt demand, int mo
   return plan;
 }
 
-Items ItemsOfThread(FusionKernel& kernel, const MapPlan& plan, Value block) {
+MaskedIndices ItemsOfThread(FusionKernel& kernel, const MapPlan& plan, Value block) {
   const int64_t per_block = int64_t{plan.threads} * plan.unroll;
   const Value first = block * per_block + ThreadId(kernel.builder());
-  Items items;
+  MaskedIndices items;
   for (int i = 0; i < plan.unroll; ++i) {
     const int64_t reach = plan.blocks() * per_block - int64_t{plan.unroll - 1 - i} * plan.threads;
     items.push_back(

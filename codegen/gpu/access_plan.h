@@ -26,10 +26,11 @@ Workload MeasureWorkload(ElementalEmitter& emitter, int64_t size, DemandAt deman
 // would no longer touch neighbouring memory. The lanes divide `size`.
 int ChooseLanes(ElementalEmitter& emitter, int64_t size, DemandAt demand, int most = kMostLanes);
 
-// The most lanes that still leave a small block for each multiprocessor.
+// The most lanes for which there are still enough threads to give each multiprocessor a block.
 int LanesToSpare(const Target& target, int64_t positions);
 
-// The elements of those arrays that are read in order as the position grows.
+// The total size of those arrays in `demand` that are read contiguously as the position grows. Of
+// two directions, neighbouring threads should take the one for which this is larger.
 int64_t ContiguousElements(ElementalEmitter& emitter, int64_t size, DemandAt demand);
 
 // The copies of a workload, at most 4, that a thread should do at once to keep several loads in
@@ -47,7 +48,7 @@ struct MapPlan {
 };
 MapPlan PlanMap(ElementalEmitter& emitter, int64_t size, DemandAt demand,
                 int most_lanes = kMostLanes);
-Items ItemsOfThread(FusionKernel& kernel, const MapPlan& plan, Value block);
+MaskedIndices ItemsOfThread(FusionKernel& kernel, const MapPlan& plan, Value block);
 
 }  // namespace hilo
 

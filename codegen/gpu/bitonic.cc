@@ -1,6 +1,10 @@
 // The network is the form whose comparisons all point one way: the first step of a merge pairs a
 // run with the mirror image of the next. So a row needs no padding, since a pair whose upper end
-// lies past the end of the row would never swap.
+// lies past the end of the row would never swap. The merge of two sorted runs of four compares:
+//
+//   step 1 (mirrored)   0-7  1-6  2-5  3-4
+//   step 2              0-2  1-3  4-6  5-7
+//   step 3              0-1  2-3  4-5  6-7
 #include "codegen/gpu/bitonic.h"
 
 #include <algorithm>

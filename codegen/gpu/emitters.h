@@ -11,7 +11,7 @@ namespace hilo {
 // A loop fusion gets the first of these three shapes that suits it. One that does not suit leaves
 // the kernel as it was.
 std::optional<Launch> TryEmitSharedSteps(FusionKernel& kernel);  // Long reductions inside.
-std::optional<Launch> TryEmitTranspose(FusionKernel& kernel);    // Reads across the grain.
+std::optional<Launch> TryEmitTranspose(FusionKernel& kernel);    // Reads that are transposed.
 Launch EmitPlainLoop(FusionKernel& kernel);
 
 void EmitGpuRows(FusionJob& job);

@@ -45,8 +45,8 @@ Launch FusionKernel::ForEachBlock(int64_t blocks, int threads,
   return {.kernel = builder_.kernel(), .tasks = launched, .threads_per_block = threads};
 }
 
-Item FusionKernel::Bind(Value unit, int64_t units, int64_t reach, int lanes) {
-  Item item;
+MaskedIndex FusionKernel::Bind(Value unit, int64_t units, int64_t reach, int lanes) {
+  MaskedIndex item;
   if (reach > units) {
     item.mask = unit < units;
     unit = Min(unit, units - 1);
@@ -62,17 +62,17 @@ Value FusionKernel::Scratch(int64_t offset) {
                          builder_.Integer(Type::Signed(64), offset));
 }
 
-void FusionKernel::WriteResults(int64_t count, absl::Span<const Item> items) {
+void FusionKernel::WriteResults(int64_t count, absl::Span<const MaskedIndex> items) {
   const std::vector<const Instruction*>& results = job_.analysis.results;
-  const auto for_each = [&](absl::FunctionRef<void(int64_t, const Item&)> visit) {
-    for (const Item& item : items) {
+  const auto for_each = [&](absl::FunctionRef<void(int64_t, const MaskedIndex&)> visit) {
+    for (const MaskedIndex& item : items) {
       for (int64_t i = 0; i < results.size(); ++i) {
         if (results[i]->shape().element_count() == count) visit(i, item);
       }
     }
   };
-  for_each([&](int64_t i, const Item& item) { emitter_.Get(results[i], item.at); });
-  for_each([&](int64_t i, const Item& item) {
+  for_each([&](int64_t i, const MaskedIndex& item) { emitter_.Get(results[i], item.at); });
+  for_each([&](int64_t i, const MaskedIndex& item) {
     emitter_.StoreResult(i, item.at, emitter_.Get(results[i], item.at), item.mask);
   });
 }

@@ -1,5 +1,10 @@
 // What all GPU emitters start from: a kernel over a fusion's buffers, and ways to give its threads
 // their positions.
+//
+// In this folder a "lane" is an element of the short vector that one thread holds, as it is on the
+// CPU. LaneId is the exception: it is a thread's place in its warp.
+//
+// No threshold in this folder has been timed on a GPU. Each comment gives the reasoning instead.
 #ifndef HILO_CODEGEN_GPU_FUSION_KERNEL_H_
 #define HILO_CODEGEN_GPU_FUSION_KERNEL_H_
 
@@ -15,9 +20,10 @@
 
 namespace hilo {
 
+// Eight of NVIDIA's warps or four of AMD's, which leaves each thread 255 registers.
 inline constexpr int kThreadsPerBlock = 256;
 
-// One fusion on its way to launches.
+// A fusion, and the launches that have been emitted for it so far.
 struct FusionJob {
   KernelModule& module;
   const Instruction& fusion;
@@ -34,11 +40,11 @@ struct FusionJob {
 
 // A position that a thread works on. A thread that has run past the end repeats the last position,
 // so its loads need no branch; `mask` is then off, and keeps it from any effect. Null means on.
-struct Item {
+struct MaskedIndex {
   Index at = nullptr;
   Value mask;
 };
-using Items = std::vector<Item>;
+using MaskedIndices = std::vector<MaskedIndex>;
 
 struct FusionKernelOptions {
   std::string_view suffix;  // Tells a fusion's kernels apart.
@@ -61,14 +67,15 @@ class FusionKernel {
   Launch ForEachBlock(int64_t blocks, int threads, absl::FunctionRef<void(Value)> body);
 
   // The `lanes` positions from `unit * lanes` on, in a range of `units` such runs. `reach` is one
-  // more than the largest value that `unit` takes.
-  Item Bind(Value unit, int64_t units, int64_t reach, int lanes = 1);
+  // more than the largest value that `unit` takes. For example, 1,000 elements in runs of 4 are 250
+  // units, and one block of 256 threads has a reach of 256, so its last 6 threads are masked.
+  MaskedIndex Bind(Value unit, int64_t units, int64_t reach, int lanes = 1);
 
   Value Scratch(int64_t offset);
 
   // Stores the results that have `count` elements, at all of `items`. All loads come before the
   // first store, so they are in flight together.
-  void WriteResults(int64_t count, absl::Span<const Item> items);
+  void WriteResults(int64_t count, absl::Span<const MaskedIndex> items);
   Demand DemandOfResults(int64_t count, Index at) const;
 
  private:

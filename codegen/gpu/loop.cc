@@ -9,9 +9,10 @@ namespace hilo {
 namespace {
 
 // Copies an array that is part of the one result, to the places that `destination` gives.
-class Piece {
+class PieceCopier {
  public:
-  Piece(FusionKernel& kernel, const Instruction* source, std::function<Index(Index)> destination)
+  PieceCopier(FusionKernel& kernel, const Instruction* source,
+              std::function<Index(Index)> destination)
       : kernel_(kernel), source_(source), destination_(std::move(destination)) {
     plan = PlanMap(kernel.emitter(), source->shape().element_count(),
                    [&](Index at) { return Demand{{{source_, at}}, {destination_(at)}}; });
@@ -19,9 +20,9 @@ class Piece {
 
   void Emit(Value block) const {
     ElementalEmitter& emitter = kernel_.emitter();
-    const Items items = ItemsOfThread(kernel_, plan, block);
-    for (const Item& item : items) emitter.Get(source_, item.at);
-    for (const Item& item : items) {
+    const MaskedIndices items = ItemsOfThread(kernel_, plan, block);
+    for (const MaskedIndex& item : items) emitter.Get(source_, item.at);
+    for (const MaskedIndex& item : items) {
       emitter.StoreResult(0, destination_(item.at), emitter.Get(source_, item.at), item.mask);
     }
   }
@@ -49,7 +50,7 @@ void EmitGpuUpdateSlice(FusionJob& job) {
   const Instruction* update = job.hero().operand(1);
   if (update->shape().element_count() == 0) return;
   FusionKernel kernel(job);
-  const Piece piece(kernel, update, [&](Index at) {
+  const PieceCopier piece(kernel, update, [&](Index at) {
     return UpdatePosition(kernel.context(), job.hero(), at).index;
   });
   job.Add(kernel.ForEachBlock(piece.plan.blocks(), piece.plan.threads,
@@ -59,7 +60,7 @@ void EmitGpuUpdateSlice(FusionJob& job) {
 // Each operand has its own range of blocks, so no warp diverges over which it belongs to.
 void EmitGpuConcatenate(FusionJob& job) {
   FusionKernel kernel(job);
-  std::vector<Piece> pieces;
+  std::vector<PieceCopier> pieces;
   int threads = 0;
   for (int64_t i = 0; i < job.hero().operand_count(); ++i) {
     if (job.hero().operand(i)->shape().element_count() == 0) continue;
@@ -69,13 +70,13 @@ void EmitGpuConcatenate(FusionJob& job) {
     threads = std::max(threads, pieces.back().plan.threads);
   }
   int64_t blocks = 0;
-  for (Piece& piece : pieces) {
+  for (PieceCopier& piece : pieces) {
     piece.plan.threads = threads;
     blocks += piece.plan.blocks();
   }
   job.Add(kernel.ForEachBlock(blocks, threads, [&](Value block) {
     int64_t first = 0;
-    for (const Piece& piece : pieces) {
+    for (const PieceCopier& piece : pieces) {
       const int64_t end = first + piece.plan.blocks();
       kernel.builder().If((block >= first) & (block < end), [&] { piece.Emit(block - first); });
       first = end;

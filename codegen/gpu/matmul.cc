@@ -138,10 +138,10 @@ class Slab {
     Values fetched;
     for (int trip = 0; trip < trips(); ++trip) {
       const auto [in_tile, in_slab] = PlaceOf(trip);
-      const Item free =
+      const MaskedIndex free =
           kernel_.Bind(Quotient(first_of_tile + in_tile, free_lanes), axis_.extent / free_lanes,
                        axis_.tiles() * axis_.tile() / free_lanes, free_lanes);
-      const Item step =
+      const MaskedIndex step =
           kernel_.Bind(Quotient(first_step + in_slab, step_lanes), plan_.k / step_lanes,
                        plan_.splits * plan_.slabs * plan_.slab / step_lanes, step_lanes);
       const Position from = PositionOf(batch, free.at, step.at);
@@ -329,7 +329,7 @@ class TileEmitter {
   void Write(ValueSpan sums) {
     const Axis& m = plan_.m;
     const Axis& n = plan_.n;
-    Items columns;
+    MaskedIndices columns;
     for (int run = 0; run < n.runs(); ++run) {
       columns.push_back(
           kernel_.Bind(Quotient(first_column_, n.lanes) + column_thread_ + run * n.threads,
@@ -337,7 +337,7 @@ class TileEmitter {
     }
     for (int i = 0; i < m.registers; ++i) {
       const int offset = i / m.lanes * m.threads * m.lanes + i % m.lanes;
-      const Item row =
+      const MaskedIndex row =
           kernel_.Bind(first_row_ + row_thread_ * m.lanes + offset, m.extent, m.tiles() * m.tile());
       for (int run = 0; run < n.runs(); ++run) {
         WriteRun({contraction_.ResultIndex(kernel_.context(), batch_, row.at, columns[run].at),
@@ -347,7 +347,7 @@ class TileEmitter {
     }
   }
 
-  void WriteRun(const Item& item, Value sum) {
+  void WriteRun(const MaskedIndex& item, Value sum) {
     const int64_t size = hero_.shape().element_count();
     if (plan_.splits == 1) {
       DefineHero(kernel_, item.at, sum);
@@ -385,12 +385,12 @@ Launch EmitSumOfSplits(FusionJob& job, int64_t splits) {
   const Teams teams = TeamsAcrossColumns(job.target(), size / lanes, splits);
   return kernel.ForEachBlock(teams.blocks(), teams.threads, [&](Value block) {
     KernelBuilder& b = kernel.builder();
-    const Item unit = teams.Unit(kernel, block, lanes);
+    const MaskedIndex unit = teams.Unit(kernel, block, lanes);
     const Value zero = b.Integer(RegisterType(type).WithLanes(lanes), 0);
-    const Stripe stripe(kernel, teams, splits, /*lanes=*/1, kTripsOfThread);
-    const auto add_parts = [&](const Items& parts, ValueSpan carried) {
+    const ThreadShare stripe(kernel, teams, splits, /*lanes=*/1, kTripsOfThread);
+    const auto add_parts = [&](const MaskedIndices& parts, ValueSpan carried) {
       Value sum = carried[0];
-      for (const Item& part : parts) {
+      for (const MaskedIndex& part : parts) {
         const Index at = kernel.context().MultiplyAdd(part.at, size, unit.at);
         const Value x = emitter.indices().Load(type, kernel.Scratch(0), at).real;
         sum = sum + (part.mask ? Select(part.mask, x, 0) : x);

@@ -28,14 +28,14 @@ constexpr int kWidestTeam = 512;
 
 // Afterwards every member of the team knows the elements.
 void EmitSweep(ElementalEmitter& emitter, std::vector<ElementAt> elements, const Teams& teams,
-               const Stripe& stripe) {
-  const Sweep sweep(emitter, std::move(elements), stripe.lanes());
-  const auto take_steps = [&](const Items& steps, ValueSpan carried) {
+               const ThreadShare& thread_share) {
+  const Sweep sweep(emitter, std::move(elements), thread_share.lanes());
+  const auto take_steps = [&](const MaskedIndices& steps, ValueSpan carried) {
     Values sums(carried.begin(), carried.end());
-    for (const Item& step : steps) sums = sweep.Step(sums, step.at, step.mask);
+    for (const MaskedIndex& step : steps) sums = sweep.Step(sums, step.at, step.mask);
     return sums;
   };
-  const Stripe share = sweep.commutes() ? stripe : stripe.InOnePiece();
+  const ThreadShare share = sweep.commutes() ? thread_share : thread_share.InOnePiece();
   const Values own =
       sweep.CombineStepLanes(share.Walk(sweep.Start(), take_steps, sweep.partial_sums()));
   const auto combine = [&](ValueSpan left, ValueSpan right) { return sweep.Combine(left, right); };
@@ -117,6 +117,31 @@ int64_t BytesOfColumn(const FusionJob& job) {
   return std::max<int64_t>(bytes, 4);
 }
 
+// What a row fusion reads and writes at one column of a row.
+Demand DemandOfColumn(FusionKernel& kernel, Index row, Index column) {
+  const auto& plan = kernel.job().analysis;
+  IndexContext& context = kernel.context();
+  Demand all = kernel.DemandOfResults(plan.rows * plan.row_length,
+                                      context.MultiplyAdd(row, plan.row_length, column));
+  for (const std::vector<const Instruction*>& sweep : plan.sweeps) {
+    const Demand steps = DemandOfSteps(context, InRow(sweep, row), column);
+    all.elements.insert(all.elements.end(), steps.elements.begin(), steps.elements.end());
+  }
+  return all;
+}
+
+// How many of its `trips` along a row a thread makes without a loop. If that is all of them, the
+// row stays in registers between the sweeps.
+int UnrollAlongRow(Workload workload, int64_t trips, int lanes, int64_t bytes_of_column) {
+  const int64_t elements = trips * lanes;
+  if (elements <= kMostResidentElements && elements * bytes_of_column <= kMostResidentBytes &&
+      elements * workload.operations <= kMostResidentOperations) {
+    return static_cast<int>(trips);
+  }
+  workload.has_loops = false;  // Those that it has seen are the sweeps.
+  return ChooseUnroll(workload, lanes);
+}
+
 }  // namespace
 
 void EmitGpuRows(FusionJob& job) {
@@ -128,39 +153,26 @@ void EmitGpuRows(FusionJob& job) {
   IndexContext& context = kernel.context();
 
   const Index any_row = context.Variable(rows);
-  const auto demand = [&](Index column) {
-    Demand all =
-        kernel.DemandOfResults(rows * length, context.MultiplyAdd(any_row, length, column));
-    for (const std::vector<const Instruction*>& sweep : job.analysis.sweeps) {
-      const Demand steps = DemandOfSteps(context, InRow(sweep, any_row), column);
-      all.elements.insert(all.elements.end(), steps.elements.begin(), steps.elements.end());
-    }
-    return all;
-  };
+  const auto demand = [&](Index column) { return DemandOfColumn(kernel, any_row, column); };
   const int most_lanes = length > widest ? kMostLanes : LanesToSpare(job.target(), rows * length);
   const int lanes = ChooseLanes(kernel.emitter(), length, demand, most_lanes);
   // With several arrays, fewer trips have as many loads in flight.
   const int64_t bytes = BytesOfColumn(job);
   const Teams teams = TeamsAlongRows(job.target(), rows, length / lanes, widest,
                                      CeilDiv(4 * kTripsOfThread, bytes));
-  Workload workload = MeasureWorkload(kernel.emitter(), length, demand);
-  workload.has_loops = false;  // Those that it has seen are the sweeps.
-  const int64_t trips = CeilDiv(length / lanes, teams.width);
-  const bool fits = trips * lanes <= kMostResidentElements &&
-                    trips * lanes * bytes <= kMostResidentBytes &&
-                    trips * lanes * workload.operations <= kMostResidentOperations;
-  const int unroll = fits ? static_cast<int>(trips) : ChooseUnroll(workload, lanes);
+  const int unroll = UnrollAlongRow(MeasureWorkload(kernel.emitter(), length, demand),
+                                    CeilDiv(length / lanes, teams.width), lanes, bytes);
 
   job.Add(kernel.ForEachBlock(teams.blocks(), teams.threads, [&](Value block) {
-    const Item row = teams.Unit(kernel, block, 1);
-    const Stripe stripe(kernel, teams, length, lanes, unroll);
+    const MaskedIndex row = teams.Unit(kernel, block, 1);
+    const ThreadShare thread_share(kernel, teams, length, lanes, unroll);
     for (const std::vector<const Instruction*>& sweep : job.analysis.sweeps) {
-      EmitSweep(kernel.emitter(), InRow(sweep, row.at), teams, stripe);
+      EmitSweep(kernel.emitter(), InRow(sweep, row.at), teams, thread_share);
     }
     kernel.WriteResults(rows, {teams.ForLeader(kernel.builder(), row)});
     if (kernel.DemandOfResults(rows * length, row.at).stores.empty()) return;
-    stripe.Walk({}, [&](Items items, ValueSpan) {
-      for (Item& item : items) {
+    thread_share.Walk({}, [&](MaskedIndices items, ValueSpan) {
+      for (MaskedIndex& item : items) {
         item = {context.MultiplyAdd(row.at, length, item.at), BothMasks(row.mask, item.mask)};
       }
       kernel.WriteResults(rows * length, items);
@@ -168,6 +180,34 @@ void EmitGpuRows(FusionJob& job) {
     });
   }));
 }
+
+namespace {
+
+// How the threads of a loop fusion share its reductions.
+struct SharedStepsPlan {
+  Teams teams;
+  int lanes = 1;       // The results of one team.
+  int step_lanes = 1;  // The steps that a thread takes at once.
+};
+
+// For data that is contiguous along the steps, as in a matrix times a vector.
+SharedStepsPlan PlanAlongSteps(FusionKernel& kernel, int64_t size, int64_t steps, DemandAt at_step,
+                               int most_lanes) {
+  const int spare = LanesToSpare(kernel.target(), size * steps / kTripsOfThread);
+  const int lanes = ChooseLanes(kernel.emitter(), steps, at_step, std::clamp(most_lanes, 1, spare));
+  return {.teams = TeamsAlongRows(kernel.target(), size, steps / lanes, kThreadsPerBlock),
+          .step_lanes = lanes};
+}
+
+// For data that is contiguous along the results, as in the sums of columns.
+SharedStepsPlan PlanAcrossSteps(FusionKernel& kernel, int64_t size, int64_t steps,
+                                DemandAt at_position, int most_lanes) {
+  const int spare = LanesAcrossColumns(kernel.target(), size, steps);
+  const int lanes = ChooseLanes(kernel.emitter(), size, at_position, std::min(most_lanes, spare));
+  return {.teams = TeamsAcrossColumns(kernel.target(), size / lanes, steps), .lanes = lanes};
+}
+
+}  // namespace
 
 std::optional<Launch> TryEmitSharedSteps(FusionKernel& kernel) {
   ElementalEmitter& emitter = kernel.emitter();
@@ -185,23 +225,19 @@ std::optional<Launch> TryEmitSharedSteps(FusionKernel& kernel) {
       ContiguousElements(emitter, steps, at_step) > ContiguousElements(emitter, size, at_position);
   const int fitting = LanesThatFit(kernel.target(), sweeps);
   if (fitting == 0 && !along_steps) return std::nullopt;
-  const int spare =
-      std::clamp(fitting, 1,
-                 along_steps ? LanesToSpare(kernel.target(), size * steps / kTripsOfThread)
-                             : LanesAcrossColumns(kernel.target(), size, steps));
-  const int step_lanes = along_steps ? ChooseLanes(emitter, steps, at_step, spare) : 1;
-  const int lanes = along_steps ? 1 : ChooseLanes(emitter, size, at_position, spare);
-  const Teams teams =
-      along_steps ? TeamsAlongRows(kernel.target(), size, steps / step_lanes, kThreadsPerBlock)
-                  : TeamsAcrossColumns(kernel.target(), size / lanes, steps);
-  const int unroll = ChooseUnroll(MeasureWorkload(emitter, steps, at_step), lanes * step_lanes);
+  const SharedStepsPlan plan = along_steps
+                                   ? PlanAlongSteps(kernel, size, steps, at_step, fitting)
+                                   : PlanAcrossSteps(kernel, size, steps, at_position, fitting);
+  const Teams& teams = plan.teams;
+  const int unroll =
+      ChooseUnroll(MeasureWorkload(emitter, steps, at_step), plan.lanes * plan.step_lanes);
 
   return kernel.ForEachBlock(teams.blocks(), teams.threads, [&](Value block) {
-    const Item unit = teams.Unit(kernel, block, lanes);
+    const MaskedIndex unit = teams.Unit(kernel, block, plan.lanes);
     for (const std::vector<ElementAt>& sweep : FindSweeps(kernel, size, unit.at)) {
       const int64_t own_steps = StepsOf(sweep);
-      const int own_lanes = static_cast<int>(std::gcd(own_steps, step_lanes));
-      EmitSweep(emitter, sweep, teams, Stripe(kernel, teams, own_steps, own_lanes, unroll));
+      const int own_lanes = static_cast<int>(std::gcd(own_steps, plan.step_lanes));
+      EmitSweep(emitter, sweep, teams, ThreadShare(kernel, teams, own_steps, own_lanes, unroll));
     }
     kernel.WriteResults(size, {teams.ForLeader(kernel.builder(), unit)});
   });

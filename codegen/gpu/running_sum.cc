@@ -4,6 +4,13 @@
 // thread sums its own lanes, a warp sums its threads by shuffles, and warps meet in shared memory.
 // Where lines lie side by side, a team is one thread. If lines are too few to fill the device they
 // are cut into segments, and a first launch finds the total of each.
+//
+// A warp's sums take log2(lanes) shuffles. At distance d, each thread adds the sum of the thread d
+// places before it:
+//
+//   inputs       a   b    c     d
+//   distance 1   a   ab   bc    cd
+//   distance 2   a   ab   abc   abcd
 #include <algorithm>
 #include <optional>
 #include <vector>
@@ -72,7 +79,8 @@ Values ShuffleAll(ValueSpan values, Value lane) {
   return moved;
 }
 
-// A sum is what Reduction calls so. The initial value joins each result as it is written.
+// A "sum" here is the accumulators of a Reduction, whatever its reducer is. The initial value is
+// combined with each result as that is written.
 class ScanEmitter {
  public:
   ScanEmitter(FusionKernel& kernel, const ScanPlan& plan)
@@ -131,7 +139,7 @@ class ScanEmitter {
 
   int LaneAt(int turn) const { return plan_.backwards ? plan_.lanes - 1 - turn : turn; }
 
-  Item ItemOf(const Segment& segment, Value chunk) {
+  MaskedIndex ItemOf(const Segment& segment, Value chunk) {
     const int64_t runs = plan_.length / plan_.lanes;
     const Value turn = (segment.number * plan_.chunks + chunk) * plan_.width + member_;
     const Value run = Min(turn, runs - 1);
@@ -206,7 +214,7 @@ class ScanEmitter {
     return sums;
   }
 
-  void Write(const Item& item, ValueSpan before, const std::vector<Values>& sums) {
+  void Write(const MaskedIndex& item, ValueSpan before, const std::vector<Values>& sums) {
     Values all;
     for (Value value : before) all.push_back(Splat(value, plan_.lanes));
     for (int turn = 0; turn < plan_.lanes; ++turn) {
@@ -230,7 +238,7 @@ class ScanEmitter {
       blocks.close = [&](ValueSpan outer, ValueSpan inner) { return Add(outer, inner); };
     }
     const auto take_chunk = [&](Value chunk, ValueSpan carry) {
-      const Item item = ItemOf(segment, chunk);
+      const MaskedIndex item = ItemOf(segment, chunk);
       const std::vector<Values> own = SumLanes(item.at);
       const ChunkSums sums = SumThreads(own.back(), carry);
       if (writes)

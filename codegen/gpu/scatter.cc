@@ -134,10 +134,10 @@ class ScatterEmitter {
       return DemandOfColumn(context, grid, column);
     });
     job_.Add(kernel.ForEachBlock(plan.blocks(), plan.threads, [&](Value block) {
-      const Items columns = ItemsOfThread(kernel, plan, block);
+      const MaskedIndices columns = ItemsOfThread(kernel, plan, block);
       kernel.builder().For(0, grid.rows(), 1, [&](Value i) {
         const Index row = kernel.emitter().Bind(i, grid.rows());
-        for (const Item& column : columns) {
+        for (const MaskedIndex& column : columns) {
           Update(kernel.emitter(), grid.At(context, row, column.at), column.mask);
         }
       });
@@ -152,7 +152,7 @@ class ScatterEmitter {
         emitter, Product(sizes_), [&](Index at) { return Demand{{{updates_[0], at}}}; },
         /*most_lanes=*/1);
     job_.Add(kernel.ForEachBlock(plan.blocks(), plan.threads, [&](Value block) {
-      for (const Item& item : ItemsOfThread(kernel, plan, block)) {
+      for (const MaskedIndex& item : ItemsOfThread(kernel, plan, block)) {
         const Position to = UpdatePosition(kernel.context(), scatter_, item.at);
         const Value update = emitter.Get(updates_[0], item.at).real;
         const Value index = emitter.indices().Emit(to.index).base;

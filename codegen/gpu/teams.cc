@@ -16,14 +16,14 @@ Value Teams::Member(KernelBuilder& b) const {
   return Remainder(Quotient(ThreadId(b), spacing), width);
 }
 
-Item Teams::Unit(FusionKernel& kernel, Value block, int lanes) const {
+MaskedIndex Teams::Unit(FusionKernel& kernel, Value block, int lanes) const {
   const Value thread = ThreadId(kernel.builder());
   Value unit = block * per_block() + Remainder(thread, spacing);
   if (width * spacing < threads) unit = unit + Quotient(thread, width * spacing) * spacing;
   return kernel.Bind(unit, units, blocks() * per_block(), lanes);
 }
 
-Item Teams::ForLeader(KernelBuilder& b, const Item& item) const {
+MaskedIndex Teams::ForLeader(KernelBuilder& b, const MaskedIndex& item) const {
   return {item.at, width == 1 ? item.mask : BothMasks(item.mask, Equal(Member(b), 0))};
 }
 
@@ -58,7 +58,8 @@ int LanesAcrossColumns(const Target& target, int64_t columns, int64_t steps) {
   return lanes;
 }
 
-Stripe::Stripe(FusionKernel& kernel, const Teams& teams, int64_t size, int lanes, int unroll)
+ThreadShare::ThreadShare(FusionKernel& kernel, const Teams& teams, int64_t size, int lanes,
+                         int unroll)
     : kernel_(kernel),
       member_(teams.Member(kernel.builder())),
       width_(teams.width),
@@ -70,25 +71,25 @@ Stripe::Stripe(FusionKernel& kernel, const Teams& teams, int64_t size, int lanes
     resident_.push_back(ItemAt(kernel.builder().Index(turn), turn + 1));
 }
 
-Stripe Stripe::InOnePiece() const {
-  Stripe piece = *this;
+ThreadShare ThreadShare::InOnePiece() const {
+  ThreadShare piece = *this;
   piece.is_in_one_piece_ = true;
   piece.resident_.clear();
   return piece;
 }
 
-Item Stripe::ItemAt(Value turn, int64_t turns_before) const {
+MaskedIndex ThreadShare::ItemAt(Value turn, int64_t turns_before) const {
   if (is_in_one_piece_)
     return kernel_.Bind(member_ * turns() + turn, runs_, width_ * turns(), lanes_);
   return kernel_.Bind(turn * width_ + member_, runs_, turns_before * width_, lanes_);
 }
 
-Values Stripe::Walk(ValueSpan initial, Body body, const PartialSums& partial) const {
+Values ThreadShare::Walk(ValueSpan initial, Body body, const PartialSums& partial) const {
   if (!resident_.empty()) return body(resident_, initial);
   KernelBuilder& b = kernel_.builder();
   const auto loop = [&](Value begin, Value end, int unroll, int64_t turns_before, ValueSpan start) {
     return b.For(begin, end, unroll, start, [&](Value first, ValueSpan carried) {
-      Items items;
+      MaskedIndices items;
       for (int i = 0; i < unroll; ++i) items.push_back(ItemAt(first + i, turns_before));
       return body(items, carried);
     });

@@ -2,6 +2,12 @@
 //
 // A block takes a square tile. It reads those arrays in their own order into shared memory, and
 // then computes the results in theirs, so both sides of global memory are accessed in whole lines.
+//
+//   global memory       shared memory       global memory
+//   0 1 2 3  ------->   0 1 2 3 .           0 4 8 c
+//   4 5 6 7   by rows   4 5 6 7 .  ------>  1 5 9 d
+//   8 9 a b             8 9 a b .  by       2 6 a e     The dots are padding.
+//   c d e f             c d e f .  columns  3 7 b f
 #include <algorithm>
 #include <optional>
 #include <vector>
@@ -102,7 +108,7 @@ class TransposeEmitter {
  private:
   // One access of a thread: where it is in the results and in the tile, and the work there.
   struct Visit {
-    Item item;
+    MaskedIndex item;
     Value slot;
     Survey survey;
   };
@@ -188,7 +194,7 @@ class TransposeEmitter {
         if (is_lane && loop == lane_loop) return kernel_.emitter().Bind(b_.Index(0), lanes, lanes);
         if (is_lane) return kernel_.emitter().Bind(Remainder(coordinate, lanes), lanes);
         const int64_t reach = plan_.IsTiled(loop) ? BlocksAlong(loop) * runs : extent;
-        const Item run = kernel_.Bind(Quotient(coordinate, lanes), extent, reach);
+        const MaskedIndex run = kernel_.Bind(Quotient(coordinate, lanes), extent, reach);
         visit.item.mask = BothMasks(visit.item.mask, run.mask);
         return run.at;
       });
@@ -213,7 +219,7 @@ class TransposeEmitter {
       }
     }
     Barrier(b_);
-    Items items;
+    MaskedIndices items;
     for (const Visit& visit : writes) {
       for (const auto& [place, tile] : staged_) {
         const Work& load = visit.survey.work[place];

@@ -55,11 +55,12 @@ Value* ClampToUnit(Call c) {
   return c.b.CreateMinNum(c.b.CreateMaxNum(c[0], c.Real(0)), c.Real(1));
 }
 
-enum class Toward : uint8_t { kZero, kMinusInfinity, kPlusInfinity };
+enum class RoundingDirection : uint8_t { kZero, kMinusInfinity, kPlusInfinity };
 
 // x * y + z on f32. The product is exact in f64, and Knuth's two-sum gives the error of the sum,
 // so it is known on which side of the nearest f32 the exact result lies.
-Value* DirectedFma(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z, Toward direction) {
+Value* DirectedFma(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z,
+                   RoundingDirection direction) {
   const auto wide = [&](Value* value) { return b.CreateFPExt(value, b.getDoubleTy()); };
   Value* const product = b.CreateFMul(wide(x), wide(y));
   Value* const addend = wide(z);
@@ -72,8 +73,9 @@ Value* DirectedFma(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z, Toward di
 
   Value* const bits = b.CreateBitCast(nearest, b.getInt32Ty());
   Value* const negative = b.CreateIsNeg(bits);
-  Value* const up =
-      direction == Toward::kZero ? negative : b.getInt1(direction == Toward::kPlusInfinity);
+  Value* const up = direction == RoundingDirection::kZero
+                        ? negative
+                        : b.getInt1(direction == RoundingDirection::kPlusInfinity);
   Value* const zero = llvm::ConstantFP::get(b.getDoubleTy(), 0);
   Value* const above = b.CreateFCmpOGT(rest, zero);
   Value* const moves = b.CreateSelect(up, above, b.CreateFCmpOLT(rest, zero));
@@ -82,15 +84,17 @@ Value* DirectedFma(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z, Toward di
                          b.getFloatTy());
 }
 
-template <Toward kDirection>
+template <RoundingDirection kDirection>
 Value* Fma(Call c) {
   return DirectedFma(c.b, c[0], c[1], c[2], kDirection);
 }
 
-Value* AddTowardZero(Call c) { return DirectedFma(c.b, c[0], c.Real(1), c[1], Toward::kZero); }
+Value* AddTowardZero(Call c) {
+  return DirectedFma(c.b, c[0], c.Real(1), c[1], RoundingDirection::kZero);
+}
 
 Value* MultiplyTowardZero(Call c) {
-  return DirectedFma(c.b, c[0], c[1], c.Real(-0.0), Toward::kZero);
+  return DirectedFma(c.b, c[0], c[1], c.Real(-0.0), RoundingDirection::kZero);
 }
 
 template <int kShift>
@@ -203,9 +207,9 @@ constexpr Model kModels[] = {
     {"llvm.nvvm.add.rz.f", AddTowardZero},
     {"llvm.nvvm.mul.rz.f", MultiplyTowardZero},
     {"llvm.nvvm.fma.rn", Generic<intrinsic::fma>},
-    {"llvm.nvvm.fma.rz.f", Fma<Toward::kZero>},
-    {"llvm.nvvm.fma.rm.f", Fma<Toward::kMinusInfinity>},
-    {"llvm.nvvm.fma.rp.f", Fma<Toward::kPlusInfinity>},
+    {"llvm.nvvm.fma.rz.f", Fma<RoundingDirection::kZero>},
+    {"llvm.nvvm.fma.rm.f", Fma<RoundingDirection::kMinusInfinity>},
+    {"llvm.nvvm.fma.rp.f", Fma<RoundingDirection::kPlusInfinity>},
     {"llvm.nvvm.fabs", Generic<intrinsic::fabs>},
     {"llvm.nvvm.fmin", Generic<intrinsic::minnum>},
     {"llvm.nvvm.fmax", Generic<intrinsic::maxnum>},

@@ -43,10 +43,10 @@ absl::Status SquareMatrix(Blas& blas, StreamSet& streams, std::byte* memory, Ele
   const Transfer up[] = {{operand.data, twos.bytes().data(), std::ssize(twos.bytes())},
                          {gemm.c.data, result.data(), std::ssize(result)}};
   const Transfer down[] = {{result.data(), gemm.c.data, std::ssize(result)}};
-  HILO_ASSIGN_OR_RETURN(const BlasHandle handle, streams.blas_handle(blas, kMainLane));
-  HILO_RETURN_IF_ERROR(RunTransfers(streams, kMainLane, CopyDirection::kToDevice, up));
+  HILO_ASSIGN_OR_RETURN(const BlasHandle handle, streams.blas_handle(blas, kMainSlot));
+  HILO_RETURN_IF_ERROR(RunTransfers(streams, kMainSlot, CopyDirection::kToDevice, up));
   HILO_RETURN_IF_ERROR(blas.EnqueueGemm(handle, gemm));
-  HILO_RETURN_IF_ERROR(RunTransfers(streams, kMainLane, CopyDirection::kToHost, down));
+  HILO_RETURN_IF_ERROR(RunTransfers(streams, kMainSlot, CopyDirection::kToHost, down));
   for (int i = 0; i < kSide * kSide; ++i) {
     if (product.GetComplex(i) != expected.GetComplex(i)) return Internal("its product is wrong");
   }
@@ -105,7 +105,8 @@ absl::Status BlasChoice::Try(Blas& blas, ElementType input, ElementType output) 
   HILO_RETURN_IF_ERROR(blas.CheckArchitecture(context_.description.arch));
   HILO_RETURN_IF_ERROR(context_.Enter());
   const absl::StatusOr<std::byte*> memory = allocator_.Allocate(2 * kMatrixBytes);
-  HILO_RETURN_IF_ERROR(ExplainLack(memory.status(), 2 * kMatrixBytes, "to try the BLAS library"));
+  HILO_RETURN_IF_ERROR(
+      ExplainOutOfMemory(memory.status(), 2 * kMatrixBytes, "to try the BLAS library"));
   // Not the pool's, whose handles must all be of the library that is chosen.
   StreamSet streams(context_, allocator_);
   absl::Status status = SquareMatrix(blas, streams, *memory, input, output);

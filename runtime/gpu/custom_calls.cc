@@ -39,26 +39,26 @@ std::vector<Transfer> TransfersOf(std::span<const ArrayView> targets,
   return transfers;
 }
 
-absl::Status RunOnHost(const Context& context, StreamSet& streams, int lane, const HostCall& call,
+absl::Status RunOnHost(const Context& context, StreamSet& streams, int slot, const HostCall& call,
                        const CustomCallArguments& on_device) {
   HostMirror host;
   HILO_ASSIGN_OR_RETURN(const std::vector<ArrayView> operands, host.Mirror(on_device.operands));
   HILO_ASSIGN_OR_RETURN(const std::vector<ArrayView> results, host.Mirror(on_device.results));
-  HILO_RETURN_IF_ERROR(RunTransfers(streams, lane, CopyDirection::kToHost,
+  HILO_RETURN_IF_ERROR(RunTransfers(streams, slot, CopyDirection::kToHost,
                                     TransfersOf(operands, on_device.operands)));
   const absl::Status status = call({operands, results, on_device.backend_config});
   HILO_RETURN_IF_ERROR(context.Enter());  // The call may have used another device.
   HILO_RETURN_IF_ERROR(status);
-  return RunTransfers(streams, lane, CopyDirection::kToDevice,
+  return RunTransfers(streams, slot, CopyDirection::kToDevice,
                       TransfersOf(on_device.results, results));
 }
 
 }  // namespace
 
-absl::Status RunCustomCall(const Context& context, StreamSet& streams, int lane,
+absl::Status RunCustomCall(const Context& context, StreamSet& streams, int slot,
                            const CustomCall& call, const CustomCallArguments& on_device) {
-  if (call.host) return RunOnHost(context, streams, lane, call.host, on_device);
-  HILO_ASSIGN_OR_RETURN(const Stream stream, streams.stream(lane));
+  if (call.host) return RunOnHost(context, streams, slot, call.host, on_device);
+  HILO_ASSIGN_OR_RETURN(const Stream stream, streams.stream(slot));
   if (IsSimulator(context.platform))
     HILO_RETURN_IF_ERROR(context.driver->SynchronizeStream(stream));
   const absl::Status status = call.stream(on_device, reinterpret_cast<void*>(stream));

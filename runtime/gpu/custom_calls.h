@@ -8,11 +8,11 @@
 
 namespace hilo::gpu {
 
-// A stream call gets the stream of `lane`. A host call gets copies of the arrays.
+// A stream call gets the stream of `slot`. A host call gets copies of the arrays.
 //
 // On a simulator a stream call has no vendor's library to enqueue work with. There the stream is
 // drained first, so that the call can work on the device's memory directly.
-absl::Status RunCustomCall(const Context& context, StreamSet& streams, int lane,
+absl::Status RunCustomCall(const Context& context, StreamSet& streams, int slot,
                            const CustomCall& call, const CustomCallArguments& on_device);
 
 }  // namespace hilo::gpu

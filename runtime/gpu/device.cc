@@ -37,7 +37,7 @@ class GpuDevice final : public Device {
 
   absl::Status Copy(CopyDirection direction, std::span<const Transfer> transfers) override {
     return ExplainFault(context_, pool_.With([&](StreamSet& streams) {
-      return RunTransfers(streams, kMainLane, direction, transfers);
+      return RunTransfers(streams, kMainSlot, direction, transfers);
     }));
   }
 

@@ -11,7 +11,7 @@
 namespace hilo::gpu {
 namespace {
 
-// The device starts on one batch while the host records or issues the next.
+// The device starts on one batch while the host records or issues the next. Not measured.
 constexpr size_t kMaxBatchNodes = 1024;
 
 bool NeedsHost(const Command& command) {
@@ -41,31 +41,32 @@ Dependencies DependenciesOf(const Batch& batch) {
   return FindDependencies(sequence);
 }
 
-// A node carries on the lane that ends with one of its predecessors, which takes no event. If there
-// is none, it takes the lane that has been idle longest.
-void AssignLanes(Batch& batch) {
+// A node goes to a stream whose last node is one of its predecessors, since that edge then needs no
+// event. If there is no such stream, it goes to the one that has been idle longest.
+void AssignStreams(Batch& batch) {
   const Dependencies dependencies = DependenciesOf(batch);
-  using PerLane = std::array<int32_t, kLanes>;
-  PerLane last;
+  using PerSlot = std::array<int32_t, kStreamsPerBatch>;
+  PerSlot last;
   last.fill(-1);
-  std::array<PerLane, kLanes> awaited;  // The last node of each other lane that a lane waited for.
+  std::array<PerSlot, kStreamsPerBatch>
+      awaited;  // The last node of each other slot that a slot waited for.
   awaited.fill(last);
   for (int32_t i = 0; i < std::ssize(batch.nodes); ++i) {
     Batch::Node& node = batch.nodes[i];
-    node.lane = static_cast<int>(std::ranges::min_element(last) - last.begin());
+    node.slot = static_cast<int>(std::ranges::min_element(last) - last.begin());
     for (const int32_t before : dependencies[i]) {
-      if (last[batch.nodes[before].lane] == before) node.lane = batch.nodes[before].lane;
+      if (last[batch.nodes[before].slot] == before) node.slot = batch.nodes[before].slot;
     }
     for (auto before = dependencies[i].rbegin(); before != dependencies[i].rend(); ++before) {
       Batch::Node& predecessor = batch.nodes[*before];
-      int32_t& known = awaited[node.lane][predecessor.lane];
-      if (predecessor.lane == node.lane || known >= *before) continue;
+      int32_t& known = awaited[node.slot][predecessor.slot];
+      if (predecessor.slot == node.slot || known >= *before) continue;
       known = *before;
       node.waits.push_back(*before);
       predecessor.last_waiter = i;
     }
-    last[node.lane] = i;
-    batch.lanes = std::max(batch.lanes, node.lane + 1);
+    last[node.slot] = i;
+    batch.slots = std::max(batch.slots, node.slot + 1);
   }
 }
 
@@ -87,15 +88,15 @@ class Planner {
       plan_.blocks.push_back(PlanBlock(*sources_[plan_.blocks.size()]));
     }
     for (Batch& batch : plan_.batches) {
-      AssignLanes(batch);
+      AssignStreams(batch);
       ListAllocations(batch);
     }
     return std::move(plan_);
   }
 
  private:
-  std::vector<Step> PlanBlock(const Command& source) {
-    std::vector<Step> steps;
+  std::vector<HostAction> PlanBlock(const Command& source) {
+    std::vector<HostAction> actions;
     absl::flat_hash_set<int32_t> in_flight;
     std::vector<const Command*> pending = {&source};
     while (!pending.empty()) {
@@ -104,17 +105,17 @@ class Planner {
       if (IsTransparent(command)) {
         for (size_t i = command.children.size(); i-- > 0;) pending.push_back(&command.children[i]);
       } else if (const auto* done = command.As<AsyncDoneCommand>()) {
-        if (in_flight.erase(done->id) == 1) steps.push_back({.command = &command});
+        if (in_flight.erase(done->id) == 1) actions.push_back({.command = &command});
       } else if (unrecordable_.contains(&command)) {
         if (const auto* start = command.As<AsyncStartCommand>()) in_flight.insert(start->id);
-        steps.push_back(
+        actions.push_back(
             {.command = &command, .first_child = static_cast<int32_t>(sources_.size())});
         for (const Command& child : command.children) sources_.push_back(&child);
       } else {
-        AddToBatch(command, steps);
+        AddToBatch(command, actions);
       }
     }
-    return steps;
+    return actions;
   }
 
   // Whether its children can stand in its place.
@@ -126,10 +127,10 @@ class Planner {
            (command.As<AsyncStartCommand>() && !unrecordable_.contains(&command));
   }
 
-  void AddToBatch(const Command& command, std::vector<Step>& steps) {
-    if (steps.empty() || steps.back().command != nullptr ||
+  void AddToBatch(const Command& command, std::vector<HostAction>& actions) {
+    if (actions.empty() || actions.back().command != nullptr ||
         plan_.batches.back().nodes.size() == kMaxBatchNodes) {
-      steps.push_back({.batch = static_cast<int32_t>(plan_.batches.size())});
+      actions.push_back({.batch = static_cast<int32_t>(plan_.batches.size())});
       plan_.batches.emplace_back();
     }
     plan_.batches.back().nodes.push_back({&command, command.buffer_uses()});

@@ -28,7 +28,7 @@ struct LoadedCode {
   Blas* blas = nullptr;
 };
 
-// By batch and first lane.
+// By batch and first slot.
 using Recordings = std::map<std::pair<int32_t, int>, GraphCache>;
 
 // The caller drains `streams` afterwards, and learns then of any fault. `collectives` is null

@@ -7,17 +7,17 @@
 
 namespace hilo::gpu {
 
-absl::Status ExplainLack(const absl::Status& status, int64_t bytes, std::string_view kind) {
+absl::Status ExplainOutOfMemory(const absl::Status& status, int64_t bytes, std::string_view kind) {
   if (!absl::IsResourceExhausted(status)) return status;
   return Annotate(status, StrCat("Out of memory allocating ", bytes, " bytes ", kind, ": "));
 }
 
 StreamSet::~StreamSet() {
   absl::Status status = context_.Enter();
-  for (const Lane& lane : lanes_) {
-    if (lane.blas != BlasHandle{}) status.Update(blas_->DestroyHandle(lane.blas));
-    if (lane.workspace) allocator_.Free(lane.workspace, context_.description.blas_workspace_bytes);
-    if (lane.stream != Stream{}) status.Update(driver().DestroyStream(lane.stream));
+  for (const Slot& slot : slots_) {
+    if (slot.blas != BlasHandle{}) status.Update(blas_->DestroyHandle(slot.blas));
+    if (slot.workspace) allocator_.Free(slot.workspace, context_.description.blas_workspace_bytes);
+    if (slot.stream != Stream{}) status.Update(driver().DestroyStream(slot.stream));
   }
   for (const std::vector<Event>& events : events_) {
     for (const Event event : events) status.Update(driver().DestroyEvent(event));
@@ -26,32 +26,33 @@ StreamSet::~StreamSet() {
   ReportTeardown(status);
 }
 
-absl::StatusOr<Stream> StreamSet::stream(int lane) {
-  if (lanes_[lane].stream == Stream{}) {
-    HILO_ASSIGN_OR_RETURN(lanes_[lane].stream, driver().CreateStream());
+absl::StatusOr<Stream> StreamSet::stream(int slot) {
+  if (slots_[slot].stream == Stream{}) {
+    HILO_ASSIGN_OR_RETURN(slots_[slot].stream, driver().CreateStream());
   }
-  return lanes_[lane].stream;
+  return slots_[slot].stream;
 }
 
 absl::StatusOr<BlasHandle> StreamSet::blas_handle(Blas& blas, int index) {
-  Lane& lane = lanes_[index];
-  if (lane.blas_is_bound) return lane.blas;
+  Slot& slot = slots_[index];
+  if (slot.blas_is_bound) return slot.blas;
   const int64_t workspace_bytes = context_.description.blas_workspace_bytes;
   HILO_RETURN_IF_ERROR(stream(index).status());
   blas_ = &blas;
-  if (lane.blas == BlasHandle{}) {
-    HILO_ASSIGN_OR_RETURN(lane.blas, blas_->CreateHandle());
+  if (slot.blas == BlasHandle{}) {
+    HILO_ASSIGN_OR_RETURN(slot.blas, blas_->CreateHandle());
   }
-  if (lane.workspace == nullptr) {
+  if (slot.workspace == nullptr) {
     const absl::StatusOr<std::byte*> workspace = allocator_.Allocate(workspace_bytes);
-    HILO_RETURN_IF_ERROR(ExplainLack(workspace.status(), workspace_bytes, "of BLAS workspace"));
-    lane.workspace = *workspace;
+    HILO_RETURN_IF_ERROR(
+        ExplainOutOfMemory(workspace.status(), workspace_bytes, "of BLAS workspace"));
+    slot.workspace = *workspace;
   }
   // In this order: setting the stream resets the workspace.
-  HILO_RETURN_IF_ERROR(blas_->SetStream(lane.blas, lane.stream));
-  HILO_RETURN_IF_ERROR(blas_->SetWorkspace(lane.blas, lane.workspace, workspace_bytes));
-  lane.blas_is_bound = true;
-  return lane.blas;
+  HILO_RETURN_IF_ERROR(blas_->SetStream(slot.blas, slot.stream));
+  HILO_RETURN_IF_ERROR(blas_->SetWorkspace(slot.blas, slot.workspace, workspace_bytes));
+  slot.blas_is_bound = true;
+  return slot.blas;
 }
 
 absl::StatusOr<std::span<std::byte>> StreamSet::Pinned(int64_t bytes) {
@@ -60,12 +61,12 @@ absl::StatusOr<std::span<std::byte>> StreamSet::Pinned(int64_t bytes) {
     HILO_RETURN_IF_ERROR(driver().FreePinned(std::exchange(pinned_, {}).data()));
   const size_t size = std::bit_ceil(std::max<size_t>(bytes, 4096));
   const absl::StatusOr<std::byte*> data = driver().AllocatePinned(size);
-  HILO_RETURN_IF_ERROR(ExplainLack(data.status(), size, "of pinned host memory"));
+  HILO_RETURN_IF_ERROR(ExplainOutOfMemory(data.status(), size, "of pinned host memory"));
   return pinned_ = {*data, size};
 }
 
-absl::StatusOr<Event> StreamSet::Record(int lane, bool timed) {
-  HILO_ASSIGN_OR_RETURN(const Stream on, stream(lane));
+absl::StatusOr<Event> StreamSet::Record(int slot, bool timed) {
+  HILO_ASSIGN_OR_RETURN(const Stream on, stream(slot));
   if (free_events_[timed].empty()) {
     HILO_ASSIGN_OR_RETURN(const Event made, driver().CreateEvent(timed));
     events_[timed].push_back(made);
@@ -77,21 +78,21 @@ absl::StatusOr<Event> StreamSet::Record(int lane, bool timed) {
   return event;
 }
 
-absl::Status StreamSet::Wait(int lane, Event event) {
-  HILO_ASSIGN_OR_RETURN(const Stream on, stream(lane));
+absl::Status StreamSet::Wait(int slot, Event event) {
+  HILO_ASSIGN_OR_RETURN(const Stream on, stream(slot));
   return driver().WaitEvent(on, event);
 }
 
-absl::Status StreamSet::Follow(int lane, int other) {
+absl::Status StreamSet::Follow(int slot, int other) {
   HILO_ASSIGN_OR_RETURN(const Event event, Record(other));
   GiveBack(event);
-  return Wait(lane, event);
+  return Wait(slot, event);
 }
 
 absl::Status StreamSet::Drain() {
   absl::Status status;
-  for (const Lane& lane : lanes_) {
-    if (lane.stream != Stream{}) status.Update(driver().SynchronizeStream(lane.stream));
+  for (const Slot& slot : slots_) {
+    if (slot.stream != Stream{}) status.Update(driver().SynchronizeStream(slot.stream));
   }
   free_events_ = events_;
   return status;

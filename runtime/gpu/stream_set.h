@@ -18,16 +18,21 @@
 
 namespace hilo::gpu {
 
-// Independent commands spread over this many streams, its lanes.
-inline constexpr int kLanes = 4;
-// There are lanes for the program's main line, and after them as many for async bodies.
-inline constexpr int kMainLane = 0;
-inline constexpr int kAsyncLane = kLanes;
-// All collectives share one, since two that run at once may each keep the other off the device.
-inline constexpr int kCollectiveLane = 2 * kLanes;
+// A slot is the place of a stream in a set:
+//
+//   0 1 2 3     4 5 6 7       8
+//   main line   async bodies  collectives
+//
+// Independent commands spread over this many streams. The number has not been measured.
+inline constexpr int kStreamsPerBatch = 4;
+inline constexpr int kMainSlot = 0;
+inline constexpr int kAsyncSlot = kStreamsPerBatch;
+// All collectives share one stream, since two that run at once may each keep the other waiting.
+inline constexpr int kCollectiveSlot = 2 * kStreamsPerBatch;
 
-// Words a lack of the device's own memory. The client does so only for what it asks for.
-absl::Status ExplainLack(const absl::Status& status, int64_t bytes, std::string_view kind);
+// Adds to an out-of-memory error what the runtime wanted the memory for. The client explains only
+// the failures of its own allocations.
+absl::Status ExplainOutOfMemory(const absl::Status& status, int64_t bytes, std::string_view kind);
 
 class StreamSet {
  public:
@@ -38,25 +43,25 @@ class StreamSet {
   ~StreamSet();
 
   Driver& driver() const { return *context_.driver; }
-  absl::StatusOr<Stream> stream(int lane);
-  // Bound to the lane's stream, with a workspace of its own. The first call allocates. A set
+  absl::StatusOr<Stream> stream(int slot);
+  // Bound to the slot's stream, with a workspace of its own. The first call allocates. A set
   // serves one library.
-  absl::StatusOr<BlasHandle> blas_handle(Blas& blas, int lane);
+  absl::StatusOr<BlasHandle> blas_handle(Blas& blas, int slot);
   // At least `bytes`. It may move, so no copy may be pending.
   absl::StatusOr<std::span<std::byte>> Pinned(int64_t bytes);
 
   // An event may be given back, and so recorded anew, as soon as the waits for it are enqueued.
-  absl::StatusOr<Event> Record(int lane, bool timed = false);
+  absl::StatusOr<Event> Record(int slot, bool timed = false);
   void GiveBack(Event event, bool timed = false) { free_events_[timed].push_back(event); }
-  absl::Status Wait(int lane, Event event);
-  // What comes later on `lane` waits for all that is on `other` now.
-  absl::Status Follow(int lane, int other);
+  absl::Status Wait(int slot, Event event);
+  // What comes later on `slot` waits for all that is on `other` now.
+  absl::Status Follow(int slot, int other);
 
   // Waits for every stream, even if one reports an error, and takes back all events.
   absl::Status Drain();
 
  private:
-  struct Lane {
+  struct Slot {
     Stream stream{};
     BlasHandle blas{};
     std::byte* workspace = nullptr;
@@ -66,7 +71,7 @@ class StreamSet {
   const Context& context_;
   CachingAllocator& allocator_;
   Blas* blas_ = nullptr;
-  std::array<Lane, kCollectiveLane + 1> lanes_;
+  std::array<Slot, kCollectiveSlot + 1> slots_;
   std::array<std::vector<Event>, 2> events_;  // Untimed, and timed.
   std::array<std::vector<Event>, 2> free_events_;
   std::span<std::byte> pinned_;

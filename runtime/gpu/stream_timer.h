@@ -17,15 +17,15 @@ class StreamTimer {
   StreamTimer(StreamSet& streams, std::string_view device, Profile* profile)
       : streams_(streams), device_(device), profile_(profile) {}
 
-  // `issue` puts the command on `lane`. `name` must last until the next Flush.
-  absl::Status Time(std::string_view name, int lane, absl::FunctionRef<absl::Status()> issue);
+  // `issue` puts the command on `slot`. `name` must last until the next Flush.
+  absl::Status Time(std::string_view name, int slot, absl::FunctionRef<absl::Status()> issue);
   // Waits for the commands so far, and adds them to the profile.
   absl::Status Flush();
 
  private:
   struct Span {
     std::string_view name;
-    int lane = 0;
+    int slot = 0;
     Event start{};
     Event end{};
   };

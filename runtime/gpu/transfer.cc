@@ -9,15 +9,15 @@
 namespace hilo::gpu {
 namespace {
 
-// Large enough that the cost of a call is lost in that of the bytes.
+// A copy of this size should take far longer than the call that starts it. Not measured.
 constexpr int64_t kMaxHalfBytes = 4 << 20;
 
 // Pinned memory in two halves: the host fills or empties one while the device copies the other.
 class Staging {
  public:
-  Staging(StreamSet& streams, int lane, std::span<std::byte> pinned)
+  Staging(StreamSet& streams, int slot, std::span<std::byte> pinned)
       : streams_(streams),
-        lane_(lane),
+        lane_(slot),
         halves_{Half{pinned.first(pinned.size() / 2)}, Half{pinned.last(pinned.size() / 2)}} {}
 
   absl::Status Add(const Transfer& transfer, bool to_host) {
@@ -78,10 +78,10 @@ class Staging {
 
 }  // namespace
 
-absl::Status RunTransfers(StreamSet& streams, int lane, CopyDirection direction,
+absl::Status RunTransfers(StreamSet& streams, int slot, CopyDirection direction,
                           std::span<const Transfer> transfers) {
   if (direction == CopyDirection::kWithinDevice) {
-    HILO_ASSIGN_OR_RETURN(const Stream stream, streams.stream(lane));
+    HILO_ASSIGN_OR_RETURN(const Stream stream, streams.stream(slot));
     for (const Transfer& transfer : transfers) {
       HILO_RETURN_IF_ERROR(streams.driver().EnqueueCopy(
           CopyKind::kDeviceToDevice, static_cast<std::byte*>(transfer.target),
@@ -92,7 +92,7 @@ absl::Status RunTransfers(StreamSet& streams, int lane, CopyDirection direction,
   int64_t total = 1;
   for (const Transfer& transfer : transfers) total += transfer.bytes;
   HILO_ASSIGN_OR_RETURN(const auto pinned, streams.Pinned(std::min(total, 2 * kMaxHalfBytes)));
-  Staging staging(streams, lane, pinned);
+  Staging staging(streams, slot, pinned);
   for (const Transfer& transfer : transfers) {
     HILO_RETURN_IF_ERROR(staging.Add(transfer, direction == CopyDirection::kToHost));
   }

@@ -9,9 +9,9 @@
 
 namespace hilo::gpu {
 
-// The copies follow what is on `lane`. Those to or from the host are finished when this succeeds.
+// The copies follow what is on `slot`. Those to or from the host are finished when this succeeds.
 // Even when it fails, the device is left with no address of the caller's host memory.
-absl::Status RunTransfers(StreamSet& streams, int lane, CopyDirection direction,
+absl::Status RunTransfers(StreamSet& streams, int slot, CopyDirection direction,
                           std::span<const Transfer> transfers);
 
 }  // namespace hilo::gpu

@@ -15,6 +15,10 @@ each workload a class, and else for all.
   Sectors    The report's sector_efficiency.
   Conflicts  Its bank_conflicts.
   Bytes      Its bytes_read and bytes_written, over the size of the parameters and results.
+
+The goals, which --check enforces, are no local memory, all launches filled, a sector efficiency of
+0.9 or more, no conflicts, and at most 1.3 times the least bytes. No kernel can move less than each
+parameter and result once; --passes raises that for an algorithm that must read its input again.
 """
 
 import argparse

@@ -12,8 +12,8 @@
 
 #include "absl/strings/escaping.h"
 #include "ir/literal.h"
+#include "runtime/gpu/sim/peer_sockets.h"
 #include "runtime/gpu/sim/simulator.h"
-#include "runtime/gpu/sim/wire.h"
 
 namespace hilo::sim {
 namespace {
@@ -25,11 +25,11 @@ using Kind = Exchange::Kind;
 
 // One exchange, seen from all its parties. Each leaves a copy of its source when it arrives. Only
 // work in streams touches `calls` and `sources`, and so they are under the simulator's lock.
-struct Meeting {
+struct ExchangeState {
   size_t parties = 0;
   size_t callers = 0;                 // The parties whose hosts have made their call.
   bool is_first = false;              // Among these parties.
-  Wire::Tag tag = {};                 // What all its parties call it.
+  PeerSockets::Tag tag = {};          // What all its parties call it.
   std::map<int32_t, Exchange> calls;  // By rank.
   std::map<int32_t, std::vector<std::byte>> sources;
 };
@@ -41,13 +41,13 @@ struct CommWork {
 };
 
 // One party's call.
-struct Part {
+struct RankCall {
   Exchange exchange;
   int32_t rank = 0;
   int32_t ranks = 0;
-  std::shared_ptr<Meeting> meeting;
+  std::shared_ptr<ExchangeState> state;
   std::shared_ptr<CommWork> work;
-  std::shared_ptr<Wire> wire;  // If the other ranks are in other processes.
+  std::shared_ptr<PeerSockets> sockets;  // If the other ranks are in other processes.
 
   int64_t piece_bytes() const { return exchange.count * ByteWidth(exchange.type); }
   gpu::Extent source() const {
@@ -64,43 +64,43 @@ struct Part {
 
 bool IsPointToPoint(Kind kind) { return kind == Kind::kSend || kind == Kind::kReceive; }
 
-// Sends the call in `own_seat`, if it is new, to the parties in other processes, and seats those
+// Sends the call of `own_party`, if it is new, to the parties in other processes, and records those
 // that have been heard from. Returns whether all has been sent.
-bool MeetOverWire(const Part& part, int32_t own_seat, bool is_new) {
-  Meeting& meeting = *part.meeting;
+bool ExchangeOverSockets(const RankCall& call, int32_t own_party, bool is_new) {
+  ExchangeState& state = *call.state;
   std::string own;
   if (is_new) {
-    const std::vector<std::byte>& source = meeting.sources[own_seat];
-    own.append(reinterpret_cast<const char*>(&part.exchange), sizeof(Exchange));
+    const std::vector<std::byte>& source = state.sources[own_party];
+    own.append(reinterpret_cast<const char*>(&call.exchange), sizeof(Exchange));
     own.append(reinterpret_cast<const char*>(source.data()), source.size());
   }
-  for (int32_t seat = 0; seat < meeting.parties; ++seat) {
-    const int32_t peer = IsPointToPoint(part.exchange.kind) ? part.exchange.peer : seat;
-    if (peer == part.rank || meeting.calls.contains(seat)) continue;
-    if (is_new) part.wire->Post(peer, meeting.tag, own);
-    const std::optional<std::string> message = part.wire->Take(peer, meeting.tag);
+  for (int32_t party = 0; party < state.parties; ++party) {
+    const int32_t peer = IsPointToPoint(call.exchange.kind) ? call.exchange.peer : party;
+    if (peer == call.rank || state.calls.contains(party)) continue;
+    if (is_new) call.sockets->Post(peer, state.tag, own);
+    const std::optional<std::string> message = call.sockets->Take(peer, state.tag);
     if (!message) continue;
     const std::span<const std::byte> bytes = std::as_bytes(std::span(*message));
-    std::memcpy(&meeting.calls[seat], bytes.data(), sizeof(Exchange));
-    meeting.sources[seat].assign(bytes.begin() + sizeof(Exchange), bytes.end());
+    std::memcpy(&state.calls[party], bytes.data(), sizeof(Exchange));
+    state.sources[party].assign(bytes.begin() + sizeof(Exchange), bytes.end());
   }
-  return part.wire->Flush();
+  return call.sockets->Flush();
 }
 
 // Whether all the parties are there.
-bool Arrive(const Part& part) {
-  if (part.work->aborted) return true;
+bool Arrive(const RankCall& call) {
+  if (call.work->aborted) return true;
   // A rank may send to itself, and is then both parties.
-  const int32_t seat =
-      IsPointToPoint(part.exchange.kind) ? part.exchange.kind == Kind::kReceive : part.rank;
-  Meeting& meeting = *part.meeting;
-  const bool is_new = meeting.calls.emplace(seat, part.exchange).second;
+  const int32_t party =
+      IsPointToPoint(call.exchange.kind) ? call.exchange.kind == Kind::kReceive : call.rank;
+  ExchangeState& state = *call.state;
+  const bool is_new = state.calls.emplace(party, call.exchange).second;
   if (is_new) {
-    const gpu::Extent source = part.source();
-    meeting.sources[seat].assign(source.data, source.data + source.size);
+    const gpu::Extent source = call.source();
+    state.sources[party].assign(source.data, source.data + source.size);
   }
-  if (part.wire && !MeetOverWire(part, seat, is_new)) return false;
-  return meeting.calls.size() == meeting.parties;
+  if (call.sockets && !ExchangeOverSockets(call, party, is_new)) return false;
+  return state.calls.size() == state.parties;
 }
 
 template <typename T>
@@ -115,15 +115,15 @@ T Combine(Reduction reduction, T a, T b) {
   HILO_UNREACHABLE();
 }
 
-absl::Status Reduce(const Part& part, int64_t offset) {
-  const auto& [kind, source, target, count, type, reduction, peer] = part.exchange;
+absl::Status Reduce(const RankCall& call, int64_t offset) {
+  const auto& [kind, source, target, count, type, reduction, peer] = call.exchange;
   const auto piece = [&](int32_t rank) {
-    const std::span<const std::byte> all = part.meeting->sources[rank];
-    return Literal::FromBytes(Shape(type, {count}), all.subspan(offset, part.piece_bytes()));
+    const std::span<const std::byte> all = call.state->sources[rank];
+    return Literal::FromBytes(Shape(type, {count}), all.subspan(offset, call.piece_bytes()));
   };
   const bool compares = reduction == Reduction::kMaximum || reduction == Reduction::kMinimum;
   HILO_ASSIGN_OR_RETURN(Literal total, piece(0));
-  for (int32_t rank = 1; rank < part.ranks; ++rank) {
+  for (int32_t rank = 1; rank < call.ranks; ++rank) {
     HILO_ASSIGN_OR_RETURN(const Literal next, piece(rank));
     for (int64_t i = 0; i < count; ++i) {
       if (IsFloat(type)) {
@@ -139,9 +139,9 @@ absl::Status Reduce(const Part& part, int64_t offset) {
   return absl::OkStatus();
 }
 
-absl::Status CheckAgreement(const Part& part) {
-  const Exchange& own = part.exchange;
-  for (const auto& [seat, other] : part.meeting->calls) {
+absl::Status CheckAgreement(const RankCall& call) {
+  const Exchange& own = call.exchange;
+  for (const auto& [party, other] : call.state->calls) {
     const bool same_call =
         IsPointToPoint(own.kind) ||
         (other.kind == own.kind && other.peer == own.peer && other.reduction == own.reduction);
@@ -150,9 +150,9 @@ absl::Status CheckAgreement(const Part& part) {
     }
   }
   // In place, the smaller buffer is this rank's piece of the larger.
-  const gpu::Extent in = part.source();
-  const gpu::Extent out = part.target();
-  const int64_t piece = part.rank * part.piece_bytes();
+  const gpu::Extent in = call.source();
+  const gpu::Extent out = call.target();
+  const int64_t piece = call.rank * call.piece_bytes();
   const int64_t shift = own.kind == Kind::kAllGather       ? piece
                         : own.kind == Kind::kReduceScatter ? -piece
                                                            : 0;
@@ -163,36 +163,36 @@ absl::Status CheckAgreement(const Part& part) {
   return absl::OkStatus();
 }
 
-absl::Status Finish(const Part& part) {
-  if (part.work->aborted) return absl::OkStatus();
-  HILO_RETURN_IF_ERROR(CheckAgreement(part));
-  auto& sources = part.meeting->sources;
-  std::byte* target = part.exchange.target;
-  switch (part.exchange.kind) {
-    case Kind::kAllReduce: return Reduce(part, 0);
-    case Kind::kReduceScatter: return Reduce(part, part.rank * part.piece_bytes());
+absl::Status Finish(const RankCall& call) {
+  if (call.work->aborted) return absl::OkStatus();
+  HILO_RETURN_IF_ERROR(CheckAgreement(call));
+  auto& sources = call.state->sources;
+  std::byte* target = call.exchange.target;
+  switch (call.exchange.kind) {
+    case Kind::kAllReduce: return Reduce(call, 0);
+    case Kind::kReduceScatter: return Reduce(call, call.rank * call.piece_bytes());
     case Kind::kAllGather:
       for (const auto& [rank, source] : sources) target = std::ranges::copy(source, target).out;
       break;
-    case Kind::kBroadcast: std::ranges::copy(sources[part.exchange.peer], target); break;
+    case Kind::kBroadcast: std::ranges::copy(sources[call.exchange.peer], target); break;
     case Kind::kReceive: std::ranges::copy(sources[0], target); break;
     case Kind::kSend: break;
   }
   return absl::OkStatus();
 }
 
-Work MakeWork(const std::vector<Part>& parts) {
+Work MakeWork(const std::vector<RankCall>& rank_calls) {
   Work work{.kind = Work::Kind::kLibrary, .name = "a collective"};
-  for (const Part& part : parts) {
-    work.extents.push_back(part.source());
-    work.extents.push_back(part.target());
+  for (const RankCall& call : rank_calls) {
+    work.extents.push_back(call.source());
+    work.extents.push_back(call.target());
   }
-  work.is_ready = [parts] {
-    std::ranges::for_each(parts, Arrive);  // All at once: that is what a group is for.
-    return std::ranges::all_of(parts, Arrive);
+  work.is_ready = [rank_calls] {
+    std::ranges::for_each(rank_calls, Arrive);  // All at once: that is what a group is for.
+    return std::ranges::all_of(rank_calls, Arrive);
   };
-  work.run = [parts] {
-    for (const Part& part : parts) HILO_RETURN_IF_ERROR(Finish(part));
+  work.run = [rank_calls] {
+    for (const RankCall& call : rank_calls) HILO_RETURN_IF_ERROR(Finish(call));
     return absl::OkStatus();
   };
   return work;
@@ -261,8 +261,8 @@ class SimulatedCollectives final : public gpu::Collectives {
   absl::Status AsyncError(gpu::CommHandle comm) override {
     const std::scoped_lock lock(mutex_);
     if (!comms_.contains(comm)) return BadComm();
-    const std::shared_ptr<Wire>& wire = comms_[comm].clique->wire;
-    return wire ? wire->error() : absl::OkStatus();
+    const std::shared_ptr<PeerSockets>& sockets = comms_[comm].clique->sockets;
+    return sockets ? sockets->error() : absl::OkStatus();
   }
 
   absl::Status GroupStart() override {
@@ -277,11 +277,11 @@ class SimulatedCollectives final : public gpu::Collectives {
     if (open == groups_.end()) return Refusal(kIllegalState, "no group has been started");
     if (--open->second.depth > 0) return absl::OkStatus();
     const Group group = std::move(groups_.extract(open).mapped());
-    for (const auto& [stream, parts] : group.parts) {
-      for (const Part& part : parts) HILO_RETURN_IF_ERROR(AwaitConnection(part, lock));
-      HILO_RETURN_IF_ERROR(simulator_.Enqueue(MakeWork(parts), stream));
+    for (const auto& [stream, rank_calls] : group.rank_calls) {
+      for (const RankCall& call : rank_calls) HILO_RETURN_IF_ERROR(AwaitConnection(call, lock));
+      HILO_RETURN_IF_ERROR(simulator_.Enqueue(MakeWork(rank_calls), stream));
       HILO_ASSIGN_OR_RETURN(const Clock end, simulator_.EndOf(stream));
-      for (const Part& part : parts) part.work->queued.Join(end);
+      for (const RankCall& call : rank_calls) call.work->queued.Join(end);
     }
     lock.unlock();
     return group.aborted_work ? simulator_.Synchronize(*group.aborted_work) : absl::OkStatus();
@@ -305,9 +305,9 @@ class SimulatedCollectives final : public gpu::Collectives {
     int32_t arrived = 0;
     std::set<int32_t> ranks;
     std::set<int> devices;
-    std::shared_ptr<Wire> wire;
+    std::shared_ptr<PeerSockets> sockets;
     // Those that some party has yet to call.
-    std::map<std::pair<Channel, int64_t>, std::shared_ptr<Meeting>> meetings;
+    std::map<std::pair<Channel, int64_t>, std::shared_ptr<ExchangeState>> exchanges;
   };
   struct Comm {
     std::shared_ptr<Clique> clique;
@@ -318,7 +318,7 @@ class SimulatedCollectives final : public gpu::Collectives {
   };
   struct Group {
     int depth = 0;
-    std::map<gpu::Stream, std::vector<Part>> parts;
+    std::map<gpu::Stream, std::vector<RankCall>> rank_calls;
     std::optional<Clock> aborted_work;  // Its end waits for this.
   };
 
@@ -338,29 +338,29 @@ class SimulatedCollectives final : public gpu::Collectives {
     const std::string name =
         absl::BytesToHexString({reinterpret_cast<const char*>(id.data()), sizeof(UniqueWords)});
     auto clique = std::make_shared<Clique>(Clique{.arrived = ranks});
-    HILO_ASSIGN_OR_RETURN(clique->wire, Wire::Connect(name, ranks, rank));
+    HILO_ASSIGN_OR_RETURN(clique->sockets, PeerSockets::Connect(name, ranks, rank));
     HILO_ASSIGN_OR_RETURN(const int device, simulator_.CurrentDevice());
     const std::scoped_lock lock(mutex_);
     forming_.erase(id);
     return AddComm(std::move(clique), rank, device);
   }
 
-  static std::shared_ptr<Meeting> NextMeeting(Comm& comm, const Exchange& exchange) {
+  static std::shared_ptr<ExchangeState> NextExchange(Comm& comm, const Exchange& exchange) {
     const bool receives = exchange.kind == Kind::kReceive;
     const Channel channel = receives                       ? Channel{exchange.peer, comm.rank}
                             : exchange.kind == Kind::kSend ? Channel{comm.rank, exchange.peer}
                                                            : kAllRanks;
     const std::pair key(channel, comm.calls[{channel, receives}]++);
-    std::shared_ptr<Meeting>& meeting = comm.clique->meetings[key];
-    if (!meeting) {
-      meeting = std::make_shared<Meeting>();
-      meeting->parties = channel == kAllRanks ? comm.clique->arrived : 2;
-      meeting->is_first = key.second == 0;
-      meeting->tag = {channel.first, channel.second, key.second};
+    std::shared_ptr<ExchangeState>& state = comm.clique->exchanges[key];
+    if (!state) {
+      state = std::make_shared<ExchangeState>();
+      state->parties = channel == kAllRanks ? comm.clique->arrived : 2;
+      state->is_first = key.second == 0;
+      state->tag = {channel.first, channel.second, key.second};
     }
-    const std::shared_ptr<Meeting> result = meeting;
-    const bool is_sole_caller = comm.clique->wire && channel != Channel{comm.rank, comm.rank};
-    if (is_sole_caller || ++meeting->callers == meeting->parties) comm.clique->meetings.erase(key);
+    const std::shared_ptr<ExchangeState> result = state;
+    const bool is_sole_caller = comm.clique->sockets && channel != Channel{comm.rank, comm.rank};
+    if (is_sole_caller || ++state->callers == state->parties) comm.clique->exchanges.erase(key);
     return result;
   }
 
@@ -374,18 +374,19 @@ class SimulatedCollectives final : public gpu::Collectives {
         exchange.peer < 0 || exchange.peer >= ranks) {
       return Refusal(kInvalidValue, "the type, count or peer of a collective is invalid");
     }
-    groups_[std::this_thread::get_id()].parts[stream].push_back(
-        {exchange, comm.rank, ranks, NextMeeting(comm, exchange), comm.work, comm.clique->wire});
+    groups_[std::this_thread::get_id()].rank_calls[stream].push_back(
+        {exchange, comm.rank, ranks, NextExchange(comm, exchange), comm.work,
+         comm.clique->sockets});
     changed_.notify_all();
     return absl::OkStatus();
   }
 
   // The libraries connect ranks at their first exchange, for which all must have made their call.
-  absl::Status AwaitConnection(const Part& part, std::unique_lock<std::mutex>& lock) {
-    const Meeting& meeting = *part.meeting;
-    if (!meeting.is_first || part.wire) return absl::OkStatus();
-    changed_.wait(lock, [&] { return meeting.callers == meeting.parties || part.work->aborted; });
-    return part.work->aborted ? BadComm() : absl::OkStatus();
+  absl::Status AwaitConnection(const RankCall& call, std::unique_lock<std::mutex>& lock) {
+    const ExchangeState& state = *call.state;
+    if (!state.is_first || call.sockets) return absl::OkStatus();
+    changed_.wait(lock, [&] { return state.callers == state.parties || call.work->aborted; });
+    return call.work->aborted ? BadComm() : absl::OkStatus();
   }
 
   Simulator& simulator_;

@@ -20,9 +20,9 @@ namespace {
 using enum gpu::ErrorCode;
 
 // Visits the numbers below `size` in an order that takes no memory, however many they are.
-class Scramble {
+class RandomOrder {
  public:
-  Scramble(uint64_t size, std::minstd_rand& random)
+  RandomOrder(uint64_t size, std::minstd_rand& random)
       : size_(size), next_(random() % size), step_(random() % size) {
     while (std::gcd(step_, size_) != 1) ++step_;
   }
@@ -115,12 +115,12 @@ GridRun::GridRun(const Grid& grid, SimulatorCounters* counters)
                                        .allocate_frame = AllocateFrame};
     lanes_[i].run = this;
   }
-  Scramble order(grid.wave_size, random_);
+  RandomOrder order(grid.wave_size, random_);
   for (uint8_t& lane : lane_order_) lane = order.Next();
 }
 
 absl::Status GridRun::Run() {
-  Scramble order(grid_.blocks, random_);
+  RandomOrder order(grid_.blocks, random_);
   for (uint32_t i = 0; i < grid_.blocks && fault_.ok(); ++i) RunBlock(order.Next());
   return fault_;
 }
@@ -129,7 +129,7 @@ void GridRun::RunBlock(uint32_t block) {
   std::memset(lanes_[0].shared, kPoison, shared_.size);
   for (Lane& lane : lanes_) lane.started = lane.finished = false;
   const uint32_t waves = CeilDiv(std::ssize(lanes_), grid_.wave_size);
-  Scramble order(waves, random_);
+  RandomOrder order(waves, random_);
   for (bool at_barrier = true; at_barrier && fault_.ok();) {
     shared_races_.PassBarrier();
     const Lane* first = nullptr;

@@ -216,7 +216,7 @@ absl::Status Simulator::EnqueueCopy(gpu::CopyKind kind, std::byte* target, const
       HILO_RETURN_IF_ERROR(CheckDeviceMemory(source, bytes, device));
     }
     if (target < source + bytes && source < target + bytes) {
-      return timeline_.Lose(Undefined("the two ranges of a copy overlap"));
+      return timeline_.LoseDevice(Undefined("the two ranges of a copy overlap"));
     }
     Work work{.kind = Work::Kind::kCopy, .name = "a copy", .run = [=] {
                 std::memcpy(target, source, bytes);
@@ -421,8 +421,8 @@ absl::Status Simulator::LaunchKernel(const gpu::KernelCall& call, gpu::Stream st
     const FunctionState& function = found->second;
     HILO_RETURN_IF_ERROR(CheckLaunch(call, *function.kernel));
     if (call.arguments.size() != function.kernel->parameters) {
-      return timeline_.Lose(Undefined(function.symbol, " has ", function.kernel->parameters,
-                                      " parameters, and gets ", call.arguments.size()));
+      return timeline_.LoseDevice(Undefined(function.symbol, " has ", function.kernel->parameters,
+                                            " parameters, and gets ", call.arguments.size()));
     }
     if (++devices_[device].launch_calls == options_.refuse_launch) {
       return Refusal(kLaunchOutOfResources,

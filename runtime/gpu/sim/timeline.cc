@@ -20,7 +20,7 @@ absl::Status SpoiledCapture() {
 
 }  // namespace
 
-absl::Status Timeline::Lose(absl::Status fault) {
+absl::Status Timeline::LoseDevice(absl::Status fault) {
   lost_.Update(std::move(fault));
   return lost_;
 }
@@ -34,10 +34,10 @@ int64_t Timeline::object_count() const {
 
 absl::StatusOr<Timeline::StreamState*> Timeline::Find(gpu::Stream stream) {
   if (stream == gpu::Stream{}) {
-    return Lose(Undefined("the null stream orders nothing against the others"));
+    return LoseDevice(Undefined("the null stream orders nothing against the others"));
   }
   const auto found = std::ranges::find(streams_, stream, &StreamState::handle);
-  if (found == streams_.end()) return Lose(Undefined("a destroyed stream is used"));
+  if (found == streams_.end()) return LoseDevice(Undefined("a destroyed stream is used"));
   return &*found;
 }
 
@@ -73,10 +73,10 @@ absl::Status Timeline::Enqueue(Work work, gpu::Stream stream, int device) {
   }
   if (state->capture) return Record(std::move(work), *state);
   // Asking such work whether it is ready already touches its memory.
-  if (work.is_ready) HILO_RETURN_IF_ERROR(Lose(CheckExtents(work, device)));
+  if (work.is_ready) HILO_RETURN_IF_ERROR(LoseDevice(CheckExtents(work, device)));
   state->clock.Join(host_);
   state->clock.Tick(state->index);
-  HILO_RETURN_IF_ERROR(Lose(races_.Record(work, state->index, state->clock)));
+  HILO_RETURN_IF_ERROR(LoseDevice(races_.Record(work, state->index, state->clock)));
   state->queue.push_back({.work = std::move(work)});
   if (state->queue.size() < kQueueDepth) return absl::OkStatus();
   return Advance(state->clock, kQueueDepth / 2).status();
@@ -144,7 +144,7 @@ absl::Status Timeline::CheckExtents(const Work& work, int device) const {
 }
 
 absl::Status Timeline::Release(const AddressSpace::Block& block) {
-  return Lose(races_.Release(block.data, block.size, host_));
+  return LoseDevice(races_.Release(block.data, block.size, host_));
 }
 
 // Events.
@@ -254,7 +254,7 @@ absl::Status Timeline::Record(Work work, StreamState& stream) {
   }
   Frontier& frontier = stream.frontier;
   frontier.clock.Tick(stream.index);
-  HILO_RETURN_IF_ERROR(Lose(capture.races.Record(work, stream.index, frontier.clock)));
+  HILO_RETURN_IF_ERROR(LoseDevice(capture.races.Record(work, stream.index, frontier.clock)));
   capture.nodes.push_back({std::move(work), std::move(frontier.nodes)});
   frontier.nodes = {static_cast<int32_t>(capture.nodes.size() - 1)};
   return absl::OkStatus();
@@ -269,7 +269,7 @@ absl::Status Timeline::WaitInCapture(StreamState& stream, const EventState& even
     if (event.capture) return Refusal(kCaptureMerge, "the wait would merge two captures");
     return Refusal(kCaptureIsolation, "a capture cannot wait for work outside it");
   }
-  if (hip_captures_) HILO_RETURN_IF_ERROR(Lose(CheckHipWait(stream, event)));
+  if (hip_captures_) HILO_RETURN_IF_ERROR(LoseDevice(CheckHipWait(stream, event)));
   if (!stream.capture) {  // A fork.
     stream.capture = event.capture;
     stream.frontier = {};

@@ -31,7 +31,7 @@ class Timeline {
 
   // The first fault. Nothing runs after it.
   const absl::Status& lost() const { return lost_; }
-  absl::Status Lose(absl::Status fault);
+  absl::Status LoseDevice(absl::Status fault);
 
   gpu::Stream CreateStream(int device);
   absl::Status DestroyStream(gpu::Stream stream);

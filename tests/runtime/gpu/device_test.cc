@@ -213,7 +213,7 @@ TEST_P(OnEveryDriver, MultipliesRowMajorMatricesByTheColumnMajorLibrary) {
       for (int transposed = 0; transposed < 4; ++transposed) {
         SCOPED_TRACE(StrCat(in, " ", m, "x", n, "x", k, " ", transposed));
         const MatmulCase test(in, out, m, n, k, transposed);
-        // The second trip is a graph. In the first, the products are on the second lane.
+        // The second trip is a graph. In the first, the products are on the second stream.
         const Command product{test.matmul, {InOrder({})}};
         const Program program =
             MakeProgram(rig.device, Repeat(2, InOrder({Reverse(22, 23), product, product})));
@@ -292,7 +292,7 @@ TEST(GpuDevice, DoesNotWaitForEachTripOfAKnownLoop) {
 }
 
 TEST(GpuDevice, NeedsEveryEventWaitThatItMakes) {
-  // A fork, an edge between lanes and a join; then an async body's start and done.
+  // A fork, an edge between streams and a join; then an async body's start and done.
   const Command root = InOrder({Repeat(1, Reverse(3, 0)), Diamond(),
                                 Start(0, Repeat(1, Reverse(3, 1))), Done(0), Reverse(1, 2)});
   const auto counted = std::make_shared<Spy>();

@@ -1,7 +1,7 @@
 // What joins simulated GPUs that are in different processes of one machine, in place of the links
 // that NCCL makes: a socket between each two ranks, with a name that is no file.
-#ifndef HILO_RUNTIME_GPU_SIM_WIRE_H_
-#define HILO_RUNTIME_GPU_SIM_WIRE_H_
+#ifndef HILO_RUNTIME_GPU_SIM_PEER_SOCKETS_H_
+#define HILO_RUNTIME_GPU_SIM_PEER_SOCKETS_H_
 
 #include <array>
 #include <atomic>
@@ -18,14 +18,14 @@
 namespace hilo::sim {
 
 // Only Connect waits. One thread at a time may call the rest, but any may ask for the error.
-class Wire {
+class PeerSockets {
  public:
   using Tag = std::array<int64_t, 3>;
 
   // Returns once all the ranks have called it with the same `name`.
-  static absl::StatusOr<std::unique_ptr<Wire>> Connect(std::string_view name, int32_t ranks,
-                                                       int32_t rank);
-  ~Wire();
+  static absl::StatusOr<std::unique_ptr<PeerSockets>> Connect(std::string_view name, int32_t ranks,
+                                                              int32_t rank);
+  ~PeerSockets();
 
   void Post(int32_t peer, const Tag& tag, std::string_view bytes);
   // Sends as much as the sockets take, and tells whether that was all.
@@ -44,7 +44,7 @@ class Wire {
     std::map<Tag, std::string> messages;
   };
 
-  explicit Wire(int32_t ranks) : links_(ranks) {}
+  explicit PeerSockets(int32_t ranks) : links_(ranks) {}
   absl::Status Dial(std::string_view name, int32_t rank, int32_t peer);
   absl::Status Answer(int listener);
 
@@ -54,4 +54,4 @@ class Wire {
 
 }  // namespace hilo::sim
 
-#endif  // HILO_RUNTIME_GPU_SIM_WIRE_H_
+#endif  // HILO_RUNTIME_GPU_SIM_PEER_SOCKETS_H_

@@ -1,4 +1,4 @@
-#include "runtime/gpu/sim/wire.h"
+#include "runtime/gpu/sim/peer_sockets.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -22,7 +22,7 @@ namespace {
 constexpr std::chrono::milliseconds kConnectTime(20'000);
 
 struct Header {
-  Wire::Tag tag;
+  PeerSockets::Tag tag;
   uint64_t bytes;
 };
 
@@ -55,27 +55,27 @@ bool MayTryAgain(ssize_t result) { return result < 0 && (errno == EAGAIN || errn
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Wire>> Wire::Connect(std::string_view name, int32_t ranks,
-                                                    int32_t rank) {
+absl::StatusOr<std::unique_ptr<PeerSockets>> PeerSockets::Connect(std::string_view name,
+                                                                  int32_t ranks, int32_t rank) {
   const int listener = NewSocket();
   if (listener < 0) return SystemError();
   const absl::Cleanup closer = [listener] { close(listener); };
   if (Address(name, rank).Bind(listener) != 0 || listen(listener, ranks) != 0) return SystemError();
-  std::unique_ptr<Wire> wire(new Wire(ranks));
+  std::unique_ptr<PeerSockets> sockets(new PeerSockets(ranks));
   for (int32_t peer = 0; peer < ranks; ++peer) {
-    if (peer < rank) HILO_RETURN_IF_ERROR(wire->Dial(name, rank, peer));
-    if (peer > rank) HILO_RETURN_IF_ERROR(wire->Answer(listener));
+    if (peer < rank) HILO_RETURN_IF_ERROR(sockets->Dial(name, rank, peer));
+    if (peer > rank) HILO_RETURN_IF_ERROR(sockets->Answer(listener));
   }
-  return wire;
+  return sockets;
 }
 
-Wire::~Wire() {
+PeerSockets::~PeerSockets() {
   for (const Link& link : links_) {
     if (link.socket >= 0) close(link.socket);
   }
 }
 
-absl::Status Wire::Dial(std::string_view name, int32_t rank, int32_t peer) {
+absl::Status PeerSockets::Dial(std::string_view name, int32_t rank, int32_t peer) {
   const int socket = links_[peer].socket = NewSocket();
   if (socket < 0) return SystemError();
   const auto give_up = std::chrono::steady_clock::now() + kConnectTime;
@@ -87,7 +87,7 @@ absl::Status Wire::Dial(std::string_view name, int32_t rank, int32_t peer) {
   return sent ? absl::OkStatus() : SystemError();
 }
 
-absl::Status Wire::Answer(int listener) {
+absl::Status PeerSockets::Answer(int listener) {
   pollfd waiting = {.fd = listener, .events = POLLIN};
   if (TEMP_FAILURE_RETRY(poll(&waiting, 1, kConnectTime.count())) != 1) return NoAnswer();
   const int socket = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
@@ -102,14 +102,14 @@ absl::Status Wire::Answer(int listener) {
   return absl::OkStatus();
 }
 
-void Wire::Post(int32_t peer, const Tag& tag, std::string_view bytes) {
+void PeerSockets::Post(int32_t peer, const Tag& tag, std::string_view bytes) {
   const Header header = {tag, bytes.size()};
   links_[peer]
       .outgoing.append(reinterpret_cast<const char*>(&header), sizeof(header))
       .append(bytes);
 }
 
-bool Wire::Flush() {
+bool PeerSockets::Flush() {
   bool is_all = true;
   for (int32_t peer = 0; peer < std::ssize(links_); ++peer) {
     Link& link = links_[peer];
@@ -124,7 +124,7 @@ bool Wire::Flush() {
   return is_all;
 }
 
-std::optional<std::string> Wire::Take(int32_t peer, const Tag& tag) {
+std::optional<std::string> PeerSockets::Take(int32_t peer, const Tag& tag) {
   Link& link = links_[peer];
   std::array<char, 1 << 16> buffer;
   ssize_t count = 0;
@@ -143,7 +143,7 @@ std::optional<std::string> Wire::Take(int32_t peer, const Tag& tag) {
   return std::nullopt;
 }
 
-absl::Status Wire::error() const {
+absl::Status PeerSockets::error() const {
   const int32_t peer = lost_peer_;
   if (peer < 0) return absl::OkStatus();
   return absl::UnavailableError(StrCat("member ", peer, " of a communicator has gone"));
