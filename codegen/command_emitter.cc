@@ -19,7 +19,7 @@
 namespace hilo {
 namespace {
 
-using Step = BufferAssignment::Step;
+using PointSlices = BufferAssignment::PointSlices;
 using ShapedSlices = std::vector<ShapedSlice>;
 
 constexpr int64_t kCpuAlignment = 64;
@@ -105,7 +105,7 @@ class CommandEmitter {
 
   absl::StatusOr<Command> Emit(const BufferAssignment& assignment) && {
     open_.push_back({.name = module_.entry()->name()});
-    for (const Step& step : assignment.steps) {
+    for (const PointSlices& step : assignment.steps) {
       const Instruction* instruction = step.point.instruction;
       for (const BufferAssignment::Copy& copy : step.copies) {
         Command command = CommandFor(
@@ -132,7 +132,7 @@ class CommandEmitter {
     Append(std::move(finished));
   }
 
-  void Enter(const Step& step) {
+  void Enter(const PointSlices& step) {
     const Instruction& caller = *step.point.instruction;
     if (caller.is(Opcode::kAsyncStart)) {
       open_.push_back(CommandFor(caller, AsyncStartCommand{async_ids_[&caller] = async_count_++}));
@@ -145,7 +145,7 @@ class CommandEmitter {
     open_.push_back({.name = step.point.computation->name()});
   }
 
-  void Leave(const Step& step) {
+  void Leave(const PointSlices& step) {
     Close();
     if (step.point.is(Opcode::kWhile) && step.point.callee == 0) {
       std::get<WhileCommand>(open_.back().kind).predicate =
@@ -162,7 +162,7 @@ class CommandEmitter {
     return KnownTripCount(loop);
   }
 
-  absl::Status EmitInstruction(const Instruction& instruction, const Step& step) {
+  absl::Status EmitInstruction(const Instruction& instruction, const PointSlices& step) {
     if (instruction.is(Opcode::kAsyncDone)) {
       const Instruction* start = instruction.operand(0);
       while (start->is(Opcode::kAsyncUpdate)) start = start->operand(0);

@@ -38,6 +38,11 @@ std::vector<Round> PlanRounds(const std::vector<int>& key_bits, int position_bit
   return rounds;
 }
 
+Type WordFor(const std::vector<Round>& rounds, int position_bits) {
+  const bool fits_32_bits = rounds.size() == 1 && position_bits + rounds[0].bits <= 32;
+  return Type::Unsigned(fits_32_bits ? 32 : 64);
+}
+
 int LanesFor(const KernelBuilder& b, int64_t count) {
   return static_cast<int>(
       std::min<int64_t>(b.target().vector_bytes / 4, std::bit_floor<uint64_t>(count)));
@@ -53,8 +58,7 @@ class KeySorter {
         lanes_(LanesFor(b_, capacity)),
         position_bits_(std::bit_width<uint64_t>(capacity - 1)),
         rounds_(PlanRounds(keys.bits, position_bits_)),
-        word_(Type::Unsigned(rounds_.size() == 1 && position_bits_ + rounds_[0].bits <= 32 ? 32
-                                                                                           : 64)),
+        word_(WordFor(rounds_, position_bits_)),
         sorter_(b_, word_, capacity, lanes_) {}
 
   // If `list` starts as 0, 1, 2, ..., it is not read, and the keys are loaded in sequence.
@@ -107,8 +111,8 @@ class KeySorter {
     });
   }
 
-  // A word holds a place in the list. Looking those up goes by way of the words, since the list
-  // cannot change while it is read.
+  // list[i] = list[the place that word i holds]. The new entries are first stored over the words,
+  // since the list must not change while it is read.
   void Unpack(Value sorted, Value list, bool is_sequence) const {
     const Type words = word_.WithLanes(lanes_);
     const auto place_at = [&](Value first) {

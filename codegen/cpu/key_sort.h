@@ -1,7 +1,10 @@
 // Finds the stable order of the elements of a line by unsigned integer keys.
 //
 // A key and a position are packed into one word, so that sorting the words is stable. Keys that do
-// not fit one word take several rounds, the least significant first.
+// not fit one word take several rounds, the least significant first. For a line of 1024:
+//
+//   an f32 key    one round     [ key: 32 bits | position: 10 bits ]
+//   an f64 key    two rounds    [ low half | position ], then [ high half | place after round 1 ]
 #ifndef HILO_CODEGEN_CPU_KEY_SORT_H_
 #define HILO_CODEGEN_CPU_KEY_SORT_H_
 

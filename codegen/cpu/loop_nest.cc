@@ -8,12 +8,18 @@ namespace hilo {
 namespace {
 
 // Enough tasks to balance over the threads, each long enough to hide finding its coordinates.
+// The three figures were not measured.
 constexpr int64_t kEnoughTasks = 64;
 constexpr double kLeastTaskCycles = 500;
 // Along the lanes of a tiled task, so that each row of it fills some whole cache lines.
 constexpr int64_t kTileChunk = 256;
 
 // Transposes a square of vectors: each round interleaves the upper half of the rows with the lower.
+//
+//   a0 a1 a2 a3      a0 c0 a1 c1      a0 b0 c0 d0
+//   b0 b1 b2 b3  ->  a2 c2 a3 c3  ->  a1 b1 c1 d1
+//   c0 c1 c2 c3      b0 d0 b1 d1      a2 b2 c2 d2
+//   d0 d1 d2 d3      b2 d2 b3 d3      a3 b3 c3 d3
 Values Transpose(Values rows) {
   const int width = static_cast<int>(rows.size());
   std::vector<int> low(width), high(width);

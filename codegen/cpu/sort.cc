@@ -10,7 +10,7 @@
 namespace hilo {
 namespace {
 
-// Rough cycles for each element and doubling of the length.
+// Rough cycles for each element and doubling of the length. They are estimates, not measured.
 constexpr int64_t kKeyedCycles = 1;
 constexpr int64_t kMergeCycles = 16;
 

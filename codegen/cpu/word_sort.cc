@@ -13,6 +13,7 @@ namespace hilo {
 namespace {
 
 // The network does n log^2 n work, and is the faster while the words fit the first-level cache.
+// The bound is that of 8-byte words in 32 KiB, and has no measurement of its own.
 constexpr int64_t kLongestNetwork = 4096;
 
 constexpr int kDigitBits = 8;
@@ -21,7 +22,10 @@ constexpr Type kCounter = Type::Unsigned(32);
 
 // The words of two vectors, on their way through the network. Each stage shuffles the partners to
 // face each other, and they stay where that leaves them: a stage is two shuffles, a minimum and a
-// maximum.
+// maximum. With two lanes, ordering each word i with word i ^ 1:
+//
+//   low  = w0 w1     shuffles     w0 w2     min, max     low  = new w0, new w2
+//   high = w2 w3                  w1 w3                  high = new w1, new w3
 class Block {
  public:
   Block(KernelBuilder& b, Type vector, Value words, Value first)
@@ -88,6 +92,58 @@ void Repeat(Value first, absl::FunctionRef<Value(Value)> goes_on,
       {first}, [&](ValueSpan x) { return goes_on(x[0]); },
       [&](ValueSpan x) { return Values{step(x[0])}; });
 }
+
+// The tables of a radix sort: for each pass, a counter for each value of that pass's digit.
+class RadixCounters {
+ public:
+  RadixCounters(Value counters, Type word, int low_bit)
+      : b_(counters.builder()), counters_(counters), word_(word), low_bit_(low_bit) {}
+
+  void CountDigits(Value words, Value count, int64_t passes) const {
+    const Value zeros = b_.Integer(kCounter.WithLanes(16), 0);
+    b_.For(0, passes * kDigits, zeros.lanes(), [&](Value i) { b_.Store(zeros, counters_, i); });
+    b_.For(0, count, 1, [&](Value i) {
+      const Value word = b_.Load(word_, words, i);
+      for (int pass = 0; pass < passes; ++pass) PostIncrement(CounterOf(word, b_.Index(pass)));
+    });
+  }
+
+  // Whether some word has another digit than the first word.
+  Value DigitVaries(Value words, Value count, Value pass) const {
+    const Value counter = CounterOf(b_.Load(word_, words, 0), pass);
+    return Convert(b_.Load(kCounter, counters_, counter), count.type()) < count;
+  }
+
+  // Turns the counts into the places where each digit's words start, and moves the words there.
+  void Distribute(Value from, Value to, Value count, Value pass) const {
+    b_.For(0, kDigits, 1, {b_.Integer(kCounter, 0)}, [&](Value digit, ValueSpan start) {
+      const Value size = b_.Load(kCounter, counters_, pass * kDigits + digit);
+      b_.Store(start[0], counters_, pass * kDigits + digit);
+      return Values{start[0] + size};
+    });
+    b_.For(0, count, 1, [&](Value i) {
+      const Value word = b_.Load(word_, from, i);
+      b_.Store(word, to, PostIncrement(CounterOf(word, pass)));
+    });
+  }
+
+ private:
+  Value CounterOf(Value word, Value pass) const {
+    const Value digit = (word >> Convert(pass * kDigitBits + low_bit_, word_)) & (kDigits - 1);
+    return Convert(digit, b_.index_type()) + pass * kDigits;
+  }
+
+  Value PostIncrement(Value counter) const {
+    const Value before = b_.Load(kCounter, counters_, counter);
+    b_.Store(before + 1, counters_, counter);
+    return before;
+  }
+
+  KernelBuilder& b_;
+  Value counters_;
+  Type word_;
+  int low_bit_;
+};
 
 }  // namespace
 
@@ -157,42 +213,18 @@ void WordSorter::ExchangeVectors(Value end, Value distance, bool mirrored) const
 // From the least significant digit. One pass counts all digits, and a digit that is the same in all
 // words is skipped.
 Value WordSorter::SortByRadix(Value count, int low_bit, int high_bit) const {
-  const Type word = vector_.scalar();
   const int64_t passes = CeilDiv(high_bit - low_bit, kDigitBits);
-  const auto counter_of = [&](Value x, Value pass) {
-    const Value digit = (x >> Convert(pass * kDigitBits + low_bit, word)) & (kDigits - 1);
-    return Convert(digit, b_.index_type()) + pass * kDigits;
-  };
-  const auto add_to_counter = [&](Value counter) {
-    const Value before = b_.Load(kCounter, counters_, counter);
-    b_.Store(before + 1, counters_, counter);
-    return before;
-  };
-  const Value zeros = b_.Integer(kCounter.WithLanes(16), 0);
-  b_.For(0, passes * kDigits, zeros.lanes(), [&](Value i) { b_.Store(zeros, counters_, i); });
-  b_.For(0, count, 1, [&](Value i) {
-    const Value x = b_.Load(word, words_, i);
-    for (int pass = 0; pass < passes; ++pass) add_to_counter(counter_of(x, b_.Index(pass)));
-  });
-
+  const RadixCounters counters(counters_, vector_.scalar(), low_bit);
+  counters.CountDigits(words_, count, passes);
   return b_.For(0, passes, 1, {words_, spare_}, [&](Value pass, ValueSpan arrays) {
     const Value from = arrays[0];
     const Value to = arrays[1];
-    const Value like_first = b_.Load(kCounter, counters_, counter_of(b_.Load(word, from, 0), pass));
     const auto distribute = [&] {
-      b_.For(0, kDigits, 1, {b_.Integer(kCounter, 0)}, [&](Value digit, ValueSpan start) {
-        const Value size = b_.Load(kCounter, counters_, pass * kDigits + digit);
-        b_.Store(start[0], counters_, pass * kDigits + digit);
-        return Values{start[0] + size};
-      });
-      b_.For(0, count, 1, [&](Value i) {
-        const Value x = b_.Load(word, from, i);
-        b_.Store(x, to, add_to_counter(counter_of(x, pass)));
-      });
+      counters.Distribute(from, to, count, pass);
       return Values{to, from};
     };
-    return b_.If(Convert(like_first, count.type()) < count, distribute,
-                 [&] { return Values{from, to}; });
+    const auto skip = [&] { return Values{from, to}; };
+    return b_.If(counters.DigitVaries(from, count, pass), distribute, skip);
   })[0];
 }
 

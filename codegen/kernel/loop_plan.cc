@@ -2,24 +2,24 @@
 
 #include <algorithm>
 #include <bit>
-#include <iterator>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "ir/computation.h"
+#include "codegen/kernel/lane_cost.h"
 
 namespace hilo {
 namespace {
 
+// These bound the size of the code, and were not measured.
 constexpr size_t kMostLoops = 8;
-// A light loop with no more trips than this is unrolled.
 constexpr int64_t kMostUnrolledTrips = 4;
-// So is one over a concatenate this small. Each trip then knows its piece, and needs no mask.
-constexpr int64_t kMostUnrolledPieces = 8;
-constexpr double kCostToCollectLane = 1.5;
-constexpr double kHeavyOperations = 40;
-constexpr int64_t kLargeLoop = 1 << 16;
+constexpr double kMostUnrolledCycles = 200;
+constexpr int64_t kMostUnrolledPieces = 8;  // Elements of a concatenate.
+// The side of a square that is loaded and transposed.
+constexpr int64_t kShortestTile = 4;
+constexpr int64_t kLongestTile = 64;
 
 Indices VariablesFor(IndexContext& context, Int64Span extents) {
   Indices variables;
@@ -27,187 +27,228 @@ Indices VariablesFor(IndexContext& context, Int64Span extents) {
   return variables;
 }
 
-bool IsLoad(const Work& work) { return work.instruction->is(Opcode::kParameter); }
-
-// Cycles for one register, roughly. Moves are only index arithmetic.
-double CostOf(const Instruction& instruction) {
-  if (IsExpensive(instruction.opcode())) return 10;
-  return IsElementwise(instruction.opcode()) || instruction.is(Opcode::kPad) ||
-                 instruction.is(Opcode::kConcatenate)
-             ? 1
-             : 0;
-}
-
-// Cycles for an access of `lanes` elements, `stride` apart.
-double AccessCost(std::optional<int64_t> stride, int lanes, bool is_store) {
-  if (stride == 1 || (stride == 0 && !is_store)) return 2;
-  if (stride && std::abs(*stride) <= 4 && !is_store)
-    return 3.0 * std::abs(static_cast<double>(*stride));
-  return (is_store ? 4.0 : stride ? 1.25 : 2.5) * lanes;
-}
-
-// Compares the choices of a lane loop by the work for one position.
-class LaneChooser {
+// Finds where the loops of a nest must be split so that indices need no division.
+//
+// A transpose of [4, 6] reads (i % 4) * 6 + i / 4 at position i of 24. Both digits change at
+// multiples of 4, so that is a cut. The loops {6, 4} over (a, b) then read b * 6 + a.
+class CutFinder {
  public:
-  LaneChooser(ElementalEmitter& emitter, const Demand& demand, const LoopOptions& options)
-      : demand_(demand),
-        survey_(SurveyDemand(emitter, demand)),
-        options_(options),
-        has_spare_registers_(emitter.builder().target().vector_registers > 16) {
-    double wide_operations = 0;
-    for (const Work& work : survey_.work) {
-      if (work.index->is_constant()) continue;
-      const double cost = CostOf(*work.instruction) + IsLoad(work);
-      operations_ += cost;
-      for (const Computation* reducer : work.instruction->called_computations())
-        reducer_cost_ = std::max<double>(reducer_cost_, reducer->instruction_count() - 1);
-      if (ByteWidth(ComponentType(FirstArray(*work.instruction).type())) == 8)
-        wide_operations += cost;
+  // `variables` are those of loops with `extents`, outermost first.
+  CutFinder(Indices variables, Int64s extents)
+      : variables_(std::move(variables)),
+        extents_(std::move(extents)),
+        strides_(RowMajorStrides(extents_)) {}
+
+  // The cuts so far, each as a number of positions.
+  const std::set<int64_t>& cuts() const { return cuts_; }
+
+  void Add(Index index) {
+    ForEachAtom(index, [&](const IndexAtom& atom) {
+      if (atom.kind == IndexAtom::Kind::kDigit) AddDigit(atom);
+    });
+  }
+
+  // Some instructions use coordinates that need not show in any operand's index.
+  void AddOwnCoordinates(IndexContext& context, const Instruction& instruction, Index at) {
+    if (instruction.is(Opcode::kIota)) {
+      const Indices coordinates = context.Delinearize(at, instruction.shape().dimensions());
+      Add(coordinates[instruction.Get(attr::kIotaDimension)]);
+    } else if (instruction.is(Opcode::kPad) || instruction.is(Opcode::kConcatenate)) {
+      for (const OperandRead& read : ReadsOf(context, instruction, at)) {
+        for (const InRange& condition : read.position.conditions) Add(condition.index);
+      }
     }
-    // A few 64-bit values take two registers each, so that the rest can fill theirs.
-    const int width = wide_operations > operations_ / 8 ? 8 : 4;
-    register_lanes_ = std::max(emitter.builder().target().vector_bytes / width, 1);
   }
 
-  bool ConcatenatesWithoutLoops() const {
-    return survey_.step_variables.empty() &&
-           std::ranges::any_of(survey_.work, [](const Work& work) {
-             return work.instruction->is(Opcode::kConcatenate) && !work.index->is_constant();
-           });
-  }
-
-  // A short loop is one vector. Light work that accumulates takes several registers at a time. So
-  // does much heavy work, whose chains are too long for the processor to overlap two trips.
-  int LanesFor(int64_t extent, int64_t size) const {
-    int lanes = register_lanes_;
-    int most = operations_ > kHeavyOperations && size >= kLargeLoop && has_spare_registers_ ? 2 : 1;
-    if (options_.accumulates || !survey_.step_variables.empty())
-      most = operations_ > 24 ? 1 : operations_ > 8 || options_.accumulates ? 2 : 4;
-    while (lanes < most * register_lanes_ && extent % (2 * lanes) == 0) lanes *= 2;
-    return static_cast<int>(std::min<int64_t>(lanes, extent));
-  }
-
-  // With no lanes but those of reductions inside.
-  double ScalarCost(bool steps_have_lanes) const {
-    double outside = 1 + static_cast<double>(demand_.stores.size());
-    double inside = 0;
-    for (const Work& work : survey_.work) {
-      if (!work.index->is_constant())
-        (work.steps > 1 ? inside : outside) +=
-            Steps(work) * (CostOf(*work.instruction) + IsLoad(work));
+  // The loops, split at each cut that falls evenly within one of them.
+  Int64s SplitExtents() const {
+    Int64s extents = extents_;
+    for (int64_t cut : cuts_) {
+      if (extents.size() < kMostLoops) SplitAt(cut, extents);
     }
-    return outside + (steps_have_lanes ? std::min(inside, CostAlongSteps()) : inside);
+    return extents;
   }
-
-  // With lanes along `variable`. Loads that are contiguous along `tile` come in transposed tiles.
-  // Reductions inside take lanes along their steps instead, if that is cheaper.
-  double Cost(Index variable, Index tile) const {
-    const double share = Share(variable);
-    double cost = share + WorkCost(variable, tile, /*inside=*/false, share);
-    for (Index store : demand_.stores) {
-      const std::optional<int64_t> stride = Stride(store, variable);
-      if (options_.contiguous_stores && stride != 1) return HUGE_VAL;
-      cost += share * AccessCost(stride, LanesAlong(variable), /*is_store=*/true);
-    }
-    return cost + std::min(CostAcrossSteps(variable), CostAlongSteps() + kCostToCollectLane);
-  }
-
-  // Of the work inside reductions.
-  double CostAcrossSteps(Index variable) const {
-    return WorkCost(variable, nullptr, /*inside=*/true, Share(variable));
-  }
-  double CostAlongSteps() const {
-    double best = HUGE_VAL;
-    for (Index step : survey_.step_variables) {
-      const double combining = reducer_cost_ * std::bit_width<unsigned>(LanesAlong(step));
-      best = std::min(best, combining + WorkCost(step, nullptr, /*inside=*/true, 1));
-    }
-    return best;
-  }
-
-  int register_lanes() const { return register_lanes_; }
 
  private:
-  static double Steps(const Work& work) { return static_cast<double>(work.steps); }
-
-  int LanesAlong(Index variable) const {
-    return static_cast<int>(std::min<int64_t>(register_lanes_, variable->max + 1));
-  }
-  // Of a vector operation, for one position.
-  double Share(Index variable) const {
-    const int64_t extent = variable->max + 1;
-    return static_cast<double>(CeilDiv(extent, LanesAlong(variable))) / static_cast<double>(extent);
-  }
-
-  // Of the work inside reductions or of the rest. What is the same in all lanes has
-  // `uniform_share`.
-  double WorkCost(Index variable, Index tile, bool inside, double uniform_share) const {
-    double cost = 0;
-    for (const Work& work : survey_.work) {
-      if (work.index->is_constant() || (work.steps > 1) != inside) continue;
-      const std::optional<int64_t> stride = Stride(work.index, variable);
-      double each = CostOf(*work.instruction);
-      if (IsLoad(work)) {
-        each = AccessCost(stride, LanesAlong(variable), /*is_store=*/false);
-        if (tile && stride && Stride(work.index, tile) == 1) each = std::min(each, 8.0);
-      }
-      cost += Steps(work) * each * (stride == 0 ? uniform_share : Share(variable));
-    }
-    return cost;
-  }
-
-  const Demand& demand_;
-  const Survey survey_;
-  const LoopOptions& options_;
-  const bool has_spare_registers_;
-  int register_lanes_;
-  double operations_ = 0;
-  double reducer_cost_ = 2;  // With the shuffles that bring its operands together.
-};
-
-// Adds to `cuts` the places in the flat position at which a digit in `index` begins or ends.
-void FindCuts(Index index, const Indices& variables, Int64Span strides, std::set<int64_t>& cuts) {
-  ForEachAtom(index, [&](const IndexAtom& atom) {
-    if (atom.kind != IndexAtom::Kind::kDigit) return;
-    for (const auto& [inner, coefficient] : atom.of->terms) {
-      for (size_t i = 0; i < variables.size(); ++i) {
-        if (variables[i]->terms[0].atom != inner) continue;
-        for (int64_t boundary : {atom.divisor, atom.divisor * atom.modulus}) {
-          const int64_t trips = boundary % coefficient == 0 ? boundary / std::abs(coefficient) : 0;
-          if (trips > 1 && trips <= inner->max && (inner->max + 1) % trips == 0)
-            cuts.insert(trips * strides[i]);
+  // A digit is (x / divisor) % modulus. It steps at the divisor, and wraps at their product.
+  void AddDigit(const IndexAtom& digit) {
+    for (const auto& [atom, coefficient] : digit.of->terms) {
+      for (size_t loop = 0; loop < variables_.size(); ++loop) {
+        if (variables_[loop]->terms[0].atom != atom) continue;
+        for (int64_t boundary : {digit.divisor, digit.divisor * digit.modulus}) {
+          if (boundary % coefficient != 0) continue;
+          const int64_t trips = boundary / std::abs(coefficient);
+          if (DividesProperly(trips, extents_[loop])) cuts_.insert(trips * strides_[loop]);
         }
       }
     }
-  });
-}
+  }
 
-// Splits `extents` at each of `cuts` that falls evenly within one of them.
-Int64s ApplyCuts(Int64s extents, const std::set<int64_t>& cuts) {
-  for (int64_t cut : cuts) {
+  static bool DividesProperly(int64_t trips, int64_t extent) {
+    return trips > 1 && trips < extent && extent % trips == 0;
+  }
+
+  static void SplitAt(int64_t cut, Int64s& extents) {
     const Int64s strides = RowMajorStrides(extents);
-    for (size_t i = 0; i < extents.size() && extents.size() < kMostLoops; ++i) {
-      const int64_t inner = cut / strides[i];
-      if (cut % strides[i] != 0 || inner <= 1 || inner >= extents[i] || extents[i] % inner != 0)
-        continue;
-      extents[i] /= inner;
-      extents.insert(extents.begin() + static_cast<int64_t>(i) + 1, inner);
-      break;
+    for (int64_t loop = 0; loop < std::ssize(extents); ++loop) {
+      const int64_t inner_trips = cut / strides[loop];
+      if (cut % strides[loop] != 0 || !DividesProperly(inner_trips, extents[loop])) continue;
+      extents[loop] /= inner_trips;
+      extents.insert(extents.begin() + loop + 1, inner_trips);
+      return;
     }
   }
-  return extents;
+
+  Indices variables_;
+  Int64s extents_;
+  Int64s strides_;
+  std::set<int64_t> cuts_;
+};
+
+// Follows a demand back through the operands, breadth first.
+class Surveyor {
+ public:
+  explicit Surveyor(ElementalEmitter& emitter) : emitter_(emitter), context_(emitter.context()) {}
+
+  Survey Run(const Demand& demand) && {
+    for (const auto& [instruction, index] : demand.elements) Add({instruction, index, 1});
+    // The place of a store may depend on elements too, as on the start of a dynamic-update-slice.
+    for (Index store : demand.stores) {
+      ForEachAtom(store, [&](const IndexAtom& atom) {
+        if (atom.source) Add({atom.source, atom.of, 1});
+      });
+    }
+    for (size_t i = 0; i < survey_.work.size(); ++i) AddOperands(survey_.work[i]);
+    return std::move(survey_);
+  }
+
+ private:
+  void Add(const Work& work) {
+    const bool is_new = seen_.insert({work.instruction, work.index}).second;
+    if (is_new && !emitter_.IsKnown(work.instruction, work.index)) survey_.work.push_back(work);
+  }
+
+  // Takes a copy, since the list that holds `user` grows.
+  void AddOperands(Work user) {
+    const Instruction& instruction = *user.instruction;
+    Index step = nullptr;
+    if (HasSteps(instruction)) {
+      if (KindOf(instruction) != FusionKind::kLoop) return;  // A hero has its own emitter.
+      step = NewStep(instruction, user.index);
+    }
+    for (const OperandRead& read : ReadsOf(context_, instruction, user.index, step)) {
+      int64_t steps = read.at_each_step ? Product({user.steps, step->max + 1}) : user.steps;
+      if (IsSameAtAllSteps(read.position.index)) steps = 1;  // The builder will hoist it.
+      Add({instruction.operand(read.operand), read.position.index, steps});
+    }
+  }
+
+  // The step of a reduction, as outer * n + inner, with the largest n for which no read divides the
+  // inner variable. That is the one that could have lanes.
+  Index NewStep(const Instruction& reduction, Index at) {
+    const int64_t count = StepCount(reduction);
+    const Index flat = context_.Variable(count);
+    CutFinder finder({flat}, {count});
+    if (count > 1) {
+      for (const OperandRead& read : ReadsOf(context_, reduction, at, flat)) {
+        finder.Add(read.position.index);
+      }
+    }
+    const int64_t inner_count = finder.cuts().empty() ? count : *finder.cuts().begin();
+    const Index outer = context_.Variable(count / inner_count);
+    const Index inner = context_.Variable(inner_count);
+    if (!outer->is_constant()) all_step_variables_.push_back(outer);
+    if (!inner->is_constant()) {
+      all_step_variables_.push_back(inner);
+      survey_.step_variables.push_back(inner);
+    }
+    return context_.MultiplyAdd(outer, inner_count, inner);
+  }
+
+  bool IsSameAtAllSteps(Index index) const {
+    return std::ranges::all_of(all_step_variables_,
+                               [&](Index variable) { return Stride(index, variable) == 0; });
+  }
+
+  ElementalEmitter& emitter_;
+  IndexContext& context_;
+  Survey survey_;
+  Indices all_step_variables_;
+  absl::flat_hash_set<std::pair<const Instruction*, Index>> seen_;
+};
+
+// A tiny concatenate is unrolled into scalars. Each then knows its piece, and needs no mask.
+std::optional<LoopPlan> PlanTinyConcatenate(ElementalEmitter& emitter, int64_t size,
+                                            DemandAt demand_at, const LoopOptions& options) {
+  if (size <= 1 || size > kMostUnrolledPieces) return std::nullopt;
+  const Demand demand = demand_at(emitter.context().Variable(size));
+  const LaneCostModel model(emitter, demand, options);
+  if (!model.HasConcatenateAndNoReduction()) return std::nullopt;
+  const double each = model.ScalarCost(/*steps_may_have_lanes=*/false);
+  return LoopPlan{.extents = {size}, .is_unrolled = true, .cost = each * static_cast<double>(size)};
 }
 
-// An outer and an inner variable for the steps, such that no read divides the inner one.
-Indices VariablesOfSteps(IndexContext& context, const Instruction& instruction, Index at) {
-  const int64_t count = StepCount(instruction);
-  const Index step = context.Variable(count);
-  std::set<int64_t> cuts = {count};
-  if (count > 1) {
-    for (const OperandRead& read : ReadsOf(context, instruction, at, step))
-      FindCuts(read.position.index, {step}, {1}, cuts);
+// Which loops get the lanes and the tiles, as in LoopPlan, and the cycles for one position.
+struct LaneChoice {
+  int lane_loop = -1;
+  int tile_loop = -1;
+  double cost = 0;
+};
+
+// Of equal choices it keeps the first: scalars before lanes, and inner loops before outer ones.
+LaneChoice ChooseLaneLoop(const LaneCostModel& model, const Indices& variables,
+                          const LoopOptions& options) {
+  LaneChoice best = {.cost = model.ScalarCost(options.use_lanes)};
+  if (!options.use_lanes || model.register_lanes() == 1) return best;
+  const auto consider = [&](int lane_loop, int tile_loop) {
+    const Index tile = tile_loop < 0 ? nullptr : variables[tile_loop];
+    const double cost = model.VectorCost(variables[lane_loop], tile);
+    if (cost < best.cost) best = {lane_loop, tile_loop, cost};
+  };
+  const auto fits_tile = [&](int loop) { return variables[loop]->max + 1 >= kShortestTile; };
+  const int loops = static_cast<int>(variables.size());
+  for (int lane_loop = loops - 1; lane_loop >= 0; --lane_loop) {
+    consider(lane_loop, -1);
+    for (int tile_loop = 0; options.may_tile && tile_loop < loops; ++tile_loop) {
+      if (tile_loop != lane_loop && fits_tile(lane_loop) && fits_tile(tile_loop)) {
+        consider(lane_loop, tile_loop);
+      }
+    }
+    if (options.keeps_order) break;
   }
-  return VariablesFor(context, {count / *cuts.begin(), *cuts.begin()});
+  return best;
+}
+
+int CountLanes(const LaneCostModel& model, const LoopPlan& plan) {
+  if (plan.lane_loop < 0) return 1;
+  const int64_t extent = plan.extents[plan.lane_loop];
+  if (plan.tile_loop < 0) return model.LanesFor(extent, Product(plan.extents));
+  const int64_t side = std::min({extent, plan.extents[plan.tile_loop], kLongestTile});
+  return std::min(model.register_lanes(), static_cast<int>(std::bit_floor<uint64_t>(side)));
+}
+
+// A loop is unrolled if the plan says so, or if it is short and all that it holds is light.
+bool ShouldUnroll(const LoopPlan& plan, size_t loop) {
+  if (plan.is_unrolled) return true;
+  if (loop == plan.lane_loop || plan.extents[loop] > kMostUnrolledTrips) return false;
+  const int64_t positions = Product(Int64Span(plan.extents).subspan(loop));
+  const double cycles =
+      plan.cost * static_cast<double>(positions) / static_cast<double>(Product(plan.extents));
+  return cycles <= kMostUnrolledCycles &&
+         positions <= kMostUnrolledTrips * kMostUnrolledTrips * plan.lanes;
+}
+
+Values EmitUnrolledLoop(ElementalEmitter& emitter, int64_t extent, int lanes, ValueSpan initial,
+                        LoopBody body) {
+  Values carried(initial.begin(), initial.end());
+  for (int64_t i = 0; i < extent; i += lanes) {
+    const Value first = emitter.builder().Index(i);
+    const Value mask = i + lanes > extent ? LanesBelow(extent - first, lanes) : Value();
+    const Index trip =
+        lanes > 1 ? emitter.Bind(first, extent, lanes, mask) : emitter.context().Constant(i);
+    carried = body(trip, mask, carried);
+  }
+  return carried;
 }
 
 }  // namespace
@@ -232,67 +273,24 @@ Demand DemandOfStep(IndexContext& context, const Instruction& instruction, Index
 }
 
 Survey SurveyDemand(ElementalEmitter& emitter, const Demand& demand) {
-  Survey survey;
-  Indices all_steps;
-  absl::flat_hash_set<std::pair<const Instruction*, Index>> seen;
-  const auto add = [&](const Instruction* instruction, Index index, int64_t steps) {
-    if (seen.insert({instruction, index}).second && !emitter.IsKnown(instruction, index)) {
-      survey.work.push_back({instruction, index, steps});
-    }
-  };
-  for (const auto& [instruction, index] : demand.elements) add(instruction, index, 1);
-  for (Index store : demand.stores) {
-    ForEachAtom(store, [&](const IndexAtom& atom) {
-      if (atom.source) add(atom.source, atom.of, 1);
-    });
-  }
-  for (size_t i = 0; i < survey.work.size(); ++i) {
-    const auto [instruction, index, steps] = survey.work[i];
-    Index step = nullptr;
-    if (HasSteps(*instruction)) {
-      if (KindOf(*instruction) != FusionKind::kLoop) continue;
-      const Indices parts = VariablesOfSteps(emitter.context(), *instruction, index);
-      step = emitter.context().MultiplyAdd(parts[0], parts[1]->max + 1, parts[1]);
-      if (!parts[1]->is_constant()) survey.step_variables.push_back(parts[1]);
-      std::ranges::copy_if(parts, std::back_inserter(all_steps),
-                           [](Index part) { return !part->is_constant(); });
-    }
-    for (const OperandRead& read : ReadsOf(emitter.context(), *instruction, index, step)) {
-      const bool is_hoisted = std::ranges::all_of(
-          all_steps, [&](Index variable) { return Stride(read.position.index, variable) == 0; });
-      add(instruction->operand(read.operand), read.position.index,
-          is_hoisted          ? 1
-          : read.at_each_step ? Product({steps, step->max + 1})
-                              : steps);
-    }
-  }
-  return survey;
+  return Surveyor(emitter).Run(demand);
 }
 
+// A split can turn a digit of a digit into a plain one, so it goes on until nothing changes.
 Int64s SplitLoops(ElementalEmitter& emitter, int64_t size, DemandAt demand_at) {
   if (size == 1) return {};
+  IndexContext& context = emitter.context();
   Int64s extents = {size};
   while (true) {
-    const Indices variables = VariablesFor(emitter.context(), extents);
-    const Int64s strides = RowMajorStrides(extents);
-    const Demand demand = demand_at(emitter.context().Linearize(variables, extents));
-    std::set<int64_t> cuts;
-    for (Index store : demand.stores) FindCuts(store, variables, strides, cuts);
-    for (const auto& [instruction, index, steps] : SurveyDemand(emitter, demand).work) {
-      if (index->depth > 0) FindCuts(index, variables, strides, cuts);
-      // These use coordinates that need not show in any operand's index.
-      if (instruction->is(Opcode::kIota)) {
-        const int64_t dimension = instruction->Get(attr::kIotaDimension);
-        FindCuts(emitter.context().Delinearize(index, instruction->shape().dimensions())[dimension],
-                 variables, strides, cuts);
-      } else if (instruction->is(Opcode::kPad) || instruction->is(Opcode::kConcatenate)) {
-        for (const OperandRead& read : ReadsOf(emitter.context(), *instruction, index)) {
-          for (const InRange& condition : read.position.conditions)
-            FindCuts(condition.index, variables, strides, cuts);
-        }
-      }
+    const Indices variables = VariablesFor(context, extents);
+    const Demand demand = demand_at(context.Linearize(variables, extents));
+    CutFinder finder(variables, extents);
+    for (Index store : demand.stores) finder.Add(store);
+    for (const Work& work : SurveyDemand(emitter, demand).work) {
+      if (work.index->depth > 0) finder.Add(work.index);
+      finder.AddOwnCoordinates(context, *work.instruction, work.index);
     }
-    Int64s finer = ApplyCuts(extents, cuts);
+    Int64s finer = finder.SplitExtents();
     if (finer == extents) return extents;
     extents = std::move(finer);
   }
@@ -300,87 +298,49 @@ Int64s SplitLoops(ElementalEmitter& emitter, int64_t size, DemandAt demand_at) {
 
 LoopPlan PlanLoops(ElementalEmitter& emitter, int64_t size, DemandAt demand_at,
                    const LoopOptions& options) {
-  if (size > 1 && size <= kMostUnrolledPieces) {
-    const Demand whole = demand_at(emitter.context().Variable(size));
-    const LaneChooser chooser(emitter, whole, options);
-    if (chooser.ConcatenatesWithoutLoops()) {
-      return {.extents = {size},
-              .is_unrolled = true,
-              .cost = chooser.ScalarCost(false) * static_cast<double>(size)};
-    }
+  if (std::optional<LoopPlan> tiny = PlanTinyConcatenate(emitter, size, demand_at, options)) {
+    return *std::move(tiny);
   }
-  LoopPlan plan = {.extents = SplitLoops(emitter, size, demand_at)};
-  const Indices variables = VariablesFor(emitter.context(), plan.extents);
-  const Demand demand = demand_at(emitter.context().Linearize(variables, plan.extents));
-  const LaneChooser chooser(emitter, demand, options);
-  double best = chooser.ScalarCost(options.use_lanes);
-  if (options.use_lanes && chooser.register_lanes() > 1) {
-    // Inner loops win a tie.
-    const int innermost = static_cast<int>(variables.size()) - 1;
-    for (int loop = innermost; loop >= 0; --loop) {
-      if (options.keeps_order && loop != innermost) break;
-      for (int tile = -1; tile < (options.may_tile ? static_cast<int>(variables.size()) : 0);
-           ++tile) {
-        constexpr int64_t kShortestTile = 4;
-        if (tile == loop ||
-            (tile >= 0 && std::min(plan.extents[tile], plan.extents[loop]) < kShortestTile))
-          continue;
-        const double cost = chooser.Cost(variables[loop], tile < 0 ? nullptr : variables[tile]);
-        if (cost >= best) continue;
-        best = cost;
-        plan.lane_loop = loop;
-        plan.tile_loop = tile;
-        plan.lanes =
-            tile < 0 ? chooser.LanesFor(plan.extents[loop], size)
-                     : std::min<int>(chooser.register_lanes(),
-                                     static_cast<int>(std::bit_floor<uint64_t>(std::min(
-                                         {plan.extents[tile], plan.extents[loop], int64_t{64}}))));
-      }
-    }
+  const Int64s extents = SplitLoops(emitter, size, demand_at);
+  const Indices variables = VariablesFor(emitter.context(), extents);
+  const Demand demand = demand_at(emitter.context().Linearize(variables, extents));
+  const LaneCostModel model(emitter, demand, options);
+  const LaneChoice choice = ChooseLaneLoop(model, variables, options);
+
+  LoopPlan plan = {.extents = extents,
+                   .lane_loop = choice.lane_loop,
+                   .tile_loop = choice.tile_loop,
+                   .cost = choice.cost * static_cast<double>(size)};
+  plan.lanes = CountLanes(model, plan);
+  const bool is_few_vectors = extents.size() == 1 && plan.lane_loop == 0 &&
+                              size <= kMostUnrolledTrips * model.register_lanes();
+  if (options.unrolls_lanes && is_few_vectors) {
+    plan.is_unrolled = true;
+    plan.lanes = std::min(plan.lanes, model.register_lanes());
   }
-  plan.cost = best * static_cast<double>(size);
-  plan.is_unrolled = options.unrolls_lanes && plan.extents.size() == 1 && plan.lane_loop == 0 &&
-                     size <= kMostUnrolledTrips * chooser.register_lanes();
-  if (plan.is_unrolled) plan.lanes = std::min(plan.lanes, chooser.register_lanes());
   return plan;
 }
 
 bool PrefersLanesAlongSteps(ElementalEmitter& emitter, const ElementAt& element, Index variable) {
   const Demand demand = {{element}};
   const LoopOptions options;
-  const LaneChooser chooser(emitter, demand, options);
-  return chooser.CostAlongSteps() + kCostToCollectLane < chooser.CostAcrossSteps(variable);
+  return LaneCostModel(emitter, demand, options).PrefersLanesAlongSteps(variable);
 }
 
 Values EmitLoopsFrom(ElementalEmitter& emitter, const LoopPlan& plan, size_t loop, Index outer,
                      Value mask, ValueSpan initial, LoopBody body) {
   if (loop == plan.extents.size()) return body(outer, mask, initial);
   const int64_t extent = plan.extents[loop];
-  const auto inner = [&](Index variable, Value own_mask, ValueSpan carried) {
-    return EmitLoopsFrom(emitter, plan, loop + 1,
-                         emitter.context().MultiplyAdd(outer, extent, variable),
-                         BothMasks(mask, own_mask), carried, body);
+  const int lanes = loop == plan.lane_loop ? plan.lanes : 1;
+  const auto emit_inner_loops = [&](Index trip, Value own_mask, ValueSpan carried) {
+    const Index position = emitter.context().MultiplyAdd(outer, extent, trip);
+    return EmitLoopsFrom(emitter, plan, loop + 1, position, BothMasks(mask, own_mask), carried,
+                         body);
   };
-  constexpr double kMostUnrolledCost = 200;
-  const int64_t trips_within = Product(Int64Span(plan.extents).subspan(loop));
-  const double cost_within =
-      plan.cost * static_cast<double>(trips_within) / static_cast<double>(Product(plan.extents));
-  if (plan.is_unrolled ||
-      (loop != plan.lane_loop && extent <= kMostUnrolledTrips && cost_within <= kMostUnrolledCost &&
-       trips_within <= kMostUnrolledTrips * kMostUnrolledTrips * plan.lanes)) {
-    Values carried(initial.begin(), initial.end());
-    const int lanes = loop == plan.lane_loop ? plan.lanes : 1;
-    for (int64_t i = 0; i < extent; i += lanes) {
-      const Value first = emitter.builder().Index(i);
-      const Value tail = i + lanes > extent ? LanesBelow(extent - first, lanes) : Value();
-      carried = inner(
-          lanes > 1 ? emitter.Bind(first, extent, lanes, tail) : emitter.context().Constant(i),
-          tail, carried);
-    }
-    return carried;
+  if (ShouldUnroll(plan, loop)) {
+    return EmitUnrolledLoop(emitter, extent, lanes, initial, emit_inner_loops);
   }
-  return EmitLaneLoop(emitter, 0, extent, extent, loop == plan.lane_loop ? plan.lanes : 1, initial,
-                      inner);
+  return EmitLaneLoop(emitter, 0, extent, extent, lanes, initial, emit_inner_loops);
 }
 
 Values EmitLoops(ElementalEmitter& emitter, const LoopPlan& plan, ValueSpan initial,
@@ -402,14 +362,16 @@ Values EmitLaneLoop(ElementalEmitter& emitter, Operand begin, Operand end, int64
       return body(emitter.Bind(i, extent, lanes, mask), mask, values);
     });
   };
-  const int64_t whole = extent / lanes * lanes;
-  // Where masks cost little, one masked loop is half the code of a loop and a tail. They do not
+  const int64_t tail_begin = extent / lanes * lanes;
+  if (tail_begin == extent) return loop(begin, end, /*masked=*/false, initial);
+  // Where masks cost little, one masked loop is half the code of a loop and a tail. They cost more
   // in a loop that accumulates, where each trip waits for them.
   const bool has_cheap_masks = b.target().has_lane_masks && initial.empty();
-  if (whole == extent || has_cheap_masks) return loop(begin, end, whole != extent, initial);
+  if (has_cheap_masks) return loop(begin, end, /*masked=*/true, initial);
   const Value first = begin.As(b.Index(0));
   const Value last = end.As(b.Index(0));
-  return loop(Max(first, whole), last, true, loop(first, Min(last, whole), false, initial));
+  const Values before_tail = loop(first, Min(last, tail_begin), /*masked=*/false, initial);
+  return loop(Max(first, tail_begin), last, /*masked=*/true, before_tail);
 }
 
 }  // namespace hilo

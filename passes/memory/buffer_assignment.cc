@@ -40,46 +40,57 @@ class Assigner {
     AllocateResults();
     HILO_RETURN_IF_ERROR(PlaceTemporaries(alignment));
     assignment_.steps.reserve(flow_.steps.size());
-    for (Dataflow::Step& step : flow_.steps) AddStep(step);
+    for (Dataflow::PointValues& step : flow_.steps) AddStep(step);
     AddLiveRanges();
     return std::move(assignment_);
   }
 
  private:
-  // Keeps the moves between two buffers, in an order in which none is written before it is read.
-  // Where they form a cycle, as in a swap, one array is first put aside.
+  // The moves of a step happen all at once. This drops those within one buffer, and orders the rest
+  // so that no buffer is written before it is read. A cycle needs one spare buffer:
+  //
+  //   {b <- a, c <- b}   becomes   c <- b, b <- a
+  //   {b <- a, a <- b}   becomes   spare <- a, a <- b, b <- spare
   void OrderMoves(int32_t step) {
     std::vector<Move>& ordered = flow_.steps[step].moves;
     std::erase_if(ordered,
                   [&](Move move) { return buffer_of_[move.source] == buffer_of_[move.target]; });
     if (ordered.size() < 2) return;
     std::vector<Move> moves = std::exchange(ordered, {});
-    absl::flat_hash_map<ValueId, int32_t> readers;
-    absl::flat_hash_map<ValueId, Move*> pending;  // By the buffer that each writes.
+    absl::flat_hash_map<ValueId, int32_t> readers;  // Of each buffer, among the pending moves.
+    absl::flat_hash_map<ValueId, Move*> pending;    // By the buffer that each writes.
     for (Move& move : moves) {
       ++readers[buffer_of_[move.source]];
       pending[buffer_of_[move.target]] = &move;
     }
-    const auto write_chain = [&](ValueId buffer) {
+    // Writing a buffer may leave its source without readers, and so ready to be written in turn.
+    const auto write_while_unread = [&](ValueId buffer) {
       while (readers[buffer] == 0 && pending.contains(buffer)) {
         ordered.push_back(*pending.extract(buffer).mapped());
         buffer = buffer_of_[ordered.back().source];
         --readers[buffer];
       }
     };
-    for (const Move& move : moves) write_chain(buffer_of_[move.target]);
+    for (const Move& move : moves) write_while_unread(buffer_of_[move.target]);
     for (Move& move : moves) {
-      if (!pending.contains(buffer_of_[move.target])) continue;
-      const ValueId aside = static_cast<ValueId>(flow_.values.size());
-      flow_.values.push_back(Value(flow_.values[move.target]));
-      live_.push_back(LiveDuringMoves(flow_, step));
-      buffer_of_.push_back(aside);
-      const ValueId source = std::exchange(move.source, aside);
-      ordered.push_back({source, aside});
-      readers[aside] = 1;
+      const bool is_in_cycle = pending.contains(buffer_of_[move.target]);
+      if (!is_in_cycle) continue;
+      const ValueId spare = AddSpareLike(move.target, step);
+      const ValueId source = std::exchange(move.source, spare);
+      ordered.push_back({source, spare});
+      readers[spare] = 1;
       --readers[buffer_of_[source]];
-      write_chain(buffer_of_[source]);
+      write_while_unread(buffer_of_[source]);
     }
+  }
+
+  // A value with a buffer of its own, which lives only during the moves of `step`.
+  ValueId AddSpareLike(ValueId model, int32_t step) {
+    const ValueId spare = static_cast<ValueId>(flow_.values.size());
+    flow_.values.push_back(Value(flow_.values[model]));
+    live_.push_back(LiveDuringMoves(flow_, step));
+    buffer_of_.push_back(spare);
+    return spare;
   }
 
   int32_t Allocate(Allocation allocation, ValueId value) {
@@ -90,14 +101,14 @@ class Assigner {
   }
 
   void AllocateParameters() {
-    std::vector<int32_t> tenants(flow_.values.size());
-    for (ValueId buffer : buffer_of_) ++tenants[buffer];
+    std::vector<int32_t> values_in_buffer(flow_.values.size());
+    for (ValueId buffer : buffer_of_) ++values_in_buffer[buffer];
     int64_t leaf = 0;
     for (const Instruction* parameter : module_.entry()->parameters()) {
       for (const Shape& shape : parameter->shape().Leaves()) {
         const ValueId value = flow_.parameters[leaf];
         Allocate({Allocation::Kind::kParameter, shape.byte_size(), parameter, leaf++,
-                  /*is_donated=*/tenants[buffer_of_[value]] > 1},
+                  /*is_donated=*/values_in_buffer[buffer_of_[value]] > 1},
                  value);
       }
     }
@@ -113,15 +124,21 @@ class Assigner {
     }
   }
 
-  absl::Status PlaceTemporaries(int64_t alignment) {
-    // Only coalescing may give a step's result the place of its operand, so what a step reads stays
-    // until it has written.
+  // By buffer. Only coalescing may give a step's result the place of its operand, so what a step
+  // reads stays until it has written: each interval is extended to the next tick that writes.
+  std::vector<Intervals> LivesOfBuffers() const {
     std::vector<Intervals> live(flow_.values.size());
     for (size_t value = 0; value < live.size(); ++value) {
       for (Interval interval : live_[value]) {
         live[buffer_of_[value]].push_back({interval.first, interval.last | 1});
       }
     }
+    return live;
+  }
+
+  // Packs them into the arena, and into the results and donated parameters while those are idle.
+  absl::Status PlaceTemporaries(int64_t alignment) {
+    std::vector<Intervals> live = LivesOfBuffers();
     std::vector<Block> blocks;
     std::vector<Block> hosts;
     std::vector<ValueId> block_buffers;
@@ -171,10 +188,10 @@ class Assigner {
     return *slices_[buffer_of_[id]];
   }
 
-  void AddStep(Dataflow::Step& from) {
-    BufferAssignment::Step step = {.point = from.point,
-                                   .scratch = SliceOf(from.scratch),
-                                   .is_forwarded = std::move(from.is_forwarded)};
+  void AddStep(Dataflow::PointValues& from) {
+    BufferAssignment::PointSlices step = {.point = from.point,
+                                          .scratch = SliceOf(from.scratch),
+                                          .is_forwarded = std::move(from.is_forwarded)};
     for (const Move& move : from.moves) {
       step.copies.push_back(
           {SliceOf(move.source), SliceOf(move.target), flow_.values[move.target].shape});

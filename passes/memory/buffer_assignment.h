@@ -55,7 +55,7 @@ struct BufferAssignment {
   //   entering a condition                      the loop's carries
   //   leaving a condition   the predicate
   //   entering branch 0     the selector        the conditional's
-  struct Step {
+  struct PointSlices {
     Point point;
     std::vector<Copy> copies;
     std::vector<Slice> operands;
@@ -77,8 +77,8 @@ struct BufferAssignment {
   static constexpr int32_t kArena = 0;
 
   std::vector<Allocation> allocations;
-  std::vector<int32_t> results;  // The allocation of each leaf of the entry's result.
-  std::vector<Step> steps;       // One for each point of the timeline.
+  std::vector<int32_t> results;    // The allocation of each leaf of the entry's result.
+  std::vector<PointSlices> steps;  // One for each point of the timeline.
   std::vector<LiveRange> live_ranges;
 
   int64_t arena_bytes() const { return allocations[kArena].size; }

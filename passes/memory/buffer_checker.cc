@@ -15,7 +15,7 @@ namespace {
 
 using Allocation = BufferAssignment::Allocation;
 using Slice = BufferAssignment::Slice;
-using Step = BufferAssignment::Step;
+using PointSlices = BufferAssignment::PointSlices;
 using Symbol = int32_t;
 constexpr Symbol kJunk = -1;
 
@@ -81,7 +81,7 @@ struct Frame {
   std::vector<LeafIds> arguments;
 
   // Of the loop or conditional that is running in this computation.
-  const Step* top = nullptr;
+  const PointSlices* top = nullptr;
   LeafIds carried;                      // The carries, or what the first branch returned.
   size_t journal_start = 0;             // Of the present branch.
   std::vector<Slice> lost_in_branches;  // Cells that the earlier branches destroyed.
@@ -92,7 +92,7 @@ class Checker {
   Checker(const Module& module, const BufferAssignment& assignment, const BufferOptions& options)
       : module_(module), assignment_(assignment), options_(options) {}
 
-  absl::Status Replay(const Step& step) {
+  absl::Status Replay(const PointSlices& step) {
     for (const BufferAssignment::Copy& copy : step.copies) {
       if (copy.source.size != copy.target.size) return Internal("a copy changes size");
       const Symbol symbol = Content(copy.source);
@@ -183,12 +183,12 @@ class Checker {
     return absl::OkStatus();
   }
 
-  absl::Status ReadOperands(const Step& step, const LeafIds& symbols) {
+  absl::Status ReadOperands(const PointSlices& step, const LeafIds& symbols) {
     for (const Slice& slice : step.operands) HILO_RETURN_IF_ERROR(Access(slice, /*writes=*/false));
     return ExpectAll(step.operands, symbols, "operand");
   }
 
-  absl::Status Visit(const Instruction& instruction, const Step& step) {
+  absl::Status Visit(const Instruction& instruction, const PointSlices& step) {
     Frame& frame = frames_.back();
     if (instruction.is(Opcode::kParameter)) {
       frame.leaves[&instruction] = frame.arguments[instruction.parameter_number()];
@@ -206,7 +206,7 @@ class Checker {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(const Instruction& instruction, const Step& step) {
+  absl::Status Compute(const Instruction& instruction, const PointSlices& step) {
     LeafTable& leaves = frames_.back().leaves;
     const LeafIds operands = leaves.Concatenate(instruction.operands());
     HILO_RETURN_IF_ERROR(ReadOperands(step, operands));
@@ -292,7 +292,7 @@ class Checker {
   }
 
   // A loop is checked by induction: from any carries at the top, one trip leaves the next in place.
-  absl::Status Enter(const Step& step) {
+  absl::Status Enter(const PointSlices& step) {
     const Point& point = step.point;
     Frame& caller = frames_.back();
     std::vector<LeafIds> arguments = caller.leaves.Arguments(*point.instruction, point.callee);
@@ -317,7 +317,7 @@ class Checker {
     return absl::OkStatus();
   }
 
-  absl::Status Leave(const Step& step, const LeafIds& returned) {
+  absl::Status Leave(const PointSlices& step, const LeafIds& returned) {
     const Point& point = step.point;
     Frame& caller = frames_.back();
     if (point.is(Opcode::kWhile) && point.callee == 0) {
@@ -390,11 +390,11 @@ class Checker {
 absl::Status CheckBufferAssignment(const Module& module, const BufferAssignment& assignment,
                                    const BufferOptions& options) {
   HILO_ASSIGN_OR_RETURN(const std::vector<Point> timeline, Timeline(module));
-  if (!std::ranges::equal(timeline, assignment.steps, {}, {}, &Step::point)) {
+  if (!std::ranges::equal(timeline, assignment.steps, {}, {}, &PointSlices::point)) {
     return Internal("the buffer assignment does not follow the schedule of ", module.name());
   }
   Checker checker(module, assignment, options);
-  for (const Step& step : assignment.steps) {
+  for (const PointSlices& step : assignment.steps) {
     const absl::Status status = checker.Replay(step);
     if (status.ok()) continue;
     const Instruction* instruction = step.point.instruction;

@@ -16,7 +16,7 @@ namespace {
 using ValueId = Dataflow::ValueId;
 
 // How many buffers a result tries before it takes a new one. The bound keeps wide fusions and long
-// lists of donors linear.
+// lists of donors linear. It was not measured.
 constexpr int kMostCandidates = 16;
 
 // When a buffer is written, and when it is live.
@@ -116,15 +116,15 @@ class Buffers {
 
 // Returns, for each value, whether a copy of it remains.
 std::vector<bool> RemoveMoves(const Dataflow& flow, Buffers& buffers) {
-  std::vector<const Dataflow::Step*> steps;
-  for (const Dataflow::Step& step : flow.steps) {
+  std::vector<const Dataflow::PointValues*> steps;
+  for (const Dataflow::PointValues& step : flow.steps) {
     if (!step.moves.empty()) steps.push_back(&step);
   }
-  std::ranges::sort(steps, {}, [&](const Dataflow::Step* step) {
+  std::ranges::sort(steps, {}, [&](const Dataflow::PointValues* step) {
     return std::pair(-flow.regions[step->region].loop_depth, step - flow.steps.data());
   });
   std::vector<bool> is_copied(flow.values.size());
-  for (const Dataflow::Step* step : steps) {
+  for (const Dataflow::PointValues* step : steps) {
     for (const Dataflow::Move& move : step->moves) {
       if (!buffers.TryJoin(move.source, move.target)) is_copied[move.source] = true;
     }
@@ -141,7 +141,7 @@ void TakeFirstThatFits(std::deque<ValueId>& candidates, ValueId value, Buffers& 
 }
 
 void OverwriteOperands(const Dataflow& flow, const std::vector<bool>& is_copied, Buffers& buffers) {
-  for (const Dataflow::Step& step : flow.steps) {
+  for (const Dataflow::PointValues& step : flow.steps) {
     if (step.point.kind != Point::Kind::kInstruction) continue;
     absl::flat_hash_map<int64_t, std::deque<ValueId>> by_size;
     for (size_t i = 0; i < step.operands.size(); ++i) {
@@ -150,7 +150,8 @@ void OverwriteOperands(const Dataflow& flow, const std::vector<bool>& is_copied,
       by_size[operand.shape.byte_size()].push_back(step.operands[i]);
     }
     for (ValueId result : step.results) {
-      // One that is copied to a carry could land in another carry, and make a swap of two moves.
+      // A result that must still be copied to its carry keeps its own buffer. In another carry's
+      // buffer, the two copies would form a cycle, which takes a third.
       const auto found = by_size.find(flow.values[result].shape.byte_size());
       if (found == by_size.end() || is_copied[result]) continue;
       TakeFirstThatFits(found->second, result, buffers);

@@ -9,7 +9,7 @@ namespace {
 
 using ValueId = Dataflow::ValueId;
 using Value = Dataflow::Value;
-using Step = Dataflow::Step;
+using PointValues = Dataflow::PointValues;
 constexpr ValueId kEmpty = Dataflow::kEmpty;
 
 // One visit to a computation.
@@ -39,7 +39,7 @@ class DataflowBuilder {
   Dataflow Build(const std::vector<Point>& timeline) && {
     flow_.steps.reserve(timeline.size());
     for (const Point& point : timeline) {
-      Step& step = flow_.steps.emplace_back(Step{.point = point});
+      PointValues& step = flow_.steps.emplace_back(PointValues{.point = point});
       if (!frames_.empty()) {
         step.region = frames_.back().region;
         step.async = frames_.back().async;
@@ -50,7 +50,7 @@ class DataflowBuilder {
         case Point::Kind::kLeave: Leave(step); break;
       }
     }
-    for (Step& step : flow_.steps) {
+    for (PointValues& step : flow_.steps) {
       for (Dataflow::Move& move : step.moves) move.source = Resolve(move.source);
       for (ValueId& value : step.operands) value = Resolve(value);
       for (ValueId& value : step.results) value = Resolve(value);
@@ -82,7 +82,7 @@ class DataflowBuilder {
     return value;
   }
 
-  void Visit(const Instruction& instruction, Step& step) {
+  void Visit(const Instruction& instruction, PointValues& step) {
     Frame& frame = frames_.back();
     if (instruction.is(Opcode::kParameter)) {
       frame.leaves[&instruction] = frame.arguments[instruction.parameter_number()];
@@ -115,7 +115,7 @@ class DataflowBuilder {
     return leaves;
   }
 
-  void Compute(const Instruction& instruction, Step& step) {
+  void Compute(const Instruction& instruction, PointValues& step) {
     const int32_t writes = Tick(now(), kStepWrites);
     step.operands = frames_.back().leaves.Concatenate(instruction.operands());
     for (Shape& shape : instruction.shape().Leaves()) {
@@ -137,7 +137,7 @@ class DataflowBuilder {
   }
 
   // Buffers are shared by size in bytes, so no result of that size may have another width.
-  std::vector<bool> Overwritable(const Instruction& instruction, const Step& step) const {
+  std::vector<bool> Overwritable(const Instruction& instruction, const PointValues& step) const {
     std::vector<bool> overwritable;
     if (options_.overwritable_operands && instruction.is(Opcode::kFusion)) {
       overwritable = options_.overwritable_operands(instruction);
@@ -183,7 +183,7 @@ class DataflowBuilder {
     return static_cast<int32_t>(flow_.regions.size()) - 1;
   }
 
-  void Enter(Step& step) {
+  void Enter(PointValues& step) {
     const Point& point = step.point;
     const Instruction& instruction = *point.instruction;
     Frame& caller = frames_.back();
@@ -214,7 +214,7 @@ class DataflowBuilder {
     frames_.push_back(std::move(frame));
   }
 
-  void Leave(Step& step) {
+  void Leave(PointValues& step) {
     const Point& point = step.point;
     LeafIds returned = std::move(frames_.back().leaves[point.computation->root()]);
     for (ValueId& value : returned) value = Resolve(value);
@@ -239,10 +239,10 @@ class DataflowBuilder {
 
   // A carry is two values in one buffer: one from the loop's top, and one from the body's end,
   // which is also the loop's result.
-  void LeaveBody(Step& step, const LeafIds& returned) {
+  void LeaveBody(PointValues& step, const LeafIds& returned) {
     const Instruction& loop = *step.point.instruction;
     Frame& caller = frames_.back();
-    Step& top = flow_.steps[caller.caller_step];
+    PointValues& top = flow_.steps[caller.caller_step];
     const LeafIds& initial = caller.leaves[loop.operand(0)];
     LeafIds& results = caller.leaves[&loop];
     for (size_t i = 0; i < returned.size(); ++i) {
@@ -263,7 +263,7 @@ class DataflowBuilder {
 
   void JoinBranches(const Instruction& conditional) {
     Frame& caller = frames_.back();
-    Step& top = flow_.steps[caller.caller_step];
+    PointValues& top = flow_.steps[caller.caller_step];
     const std::vector<Shape> shapes = conditional.shape().Leaves();
     for (size_t i = 0; i < shapes.size(); ++i) {
       ValueId result = caller.branch_results[0].second[i];
@@ -285,7 +285,7 @@ class DataflowBuilder {
     caller.leaves[&conditional] = top.results;
   }
 
-  void LeaveEntry(Step& step, const LeafIds& returned) {
+  void LeaveEntry(PointValues& step, const LeafIds& returned) {
     const Instruction& root = *module_.entry()->root();
     std::vector<Shape> shapes = root.shape().Leaves();
     for (size_t i = 0; i < shapes.size(); ++i) {

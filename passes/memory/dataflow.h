@@ -1,6 +1,12 @@
 // A module's arrays as values that are each written once, with a move wherever a copy might be
 // needed: into a loop's carries, out of a branch, before an update in place, and into the results.
 // With every move carried out, the program is right whichever values are given their own buffers.
+//
+//   y = while(x) { c => f(c) }    becomes    c <- x                  a move, before the loop
+//                                            loop { t = f(c)
+//                                                   y <- t }         y and c share one buffer
+//
+// Coalescing then removes a move by giving its two ends one buffer, where their lives allow it.
 #ifndef HILO_PASSES_MEMORY_DATAFLOW_H_
 #define HILO_PASSES_MEMORY_DATAFLOW_H_
 
@@ -13,8 +19,8 @@
 
 namespace hilo {
 
-// Each step takes four ticks: its moves read, its moves write, it reads, and it writes. So the odd
-// ticks are the ones at which something is written.
+// A step is a position on the timeline. Each takes four ticks: its moves read, its moves write, it
+// reads, and it writes. So the odd ticks are the ones at which something is written.
 enum Phase : int32_t { kMovesRead, kMovesWrite, kStepReads, kStepWrites, kPhaseCount };
 constexpr int32_t Tick(int32_t step, Phase phase) { return step * kPhaseCount + phase; }
 
@@ -44,8 +50,8 @@ struct Dataflow {
     ValueId target = kEmpty;
   };
 
-  // As BufferAssignment::Step, over values. The moves of a step happen all at once.
-  struct Step {
+  // As BufferAssignment::PointSlices, over values. The moves of a step happen all at once.
+  struct PointValues {
     Point point;
     std::vector<Move> moves;
     LeafIds operands;
@@ -74,7 +80,7 @@ struct Dataflow {
   };
 
   std::vector<Value> values;
-  std::vector<Step> steps;
+  std::vector<PointValues> steps;
   std::vector<Region> regions;
   std::vector<Async> asyncs;
   std::vector<std::pair<ValueId, ValueId>> same_buffer;  // Pairs that must share one.

@@ -24,7 +24,7 @@ class LivenessBuilder {
 
  private:
   void Visit(int32_t index) {
-    const Dataflow::Step& step = flow_.steps[index];
+    const Dataflow::PointValues& step = flow_.steps[index];
     const Point& point = step.point;
     if (point.kind == Point::Kind::kInstruction) {
       for (ValueId value : step.results) Write(value, step);
@@ -50,14 +50,19 @@ class LivenessBuilder {
     }
   }
 
-  void Write(ValueId value, const Dataflow::Step& step) {
+  void Write(ValueId value, const Dataflow::PointValues& step) {
     if (!flow_.values[value].is_writable) return;
     const int32_t tick = flow_.values[value].written_at;
     live_[value].push_back({tick, tick});
     HoldWhileInFlight(value, step.async);
   }
 
-  void Read(ValueId id, int32_t until, const Dataflow::Step& step) {
+  // Walks out from the read to the region that wrote the value. A loop on the way keeps the value
+  // live to its end, for the next trip. A branch leaves a hole for the branches before it:
+  //
+  //   x = ...   conditional   branch 0   branch 1: ... read x
+  //   |-----------------|                |----------------|
+  void Read(ValueId id, int32_t until, const Dataflow::PointValues& step) {
     const Dataflow::Value& value = flow_.values[id];
     if (!value.is_writable) return;
     HoldWhileInFlight(id, step.async);

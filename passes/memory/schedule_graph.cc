@@ -45,7 +45,7 @@ class GraphBuilder {
       graph_.arrays[array].is_live_out = true;
       graph_.summary.forwards.push_back(array < parameter_leaves ? array : -1);
     }
-    for (const Tie& slot : slots) AimAtSlot(slot);
+    for (const Tie& slot : slots) TieToParameter(slot);
     CountBytes();
     return std::move(graph_);
   }
@@ -147,8 +147,9 @@ class GraphBuilder {
     }
   }
 
-  // The first of a chain of updates in place is the one that writes over the slot's old value.
-  void AimAtSlot(const Tie& slot) {
+  // A loop's next carry, or an aliased result, ends up in a parameter's buffer. If it is made by a
+  // chain of updates in place, the first array of the chain is what overwrites the parameter.
+  void TieToParameter(const Tie& slot) {
     int32_t array = leaves_[computation_.root()][slot.result];
     while (graph_.arrays[array].tied_to >= 0) array = graph_.arrays[array].tied_to;
     ScheduleGraph::Array& first = graph_.arrays[array];

@@ -4,7 +4,6 @@
 #include <functional>
 #include <queue>
 #include <set>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -60,33 +59,44 @@ Order DepthFirstOrder(const ScheduleGraph& graph, Order urgent = {}) {
   return order;
 }
 
-enum class Greed : uint8_t {
+enum class Priority : uint8_t {
   kFreeStepsFirst,  // Follows the guide, but first takes whatever frees as much as it needs.
   kLargestGain,     // Always takes what frees the most, and leaves only ties to the guide.
 };
 
-PartialSchedule ListSchedule(const ScheduleGraph& graph, const Order& guide, Greed greed) {
+// The rank of a ready node in a list schedule. The least goes first.
+struct ReadyKey {
+  // The bytes that would have to be copied because others have yet to read what the node
+  // overwrites. When only such nodes are left a copy is certain, and the smallest is taken. An
+  // async done has -1: without latency hiding it follows its start at once.
+  int64_t copied_bytes = 0;
+  int64_t added_bytes = 0;  // With kFreeStepsFirst, only whether there are any.
+  NodeId place_in_guide = 0;
+
+  auto operator<=>(const ReadyKey&) const = default;
+};
+
+PartialSchedule ListSchedule(const ScheduleGraph& graph, const Order& guide, Priority priority) {
   PartialSchedule schedule(graph);
   const Order ranks = Ranks(guide);
-  // The least goes first. A node's key only ever falls, so an outdated entry is met too late to
-  // matter. When only early nodes are left a copy is certain, and the smallest one is taken.
-  using Key = std::tuple<int64_t, int64_t, NodeId>;
-  std::priority_queue<Key, std::vector<Key>, std::greater<>> ready;
-  Int64s copy_bytes(graph.nodes.size());
+  Int64s overwritten_bytes(graph.nodes.size());
+  // A node is offered again whenever its key changes. Keys only fall, so the newest comes up first.
+  std::priority_queue<ReadyKey, std::vector<ReadyKey>, std::greater<>> ready;
   const auto offer = [&](NodeId id) {
-    const int64_t cost = -schedule.Gain(id);
-    const bool is_done = IsAsyncDone(graph.nodes[id].instruction->opcode());
-    ready.emplace(is_done                ? -1
-                  : schedule.IsEarly(id) ? copy_bytes[id]
-                                         : 0,
-                  greed == Greed::kLargestGain ? cost : cost > 0, ranks[id]);
+    ReadyKey key = {.added_bytes = -schedule.Gain(id), .place_in_guide = ranks[id]};
+    if (priority == Priority::kFreeStepsFirst) key.added_bytes = key.added_bytes > 0 ? 1 : 0;
+    if (schedule.IsEarly(id)) key.copied_bytes = overwritten_bytes[id];
+    if (IsAsyncDone(graph.nodes[id].instruction->opcode())) key.copied_bytes = -1;
+    ready.push(key);
   };
   for (NodeId id : guide) {
-    for (int32_t array : graph.nodes[id].overwrites) copy_bytes[id] += graph.arrays[array].size;
+    for (int32_t array : graph.nodes[id].overwrites) {
+      overwritten_bytes[id] += graph.arrays[array].size;
+    }
     if (schedule.IsReady(id)) offer(id);
   }
   while (!schedule.is_complete()) {
-    const NodeId id = guide[std::get<2>(ready.top())];
+    const NodeId id = guide[ready.top().place_in_guide];
     ready.pop();
     if (!schedule.IsPlaced(id)) schedule.Place(id, offer);
   }
@@ -98,12 +108,12 @@ PartialSchedule LowMemorySchedule(const ScheduleGraph& graph) {
   const Order depth_first = DepthFirstOrder(graph);
   Order written = depth_first;
   std::ranges::sort(written);
-  PartialSchedule best = ListSchedule(graph, depth_first, Greed::kFreeStepsFirst);
+  PartialSchedule best = ListSchedule(graph, depth_first, Priority::kFreeStepsFirst);
   const auto consider = [&](PartialSchedule other) {
     if (other.peak_bytes() < best.peak_bytes()) best = std::move(other);
   };
-  consider(ListSchedule(graph, written, Greed::kFreeStepsFirst));
-  consider(ListSchedule(graph, depth_first, Greed::kLargestGain));
+  consider(ListSchedule(graph, written, Priority::kFreeStepsFirst));
+  consider(ListSchedule(graph, depth_first, Priority::kLargestGain));
   return best;
 }
 
@@ -214,7 +224,7 @@ PartialSchedule HideLatency(const ScheduleGraph& graph, PartialSchedule base,
                 [&](NodeId id) { return !StartsCollective(*graph.nodes[id].instruction); });
   if (!collectives.empty()) {
     PartialSchedule eager =
-        ListSchedule(graph, DepthFirstOrder(graph, collectives), Greed::kFreeStepsFirst);
+        ListSchedule(graph, DepthFirstOrder(graph, collectives), Priority::kFreeStepsFirst);
     if (const int64_t cost = eager.peak_bytes() - base.peak_bytes(); cost <= spare_bytes / 2) {
       spare_bytes -= cost;
       base = std::move(eager);

@@ -14,13 +14,14 @@
 namespace hilo {
 namespace {
 
+// An array of this size costs nothing to keep. The figure was not measured.
 constexpr double kSmallBytes = 1024;
 
 // Ordered, so that the cost of a value is the greatest among all that it depends on.
 enum class Cost : uint8_t { kNone, kCheap, kHigh, kVariant };
 
 // What is known of an instruction of the body.
-struct Facts {
+struct HoistDecision {
   Cost cost = Cost::kVariant;
   double source_bytes = 0;  // The memory that it is made from, up to its own size.
   bool is_wanted = false;   // Something that stays in the body reads it.
@@ -56,17 +57,20 @@ Cost OwnCost(const Instruction& instruction, bool loop_runs, SideEffects& effect
   return fuses && !IsExpensive(opcode) ? Cost::kCheap : Cost::kHigh;
 }
 
-bool IsWorthCarrying(const Instruction& instruction, const Facts& facts) {
+// A large array is worth it only if it is costly, and takes no more memory than its sources do.
+bool IsWorthCarrying(const Instruction& instruction, const HoistDecision& decision) {
   if (!instruction.shape().is_array() || IsFree(instruction)) return false;
   const auto bytes = static_cast<double>(instruction.shape().byte_size());
-  if (bytes <= kSmallBytes) return facts.cost >= Cost::kCheap;
-  return facts.cost == Cost::kHigh && bytes <= facts.source_bytes;
+  if (bytes <= kSmallBytes) return decision.cost >= Cost::kCheap;
+  return decision.cost == Cost::kHigh && bytes <= decision.source_bytes;
 }
 
-std::vector<Facts> Study(const Loop& loop, InstructionSpan order, bool runs, SideEffects& effects) {
-  std::vector<Facts> facts(loop.body().id_bound());
+// From the operands down, finds what is the same on every trip, and what it costs.
+std::vector<HoistDecision> FindInvariants(const Loop& loop, InstructionSpan order, bool loop_runs,
+                                          SideEffects& effects) {
+  std::vector<HoistDecision> decisions(loop.body().id_bound());
   for (const Instruction* instruction : order) {
-    Facts& own = facts[instruction->id()];
+    HoistDecision& own = decisions[instruction->id()];
     const auto bytes = static_cast<double>(instruction->shape().byte_size());
     if (loop.Reads(instruction, instruction->tuple_index())) {
       const bool is_invariant =
@@ -74,34 +78,40 @@ std::vector<Facts> Study(const Loop& loop, InstructionSpan order, bool runs, Sid
       if (is_invariant) own = {Cost::kNone, bytes};
       continue;
     }
-    own.cost = OwnCost(*instruction, runs, effects);
+    own.cost = OwnCost(*instruction, loop_runs, effects);
     own.source_bytes = instruction->is(Opcode::kConstant) ? bytes : 0;
     for (const Instruction* operand : instruction->operands()) {
-      own.cost = std::max(own.cost, facts[operand->id()].cost);
-      own.source_bytes = std::min(own.source_bytes + facts[operand->id()].source_bytes, bytes);
+      const HoistDecision& source = decisions[operand->id()];
+      own.cost = std::max(own.cost, source.cost);
+      own.source_bytes = std::min(own.source_bytes + source.source_bytes, bytes);
     }
   }
-  // From the users up, carry the last value on each path that is worth it.
-  facts[loop.body().root()->id()].is_wanted = true;
+  return decisions;
+}
+
+// From the users up, carries the last invariant on each path that is worth it. In
+// carry * broadcast(exp(x)) that is exp(x): the broadcast is free, and stays in the body.
+void ChooseCarried(const Loop& loop, InstructionSpan order, std::vector<HoistDecision>& decisions) {
+  decisions[loop.body().root()->id()].is_wanted = true;
   for (const Instruction* instruction : std::views::reverse(order)) {
-    Facts& own = facts[instruction->id()];
+    HoistDecision& own = decisions[instruction->id()];
     const bool is_variant = own.cost == Cost::kVariant;
     own.is_carried = !is_variant && own.is_wanted && IsWorthCarrying(*instruction, own);
     own.is_hoisted |= own.is_carried;
+    const bool stays_in_body = is_variant || (own.is_wanted && !own.is_carried);
     for (const Instruction* operand : instruction->operands()) {
-      facts[operand->id()].is_wanted |= is_variant || (own.is_wanted && !own.is_carried);
-      facts[operand->id()].is_hoisted |= own.is_hoisted;
+      decisions[operand->id()].is_wanted |= stays_in_body;
+      decisions[operand->id()].is_hoisted |= own.is_hoisted;
     }
   }
-  return facts;
 }
 
 // Copies the hoisted instructions out, and returns the copies by the ids of their models.
-Instructions CopyOut(const Loop& loop, InstructionSpan order, const std::vector<Facts>& facts,
-                     InstructionSpan first) {
-  Instructions copies(facts.size());
+Instructions CopyOut(const Loop& loop, InstructionSpan order,
+                     const std::vector<HoistDecision>& decisions, InstructionSpan first) {
+  Instructions copies(decisions.size());
   for (const Instruction* model : order) {
-    if (!facts[model->id()].is_hoisted || model->is(Opcode::kParameter)) continue;
+    if (!decisions[model->id()].is_hoisted || model->is(Opcode::kParameter)) continue;
     if (loop.Reads(model, model->tuple_index())) {
       copies[model->id()] = first[model->tuple_index()];
       continue;
@@ -120,17 +130,18 @@ bool Hoist(Loop& loop, SideEffects& effects) {
   const std::optional<int64_t> trips = KnownTripCount(loop.instruction());
   if (trips && *trips <= 1) return false;
   const Instructions order = loop.body().PostOrder();
-  const std::vector<Facts> facts = Study(loop, order, trips.has_value(), effects);
+  std::vector<HoistDecision> decisions = FindInvariants(loop, order, trips.has_value(), effects);
+  ChooseCarried(loop, order, decisions);
   Instructions carried;
   for (Instruction* instruction : order) {
-    if (facts[instruction->id()].is_carried) carried.push_back(instruction);
+    if (decisions[instruction->id()].is_carried) carried.push_back(instruction);
   }
   if (carried.empty()) return false;
   if (loop.Unshare()) return Hoist(loop, effects);
 
   const int64_t old_size = loop.size();
   Instructions first = loop.AllFirst();
-  const Instructions copies = CopyOut(loop, order, facts, first);
+  const Instructions copies = CopyOut(loop, order, decisions, first);
   Instructions next = loop.AllNext();
   for (Instruction* value : carried) {
     first.push_back(copies[value->id()]);

@@ -14,7 +14,8 @@
 namespace hilo {
 namespace {
 
-// Running all of such branches takes about as long as dispatching one more kernel.
+// Running all of such branches takes about as long as dispatching one more kernel. This is an
+// estimate, and was not measured.
 constexpr int64_t kMostCheapElements = 16;
 constexpr int64_t kMostCheapInstructions = 64;  // Over all branches.
 
@@ -76,7 +77,8 @@ Instruction* SelectLeaves(Builder& b, Instruction* taken, Instruction* x, Instru
   return Pack(b, elements);
 }
 
-Instruction* Dissolve(const Instruction& conditional, Instructions& added) {
+// The one branch that is known to run, or all cheap branches and a select. Null for neither.
+Instruction* InlineBranches(const Instruction& conditional, Instructions& added) {
   const auto run = [&](int64_t branch) {
     return InlineComputation(*conditional.called_computation(branch),
                              {conditional.operand(branch + 1)}, conditional, &added);
@@ -124,7 +126,7 @@ bool DropUnreadResults(Instruction& conditional, Callers& callers) {
 }  // namespace
 
 absl::StatusOr<bool> SimplifyConditionals(Module& module) {
-  bool changed = InlineControlFlow(module, Opcode::kConditional, Dissolve);
+  bool changed = InlineControlFlow(module, Opcode::kConditional, InlineBranches);
   Callers callers(module);
   for (const Computation* computation : RewritableComputations(module)) {
     for (Instruction* instruction : computation->PostOrder()) {

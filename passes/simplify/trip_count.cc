@@ -91,7 +91,7 @@ std::optional<Wide> Invariant(const Instruction& loop, Source value) {
   return next && CarryRead(next) == carry ? IntegerConstant(First(loop, *carry)) : std::nullopt;
 }
 
-std::optional<Wide> Step(const Instruction& loop, int64_t carry) {
+std::optional<Wide> Increment(const Instruction& loop, int64_t carry) {
   const Source next = Next(loop, carry);
   if (!next || !(next->is(Opcode::kAdd) || next->is(Opcode::kSubtract))) return std::nullopt;
   if (CarryRead(next.operand(0)) == carry) {
@@ -117,17 +117,21 @@ Direction Mirrored(Direction direction) {
 // The trips of `for (i = 0; i DIRECTION gap; i += step)` over all the integers. Only the answer 0
 // needs no step.
 std::optional<Wide> CountTrips(Direction direction, Wide gap, std::optional<Wide> step) {
-  if (direction == Direction::kGt || direction == Direction::kGe) {
+  if (direction == Direction::kGt || direction == Direction::kGe) {  // Count -i instead.
     return CountTrips(Mirrored(direction), -gap, step ? std::optional(-*step) : std::nullopt);
   }
   if (direction == Direction::kLe) return CountTrips(Direction::kLt, gap + 1, step);
-  const bool enters = direction == Direction::kLt ? gap > 0 : (direction == Direction::kEq) == !gap;
+  const bool enters = (direction == Direction::kLt && gap > 0) ||
+                      (direction == Direction::kEq && gap == 0) ||
+                      (direction == Direction::kNe && gap != 0);
   if (!enters) return 0;
   if (!step || *step == 0) return std::nullopt;
   if (direction == Direction::kEq) return 1;
-  if ((gap > 0) != (*step > 0)) return std::nullopt;
+  const bool moves_away = (gap > 0) != (*step > 0);
+  if (moves_away) return std::nullopt;
   if (direction == Direction::kLt) return (gap + *step - 1) / *step;
-  return gap % *step == 0 ? std::optional(gap / *step) : std::nullopt;
+  const bool hits_bound = gap % *step == 0;
+  return hits_bound ? std::optional(gap / *step) : std::nullopt;
 }
 
 bool Fits(Wide value, ElementType type) {
@@ -142,7 +146,7 @@ std::optional<int64_t> CounterTrips(const Instruction& loop, Source counter, Dir
   const std::optional<Wide> first = IntegerConstant(First(loop, *carry));
   const std::optional<Wide> bound = Invariant(loop, limit);
   if (!first || !bound) return std::nullopt;
-  const std::optional<Wide> step = Step(loop, *carry);
+  const std::optional<Wide> step = Increment(loop, *carry);
   const std::optional<Wide> trips = CountTrips(direction, *bound - *first, step);
   if (!trips || !Fits(*trips, ElementType::kS64) ||
       !Fits(*first + *trips * step.value_or(0), counter->shape().type())) {

@@ -70,16 +70,22 @@ bool ForwardUnchangedResults(Loop& loop) {
 // For each carry, the first that always equals it: they start alike, and then stay unchanged, add
 // the same step, or take the same value.
 Int64s FindEqualCarries(const Loop& loop) {
-  using History = std::tuple<const Instruction*, const Instruction*, bool>;
-  absl::flat_hash_map<History, int64_t> seen;
+  enum class Update : uint8_t { kUnchanged, kAdds, kTakes };
+  // The first value, how it changes, and the value that it adds or takes.
+  using History = std::tuple<const Instruction*, Update, const Instruction*>;
+  absl::flat_hash_map<History, int64_t> first_carry_with;
   Int64s equal = Sequence(loop.size());
   for (int64_t carry = 0; carry < loop.size(); ++carry) {
     const Instruction* first = loop.First(carry);
     const Instruction* next = loop.Next(carry);
     if (!first || !next || !first->shape().is_array()) continue;
-    const bool steps = next->is(Opcode::kAdd) && loop.Reads(next->operand(0), carry);
-    const Instruction* source = steps ? next->operand(1) : loop.IsUnchanged(carry) ? nullptr : next;
-    equal[carry] = seen.try_emplace({first, source, steps}, carry).first->second;
+    History history = {first, Update::kTakes, next};
+    if (loop.IsUnchanged(carry)) {
+      history = {first, Update::kUnchanged, nullptr};
+    } else if (next->is(Opcode::kAdd) && loop.Reads(next->operand(0), carry)) {
+      history = {first, Update::kAdds, next->operand(1)};
+    }
+    equal[carry] = first_carry_with.try_emplace(history, carry).first->second;
   }
   return equal;
 }

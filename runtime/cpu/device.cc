@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/cpu/bytecode_runner.h"
 #include "runtime/cpu/host_device.h"
 #include "runtime/cpu/kernel_library.h"
 #include "runtime/cpu/machine.h"
-#include "runtime/cpu/step_runner.h"
 #include "runtime/device/managed_device.h"
 
 namespace hilo {
@@ -19,21 +19,21 @@ using Libraries = std::vector<std::unique_ptr<KernelLibrary>>;
 class CpuProgram final : public LoadedProgram {
  public:
   CpuProgram(const Program& program, HostDevice& device, ThreadPool& pool, Libraries libraries,
-             StepList list)
+             Bytecode code)
       : program_(program),
         device_(device),
         pool_(pool),
         libraries_(std::move(libraries)),
-        list_(std::move(list)) {}
+        code_(std::move(code)) {}
 
   int64_t scratch_bytes() const override {
-    return list_.main_scratch_bytes + list_.async_scratch_bytes;
+    return code_.main_scratch_bytes + code_.async_scratch_bytes;
   }
 
   absl::Status Run(const Execution& execution) override {
     HILO_ASSIGN_OR_RETURN(const DeviceMemory scratch,
                           execution.device->Allocate(scratch_bytes(), program_.peak));
-    HILO_ASSIGN_OR_RETURN(std::unique_ptr<StepRunner> runner, TakeRunner());
+    HILO_ASSIGN_OR_RETURN(std::unique_ptr<BytecodeRunner> runner, TakeRunner());
     absl::Status status = runner->Run(execution, static_cast<std::byte*>(scratch.address()));
     const std::scoped_lock lock(mutex_);
     idle_runners_.push_back(std::move(runner));
@@ -41,12 +41,12 @@ class CpuProgram final : public LoadedProgram {
   }
 
  private:
-  absl::StatusOr<std::unique_ptr<StepRunner>> TakeRunner() {
+  absl::StatusOr<std::unique_ptr<BytecodeRunner>> TakeRunner() {
     const std::scoped_lock lock(mutex_);
     if (idle_runners_.empty()) {
-      return StepRunner::Create(list_, pool_, device_.name());
+      return BytecodeRunner::Create(code_, pool_, device_.name());
     }
-    std::unique_ptr<StepRunner> runner = std::move(idle_runners_.back());
+    std::unique_ptr<BytecodeRunner> runner = std::move(idle_runners_.back());
     idle_runners_.pop_back();
     return runner;
   }
@@ -55,9 +55,9 @@ class CpuProgram final : public LoadedProgram {
   HostDevice& device_;
   ThreadPool& pool_;
   const Libraries libraries_;
-  const StepList list_;
+  const Bytecode code_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<StepRunner>> idle_runners_;  // As many as have ever run at once.
+  std::vector<std::unique_ptr<BytecodeRunner>> idle_runners_;  // As many as have ever run at once.
 };
 
 class CpuDevice final : public HostDevice {
@@ -77,10 +77,10 @@ class CpuDevice final : public HostDevice {
       HILO_ASSIGN_OR_RETURN(void* address, libraries[kernel.image]->Find(kernel.symbol));
       kernels.push_back(reinterpret_cast<KernelFunction>(address));
     }
-    HILO_ASSIGN_OR_RETURN(StepList list,
+    HILO_ASSIGN_OR_RETURN(Bytecode code,
                           FlattenCommands(program, kernels, custom_calls, pool_.threads()));
     return std::make_unique<CpuProgram>(program, *this, pool_, std::move(libraries),
-                                        std::move(list));
+                                        std::move(code));
   }
 
  private:

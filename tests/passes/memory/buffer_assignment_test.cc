@@ -257,7 +257,7 @@ TEST_F(CheckerTest, CatchesAnArenaThatIsTooSmall) {
 
 TEST_F(CheckerTest, CatchesASwapInTheWrongOrder) {
   planned_ = Plan(Sketch(Loop("x = A reshape(b)\n y = A reshape(a)")));
-  for (BufferAssignment::Step& step : planned_.assignment.steps) {
+  for (BufferAssignment::PointSlices& step : planned_.assignment.steps) {
     if (step.point.callee == 1) std::ranges::reverse(step.copies);
   }
   EXPECT_ERROR(Check(), "at loop: next carry");

@@ -16,7 +16,7 @@ namespace {
 int64_t CountCopies(const BufferAssignment& assignment, int least_depth) {
   int64_t count = 0;
   int depth = 0;
-  for (const BufferAssignment::Step& step : assignment.steps) {
+  for (const BufferAssignment::PointSlices& step : assignment.steps) {
     for (const BufferAssignment::Copy& copy : step.copies) {
       count += depth >= least_depth && copy.source.size == kArrayBytes;
     }
@@ -46,8 +46,8 @@ std::unique_ptr<Module> Sketch(std::string_view text) {
 int64_t Planned::Copies() const { return CountCopies(assignment, 0); }
 int64_t Planned::CopiesPerTrip() const { return CountCopies(assignment, 1); }
 
-BufferAssignment::Step& Planned::StepOf(std::string_view instruction) {
-  for (BufferAssignment::Step& step : assignment.steps) {
+BufferAssignment::PointSlices& Planned::StepOf(std::string_view instruction) {
+  for (BufferAssignment::PointSlices& step : assignment.steps) {
     if (step.point.instruction && step.point.instruction->name() == instruction) return step;
   }
   HILO_UNREACHABLE("no step has ", instruction);

@@ -22,7 +22,7 @@ struct Planned {
   // The copies of whole `A` arrays: everywhere, and inside loops.
   int64_t Copies() const;
   int64_t CopiesPerTrip() const;
-  BufferAssignment::Step& StepOf(std::string_view instruction);
+  BufferAssignment::PointSlices& StepOf(std::string_view instruction);
 };
 
 // Assigns and checks buffers, after scheduling unless the module is marked as scheduled.

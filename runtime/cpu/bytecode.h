@@ -1,7 +1,13 @@
-// A command tree flattened for the CPU: a list of steps with jumps, as a bytecode is. Running it
-// needs no recursion, look-up or allocation, so a small kernel costs little more than a call.
-#ifndef HILO_RUNTIME_CPU_STEP_LIST_H_
-#define HILO_RUNTIME_CPU_STEP_LIST_H_
+// A command tree flattened for the CPU into a list of operations with jumps. Running it needs no
+// recursion, look-up or allocation, so a small kernel costs little more than a call.
+//
+//   while (10 trips) {        0  set-counter  slot 0 = 10
+//     kernel a                1  kernel       a, on table[0...]
+//     copy             =>     2  kernel       memcpy, on table[3...]
+//   }                         3  repeat       slot 0, to 1
+//                             4  return
+#ifndef HILO_RUNTIME_CPU_BYTECODE_H_
+#define HILO_RUNTIME_CPU_BYTECODE_H_
 
 #include <cstdint>
 #include <span>
@@ -15,18 +21,18 @@
 
 namespace hilo {
 
-struct Step {
+struct BytecodeOp {
   enum class Kind : uint8_t {
     kKernel,          // Copies and memsets are kernels too.
     kParallelKernel,  // On the thread pool.
-    kCustomCall,      // StepList::host_calls[slot]
+    kCustomCall,      // Bytecode::host_calls[slot]
     kCollective,
     kJump,
     kJumpIfFalse,  // On the pred that is its argument.
     kSwitch,       // On an s32, to one of the `count` jumps that follow it.
     kSetCounter,   // counters[slot] = count
     kRepeat,       // Jumps unless it takes counters[slot] down to 0.
-    kStartAsync,   // Hands the steps that follow to another thread, and jumps over them.
+    kStartAsync,   // Hands the ops that follow to another thread, and jumps over them.
     kAwait,        // Waits for the start with the same slot.
     kReturn,
   };
@@ -42,20 +48,20 @@ struct Step {
   const Command* command = nullptr;
 };
 
-struct StepList {
+struct Bytecode {
   // An entry of the table that points into an allocation.
   struct Relocation {
     int32_t entry = 0;
     int64_t offset = 0;
   };
 
-  std::vector<Step> steps;
-  // The arguments of all steps. Each run has a copy, with the addresses filled in.
+  std::vector<BytecodeOp> ops;
+  // The arguments of all ops. Each run has a copy, with the addresses filled in.
   std::vector<void*> table;
   std::vector<std::vector<Relocation>> relocations;  // For each allocation.
   std::vector<HostCall> host_calls;
   int32_t counters = 0;
-  // The most that one step needs for all the threads that it is split over: of the caller's steps,
+  // The most that one op needs for all the threads that it is split over: of the caller's ops,
   // and of those that the async thread runs beside them.
   int64_t main_scratch_bytes = 0;
   int64_t async_scratch_bytes = 0;
@@ -64,10 +70,10 @@ struct StepList {
 
 // `kernels` has the function of each of Program::kernels. `threads` is the size of the pool, for
 // which this decides what runs inline, what is split and what runs side by side.
-absl::StatusOr<StepList> FlattenCommands(const Program& program,
+absl::StatusOr<Bytecode> FlattenCommands(const Program& program,
                                          std::span<const KernelFunction> kernels,
                                          const CustomCallRegistry& custom_calls, int threads);
 
 }  // namespace hilo
 
-#endif  // HILO_RUNTIME_CPU_STEP_LIST_H_
+#endif  // HILO_RUNTIME_CPU_BYTECODE_H_

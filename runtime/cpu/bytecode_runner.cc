@@ -1,4 +1,4 @@
-#include "runtime/cpu/step_runner.h"
+#include "runtime/cpu/bytecode_runner.h"
 
 #include <algorithm>
 #include <new>
@@ -20,108 +20,108 @@ std::vector<ArrayView> ViewsOf(const std::vector<ShapedSlice>& slices, void* con
 
 }  // namespace
 
-StepRunner::StepRunner(const StepList& list, ThreadPool& pool, std::string device_name)
-    : list_(list),
+BytecodeRunner::BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::string device_name)
+    : code_(code),
       pool_(pool),
       device_name_(std::move(device_name)),
-      table_(list.table),
-      allocations_(list.relocations.size()),
-      counters_(list.counters) {}
+      table_(code.table),
+      allocations_(code.relocations.size()),
+      counters_(code.counters) {}
 
-absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(const StepList& list,
-                                                               ThreadPool& pool,
-                                                               std::string device_name) {
-  std::unique_ptr<StepRunner> runner(new StepRunner(list, pool, std::move(device_name)));
-  if (list.has_async) {
+absl::StatusOr<std::unique_ptr<BytecodeRunner>> BytecodeRunner::Create(const Bytecode& code,
+                                                                       ThreadPool& pool,
+                                                                       std::string device_name) {
+  std::unique_ptr<BytecodeRunner> runner(new BytecodeRunner(code, pool, std::move(device_name)));
+  if (code.has_async) {
     HILO_ASSIGN_OR_RETURN(runner->async_thread_, AsyncThread::Create());
   }
   return runner;
 }
 
-absl::Status StepRunner::Run(const Execution& execution, std::byte* scratch) {
+absl::Status BytecodeRunner::Run(const Execution& execution, std::byte* scratch) {
   execution_ = &execution;
   scratch_ = scratch;
   Relocate(execution.allocations);
-  absl::Status status = RunLane(list_.steps.data(), Lane::kMain);
+  absl::Status status = RunGuarded(code_.ops.data(), Role::kMain);
   if (async_thread_) async_thread_->Drain();
   return status;
 }
 
 // Repeated runs mostly get the addresses of the last one, and then there is nothing to do.
-void StepRunner::Relocate(std::span<void* const> allocations) {
+void BytecodeRunner::Relocate(std::span<void* const> allocations) {
   for (size_t i = 0; i < allocations_.size(); ++i) {
     if (std::exchange(allocations_[i], allocations[i]) == allocations[i]) continue;
-    for (const auto& [entry, offset] : list_.relocations[i]) {
+    for (const auto& [entry, offset] : code_.relocations[i]) {
       table_[entry] = static_cast<std::byte*>(allocations[i]) + offset;
     }
   }
 }
 
-absl::Status StepRunner::RunLane(const Step* step, Lane lane) {
+absl::Status BytecodeRunner::RunGuarded(const BytecodeOp* op, Role role) {
   absl::Status status;
   try {
-    status = execution_->profile ? RunFrom<true>(step, lane) : RunFrom<false>(step, lane);
+    status = execution_->profile ? RunFrom<true>(op, role) : RunFrom<false>(op, role);
   } catch (const std::bad_alloc&) {  // It must neither end a thread nor skip joining the other.
     status = absl::ResourceExhaustedError("Out of memory on the host");
   }
-  // The other lane may be waiting for ranks that now wait for this one.
+  // The other thread may be waiting for ranks that now wait for this one.
   if (!status.ok() && execution_->communicator != nullptr) execution_->communicator->Abort(status);
   return status;
 }
 
 template <bool kProfiled>
-absl::Status StepRunner::RunFrom(const Step* step, Lane lane) {
-  const Step* const steps = list_.steps.data();
+absl::Status BytecodeRunner::RunFrom(const BytecodeOp* op, Role role) {
+  const BytecodeOp* const ops = code_.ops.data();
   void* const* const table = table_.data();
   int64_t* const counters = counters_.data();
-  std::byte* const scratch = scratch_ + (lane == Lane::kAsync ? list_.main_scratch_bytes : 0);
+  std::byte* const scratch = scratch_ + (role == Role::kAsync ? code_.main_scratch_bytes : 0);
   while (true) {
     if constexpr (!kProfiled) {
-      for (; step->kind == Step::Kind::kKernel; ++step) {
-        step->function(table + step->arguments, 0, step->split.tasks, scratch);
+      for (; op->kind == BytecodeOp::Kind::kKernel; ++op) {
+        op->function(table + op->arguments, 0, op->split.tasks, scratch);
       }
     }
     // A kernel that is a whole loop ends early when it is cancelled. This keeps what it left from
     // reaching a custom call, another rank or the caller.
     HILO_RETURN_IF_ERROR(execution_->CheckCancelled());
-    const Step& current = *step++;
+    const BytecodeOp& current = *op++;
     void* const* const arguments = table + current.arguments;
     switch (current.kind) {
-      case Step::Kind::kKernel:
-      case Step::Kind::kParallelKernel: {
+      case BytecodeOp::Kind::kKernel:
+      case BytecodeOp::Kind::kParallelKernel: {
         const Job job = {current.function, arguments, scratch, current.scratch_stride};
-        kProfiled ? RunProfiledKernel(current, job, lane) : pool_.Run(job, current.split);
+        kProfiled ? RunProfiledKernel(current, job, role) : pool_.Run(job, current.split);
         break;
       }
-      case Step::Kind::kCustomCall:
-      case Step::Kind::kCollective: HILO_RETURN_IF_ERROR(Call(current, lane)); break;
-      case Step::Kind::kJump: step = steps + current.target; break;
-      case Step::Kind::kJumpIfFalse:
-        if (*static_cast<const uint8_t*>(arguments[0]) == 0) step = steps + current.target;
+      case BytecodeOp::Kind::kCustomCall:
+      case BytecodeOp::Kind::kCollective: HILO_RETURN_IF_ERROR(Call(current, role)); break;
+      case BytecodeOp::Kind::kJump: op = ops + current.target; break;
+      case BytecodeOp::Kind::kJumpIfFalse:
+        if (*static_cast<const uint8_t*>(arguments[0]) == 0) op = ops + current.target;
         break;
-      case Step::Kind::kSwitch:
-        step += std::min<int64_t>(*static_cast<const uint32_t*>(arguments[0]), current.count - 1);
+      case BytecodeOp::Kind::kSwitch:
+        op += std::min<int64_t>(*static_cast<const uint32_t*>(arguments[0]), current.count - 1);
         break;
-      case Step::Kind::kSetCounter: counters[current.slot] = current.count; break;
-      case Step::Kind::kRepeat:
-        if (--counters[current.slot] > 0) step = steps + current.target;
+      case BytecodeOp::Kind::kSetCounter: counters[current.slot] = current.count; break;
+      case BytecodeOp::Kind::kRepeat:
+        if (--counters[current.slot] > 0) op = ops + current.target;
         break;
-      case Step::Kind::kStartAsync:
+      case BytecodeOp::Kind::kStartAsync:
         counters[current.slot] =
-            async_thread_->Start([this, step] { return RunLane(step, Lane::kAsync); });
-        step = steps + current.target;
+            async_thread_->Start([this, op] { return RunGuarded(op, Role::kAsync); });
+        op = ops + current.target;
         break;
-      case Step::Kind::kAwait:
+      case BytecodeOp::Kind::kAwait:
         HILO_RETURN_IF_ERROR(async_thread_->Await(counters[current.slot]));
         break;
-      case Step::Kind::kReturn: return absl::OkStatus();
+      case BytecodeOp::Kind::kReturn: return absl::OkStatus();
     }
   }
 }
 
-absl::Status StepRunner::Call(const Step& step, Lane lane) {
-  const Command& command = *step.command;
-  void* const* arguments = table_.data() + step.arguments;
+absl::Status BytecodeRunner::Call(const BytecodeOp& op, Role role) {
+  const Command& command = *op.command;
+  void* const* arguments = table_.data() + op.arguments;
   Profile* profile = execution_->profile;
   const double start = profile != nullptr ? profile->Now() : 0;
   absl::Status status;
@@ -129,7 +129,7 @@ absl::Status StepRunner::Call(const Step& step, Lane lane) {
     const std::vector<ArrayView> operands = ViewsOf(call->operands, arguments);
     const std::vector<ArrayView> results = ViewsOf(call->results, arguments + operands.size());
     const HostCallContext context = {pool_, *execution_->device};
-    status = list_.host_calls[step.slot]({operands, results, call->backend_config, &context});
+    status = code_.host_calls[op.slot]({operands, results, call->backend_config, &context});
     if (!status.ok()) {
       status = WithContext(status, StrCat(command.name, " (custom call '", call->target, "')"));
     }
@@ -139,28 +139,28 @@ absl::Status StepRunner::Call(const Step& step, Lane lane) {
         execution_->communicator, command, ViewsOf(collective.operands, arguments),
         ViewsOf(collective.results, arguments + collective.operands.size()));
   }
-  if (profile != nullptr) profile->Add({command.name, RowName(lane, 0), start, profile->Now()});
+  if (profile != nullptr) profile->Add({command.name, RowName(role, 0), start, profile->Now()});
   return status;
 }
 
-void StepRunner::RunProfiledKernel(const Step& step, const Job& job, Lane lane) {
+void BytecodeRunner::RunProfiledKernel(const BytecodeOp& op, const Job& job, Role role) {
   Profile& profile = *execution_->profile;
-  const bool is_group = step.count > 0;
+  const bool is_group = op.count > 0;
   const auto run_range = [&](int64_t begin, int64_t end, int thread) {
     for (int64_t next = 0; begin < end; begin = next) {
       next = is_group ? begin + 1 : end;
       const double start = profile.Now();
       job.function(job.arguments, begin, next, job.scratch + thread * job.scratch_stride);
       const double finish = profile.Now();
-      profile.Add({step.command[is_group ? begin : 0].name, RowName(lane, thread), start, finish});
+      profile.Add({op.command[is_group ? begin : 0].name, RowName(role, thread), start, finish});
     }
   };
-  if (step.kind == Step::Kind::kKernel) return run_range(0, step.split.tasks, 0);
-  pool_.ParallelFor(step.split, run_range);
+  if (op.kind == BytecodeOp::Kind::kKernel) return run_range(0, op.split.tasks, 0);
+  pool_.ParallelFor(op.split, run_range);
 }
 
-std::string StepRunner::RowName(Lane lane, int64_t thread) const {
-  if (lane == Lane::kAsync && thread == 0) return StrCat(device_name_, " async thread");
+std::string BytecodeRunner::RowName(Role role, int64_t thread) const {
+  if (role == Role::kAsync && thread == 0) return StrCat(device_name_, " async thread");
   return StrCat(device_name_, " thread ", thread);
 }
 

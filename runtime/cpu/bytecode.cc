@@ -1,0 +1,326 @@
+#include "runtime/cpu/bytecode.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "ir/status.h"
+#include "runtime/commands/dependencies.h"
+#include "runtime/cpu/kernel_call.h"
+
+namespace hilo {
+namespace {
+
+// In cycles, as kCostPerThread is. They are estimates, and were not measured.
+constexpr int64_t kCostToJoinGroup = 2'500;
+constexpr int64_t kCostForAsyncThread = 200'000;  // That thread sleeps, and takes long to wake.
+
+// Keeps the scratch of two threads out of one pair of cache lines, which are fetched together.
+constexpr int64_t kScratchGap = 128;
+// More than any host has, and little enough that sums of it cannot overflow.
+constexpr int64_t kMostScratchBytes = int64_t{1} << 60;
+
+// A group is several independent kernels that run as the tasks of one job. Each has three
+// arguments: its function, the distance to its own arguments, and its number of tasks.
+void RunGroup(void* const* arguments, int64_t begin, int64_t end, void* scratch) {
+  for (void* const* member = arguments + 3 * begin; member < arguments + 3 * end; member += 3) {
+    reinterpret_cast<KernelFunction>(member[0])(arguments + AsInteger(member[1]), 0,
+                                                AsInteger(member[2]), scratch);
+  }
+}
+
+class Flattener {
+ public:
+  Flattener(const Program& program, std::span<const KernelFunction> kernels,
+            const CustomCallRegistry& custom_calls, int threads)
+      : program_(program), kernels_(kernels), custom_calls_(custom_calls), threads_(threads) {
+    code_.relocations.resize(program.allocations.size());
+  }
+
+  absl::StatusOr<Bytecode> Flatten() && {
+    std::vector<Item> pending = {BytecodeOp{.kind = BytecodeOp::Kind::kReturn},
+                                 Nested{&program_.root}};
+    while (!pending.empty()) {
+      const Item item = pending.back();
+      pending.pop_back();
+      if (const auto* op = std::get_if<BytecodeOp>(&item)) {
+        code_.ops.push_back(*op);
+      } else if (const auto* label = std::get_if<Label>(&item)) {
+        label_positions_[label->id] = static_cast<int32_t>(code_.ops.size());
+      } else {
+        HILO_ASSIGN_OR_RETURN(const Items items, Expand(std::get<Nested>(item)));
+        pending.insert(pending.end(), items.rbegin(), items.rend());
+      }
+    }
+    for (BytecodeOp& op : code_.ops) op.target = label_positions_[op.target];
+    return std::move(code_);
+  }
+
+ private:
+  // A command expands to a list of these. Until the end, an op's target is a label's id.
+  struct Label {
+    int32_t id;
+  };
+  struct Nested {
+    const Command* command;
+    bool in_async_body = false;
+  };
+  using Item = std::variant<BytecodeOp, Label, Nested>;
+  using Items = std::vector<Item>;
+
+  Label NewLabel() {
+    label_positions_.push_back(0);
+    return {static_cast<int32_t>(label_positions_.size() - 1)};
+  }
+
+  static BytecodeOp Jump(Label label) {
+    return {.kind = BytecodeOp::Kind::kJump, .target = label.id};
+  }
+
+  // An op whose arguments are the command's buffers.
+  BytecodeOp OpWithArguments(BytecodeOp::Kind kind, const Command& command, Label target = {0}) {
+    const auto first = static_cast<int32_t>(code_.table.size());
+    for (const BufferUse& use : command.buffer_uses()) {
+      code_.relocations[use.slice.allocation].push_back(
+          {static_cast<int32_t>(code_.table.size()), use.slice.offset});
+      code_.table.push_back(AsArgument(use.slice.offset));
+    }
+    return {.kind = kind, .arguments = first, .target = target.id, .command = &command};
+  }
+
+  std::optional<KernelCall> CallOf(const Command& command) const {
+    return KernelCallOf(command, kernels_);
+  }
+
+  BytecodeOp KernelOp(const Command& command, const KernelCall& call) {
+    const Split split = ChooseSplit(call, threads_);
+    BytecodeOp op = OpWithArguments(
+        split.threads > 1 ? BytecodeOp::Kind::kParallelKernel : BytecodeOp::Kind::kKernel, command);
+    for (const int64_t immediate : call.immediates) code_.table.push_back(AsArgument(immediate));
+    op.function = call.function;
+    op.split = split;
+    if (const Launch* launch = command.launch(); launch && launch->thread_scratch_bytes > 0) {
+      op.scratch_stride = RoundUp(launch->thread_scratch_bytes, kScratchGap) + kScratchGap;
+    }
+    return op;
+  }
+
+  BytecodeOp WithScratchReserved(const BytecodeOp& op, bool in_async_body) {
+    const int threads = op.split.threads;
+    int64_t& bytes = in_async_body ? code_.async_scratch_bytes : code_.main_scratch_bytes;
+    bytes = std::max(bytes, std::min(op.scratch_stride, kMostScratchBytes / threads) * threads);
+    return op;
+  }
+
+  absl::StatusOr<Items> Expand(Nested nested) {
+    const Command& command = *nested.command;
+    if (const std::optional<KernelCall> call = CallOf(command)) {
+      if (call->tasks == 0) return Items{};
+      return Items{WithScratchReserved(KernelOp(command, *call), nested.in_async_body)};
+    }
+    if (command.As<SequenceCommand>()) return ExpandSequence(nested);
+    if (command.As<WhileCommand>()) return ExpandWhile(nested);
+    if (command.As<ConditionalCommand>()) return ExpandConditional(nested);
+    if (command.As<CollectiveCommand>()) {
+      return Items{OpWithArguments(BytecodeOp::Kind::kCollective, command)};
+    }
+    if (const auto* call = command.As<CustomCallCommand>()) {
+      absl::StatusOr<CustomCall> found = custom_calls_.Find(call->target, Platform::kCpu);
+      if (!found.ok()) return WithContext(found.status(), command.name);
+      BytecodeOp op = OpWithArguments(BytecodeOp::Kind::kCustomCall, command);
+      op.slot = static_cast<int32_t>(code_.host_calls.size());
+      code_.host_calls.push_back(std::move(found->host));
+      return Items{op};
+    }
+    // A matmul runs as its generated kernels, and an async body that gets here runs at once.
+    return command.children.empty() ? Items{} : Items{Child(nested, 0)};
+  }
+
+  static Nested Child(Nested parent, size_t i) {
+    return {&parent.command->children[i], parent.in_async_body};
+  }
+
+  //   top: the condition;  jump-if-false end;  the body;  jump top;  end:
+  //   set-counter;  top: the body;  repeat top                               with a trip count
+  Items ExpandWhile(Nested nested) {
+    const std::optional<int64_t> trips = nested.command->As<WhileCommand>()->trip_count;
+    const Label top = NewLabel();
+    if (!trips) {
+      const Label end = NewLabel();
+      return {top,
+              Child(nested, 0),
+              OpWithArguments(BytecodeOp::Kind::kJumpIfFalse, *nested.command, end),
+              Child(nested, 1),
+              Jump(top),
+              end};
+    }
+    if (*trips <= 0) return {};
+    const int32_t slot = code_.counters++;
+    return {BytecodeOp{.kind = BytecodeOp::Kind::kSetCounter, .slot = slot, .count = *trips}, top,
+            Child(nested, 1),
+            BytecodeOp{.kind = BytecodeOp::Kind::kRepeat, .target = top.id, .slot = slot}};
+  }
+
+  //   jump-if-false b1;           b0: branch 0;  jump end;  b1: branch 1;  end:
+  //   switch;  jump b0;  jump b1;  b0: ...                                   on an s32
+  Items ExpandConditional(Nested nested) {
+    const Command& command = *nested.command;
+    std::vector<Label> branches;
+    while (branches.size() < command.children.size()) branches.push_back(NewLabel());
+    Items items;
+    if (command.As<ConditionalCommand>()->selector.shape.type() == ElementType::kPred) {
+      items.push_back(OpWithArguments(BytecodeOp::Kind::kJumpIfFalse, command, branches.back()));
+    } else {
+      BytecodeOp op = OpWithArguments(BytecodeOp::Kind::kSwitch, command);
+      op.count = std::ssize(branches);
+      items.push_back(op);
+      for (const Label branch : branches) items.push_back(Jump(branch));
+    }
+    const Label end = NewLabel();
+    for (size_t i = 0; i < branches.size(); ++i) {
+      items.insert(items.end(), {branches[i], Child(nested, i)});
+      if (i + 1 < branches.size()) items.push_back(Jump(end));
+    }
+    items.push_back(end);
+    return items;
+  }
+
+  // An async body that waits for other ranks is always worth another thread. One that computes
+  // needs a core to spare, and enough to do.
+  bool IsWorthAnotherThread(const Command& start) const {
+    int64_t cost = 0;
+    bool communicates = false;
+    Walk(start, [&](const Command& command) {
+      if (const std::optional<KernelCall> call = CallOf(command)) {
+        cost += std::min(call->cost, kCostForAsyncThread);
+      } else if (command.As<WhileCommand>() || command.As<CustomCallCommand>()) {
+        cost += kCostForAsyncThread;
+      } else if (command.As<CollectiveCommand>()) {
+        communicates |= !command.resource_uses().empty();
+      }
+      return absl::OkStatus();
+    }).IgnoreError();
+    return communicates || (threads_ > 1 && cost >= kCostForAsyncThread);
+  }
+
+  // The cost of a kernel that is too small or too whole to split, but could run beside another.
+  std::optional<int64_t> CostInGroup(const Command& command) const {
+    const std::optional<KernelCall> call = CallOf(command);
+    if (threads_ == 1 || !call || call->tasks == 0 || call->cost < kCostToJoinGroup ||
+        ChooseSplit(*call, threads_).threads > 1) {
+      return std::nullopt;
+    }
+    return call->cost;
+  }
+
+  // Where the run of independent kernels from `first` ends, if they are worth running side by side.
+  std::optional<int32_t> FindGroup(const std::vector<Command>& commands, int32_t first,
+                                   const Dependencies& dependencies) const {
+    // Bounds the search, which starts again at the next command if this one fails.
+    const int32_t limit = std::min<int64_t>(std::ssize(commands), first + 16 * threads_);
+    int64_t others =
+        0;  // The cycles that running side by side saves: all but the largest kernel's.
+    int64_t largest = 0;
+    int32_t end = first;
+    for (; end < limit; ++end) {
+      const std::optional<int64_t> cost = CostInGroup(commands[end]);
+      if (!cost || (!dependencies[end].empty() && dependencies[end].back() >= first)) break;
+      others += std::min({*cost, largest, kCostPerThread});
+      largest = std::max(*cost, largest);
+    }
+    return others >= kCostPerThread ? std::optional(end) : std::nullopt;
+  }
+
+  BytecodeOp GroupOp(std::span<const Command> members) {
+    std::vector<BytecodeOp> ops;
+    for (const Command& member : members) ops.push_back(KernelOp(member, *CallOf(member)));
+    const auto first = static_cast<int32_t>(code_.table.size());
+    int64_t scratch_stride = 0;
+    for (const BytecodeOp& op : ops) {
+      scratch_stride = std::max(scratch_stride, op.scratch_stride);
+      code_.table.insert(code_.table.end(),
+                         {reinterpret_cast<void*>(op.function), AsArgument(op.arguments - first),
+                          AsArgument(op.split.tasks)});
+    }
+    const int64_t count = std::ssize(members);
+    return {.kind = BytecodeOp::Kind::kParallelKernel,
+            .arguments = first,
+            .function = RunGroup,
+            .split = {count, 1, static_cast<int>(std::min<int64_t>(count, threads_))},
+            .scratch_stride = scratch_stride,
+            .count = count,
+            .command = members.data()};
+  }
+
+  // Finding the dependencies looks at all that is nested, which most sequences can do without.
+  Dependencies DependenciesIfNeeded(const Command& sequence) const {
+    int candidates = 0;
+    for (const Command& command : sequence.children) {
+      candidates = CostInGroup(command) ? candidates + 1 : 0;
+      if (candidates == 2 || command.As<AsyncStartCommand>()) return FindDependencies(sequence);
+    }
+    return Dependencies(sequence.children.size());
+  }
+
+  // One thread runs all async bodies in order, so a start waits for no other.
+  //
+  //   start-async end;  the body;  return;  end:
+  Items ExpandAsyncStart(const Command& start, int32_t slot) {
+    const Label end = NewLabel();
+    code_.has_async = true;
+    return {BytecodeOp{.kind = BytecodeOp::Kind::kStartAsync, .target = end.id, .slot = slot},
+            Nested{&start.children[0], /*in_async_body=*/true},
+            BytecodeOp{.kind = BytecodeOp::Kind::kReturn}, end};
+  }
+
+  Items ExpandSequence(Nested nested) {
+    const std::vector<Command>& commands = nested.command->children;
+    const Dependencies dependencies = DependenciesIfNeeded(*nested.command);
+    // For each command that is an async start, and has not been awaited yet, its slot.
+    std::vector<std::optional<int32_t>> in_flight(commands.size());
+    Items items;
+    const auto await_dependencies = [&](int32_t i) {
+      for (const int32_t earlier : dependencies[i]) {
+        if (const std::optional<int32_t> slot = std::exchange(in_flight[earlier], std::nullopt)) {
+          items.push_back(BytecodeOp{.kind = BytecodeOp::Kind::kAwait, .slot = *slot});
+        }
+      }
+    };
+    for (int32_t i = 0; i < std::ssize(commands);) {
+      const bool starts_async = commands[i].As<AsyncStartCommand>() && !nested.in_async_body &&
+                                IsWorthAnotherThread(commands[i]);
+      if (starts_async) {
+        in_flight[i] = code_.counters++;
+        const Items start = ExpandAsyncStart(commands[i], *in_flight[i]);
+        items.insert(items.end(), start.begin(), start.end());
+        ++i;
+      } else if (const std::optional<int32_t> end = FindGroup(commands, i, dependencies)) {
+        const BytecodeOp group = GroupOp({commands.begin() + i, commands.begin() + *end});
+        while (i < *end) await_dependencies(i++);
+        items.push_back(WithScratchReserved(group, nested.in_async_body));
+      } else {
+        await_dependencies(i);
+        items.push_back(Child(nested, i++));
+      }
+    }
+    return items;
+  }
+
+  const Program& program_;
+  const std::span<const KernelFunction> kernels_;
+  const CustomCallRegistry& custom_calls_;
+  const int threads_;
+  Bytecode code_;
+  std::vector<int32_t> label_positions_ = {0};  // Label 0 is for ops that do not jump.
+};
+
+}  // namespace
+
+absl::StatusOr<Bytecode> FlattenCommands(const Program& program,
+                                         std::span<const KernelFunction> kernels,
+                                         const CustomCallRegistry& custom_calls, int threads) {
+  return Flattener(program, kernels, custom_calls, threads).Flatten();
+}
+
+}  // namespace hilo

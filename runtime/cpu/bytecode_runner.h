@@ -1,0 +1,58 @@
+// Runs bytecode. One runner serves one execution at a time, and keeps for the next what would
+// be costly to make again: the table of arguments and the async thread.
+#ifndef HILO_RUNTIME_CPU_BYTECODE_RUNNER_H_
+#define HILO_RUNTIME_CPU_BYTECODE_RUNNER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/cpu/async_thread.h"
+#include "runtime/cpu/bytecode.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/device/device.h"
+
+namespace hilo {
+
+class BytecodeRunner {
+ public:
+  // The arguments outlive the runner. `device_name` is for the rows of a profile.
+  static absl::StatusOr<std::unique_ptr<BytecodeRunner>> Create(const Bytecode& code,
+                                                                ThreadPool& pool,
+                                                                std::string device_name);
+
+  // `scratch` has the bytes that the code needs for the caller, and then for the async thread.
+  absl::Status Run(const Execution& execution, std::byte* scratch);
+
+ private:
+  // The caller's thread, or the async thread.
+  enum class Role : uint8_t { kMain, kAsync };
+
+  BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::string device_name);
+
+  void Relocate(std::span<void* const> allocations);
+  template <bool kProfiled>
+  absl::Status RunFrom(const BytecodeOp* op, Role role);
+  absl::Status RunGuarded(const BytecodeOp* op, Role role);
+  absl::Status Call(const BytecodeOp& op, Role role);
+  void RunProfiledKernel(const BytecodeOp& op, const Job& job, Role role);
+  std::string RowName(Role role, int64_t thread) const;
+
+  const Bytecode& code_;
+  ThreadPool& pool_;
+  const std::string device_name_;
+
+  std::vector<void*> table_;
+  std::vector<void*> allocations_;  // As the table has them.
+  std::vector<int64_t> counters_;
+  std::unique_ptr<AsyncThread> async_thread_;
+  const Execution* execution_ = nullptr;
+  std::byte* scratch_ = nullptr;
+};
+
+}  // namespace hilo
+
+#endif  // HILO_RUNTIME_CPU_BYTECODE_RUNNER_H_
