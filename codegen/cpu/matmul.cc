@@ -40,7 +40,7 @@ bool TakesStepsInPairs(const Instruction& hero, const MatmulProblem& problem,
                        const Target& target) {
   constexpr int64_t kLeastRows = 8;
   const ElementType type = AccumulatorType(hero);
-  return !target.pair_dot_intrinsic.empty() && IsInteger(type) && BitWidth(type) == 32 &&
+  return !target.s16_dot_intrinsic.empty() && IsInteger(type) && BitWidth(type) == 32 &&
          std::ranges::all_of(hero.operands(), FitsS16) && problem.m >= kLeastRows &&
          problem.n >= target.vector_bytes / problem.element_bytes && !problem.k_loops.empty() &&
          (problem.k_loops.size() == 1 || problem.k_loops.back() % 2 == 0);
@@ -270,7 +270,7 @@ class MatmulEmitter {
       return Reinterpret(Splat(x.real, sum.lanes()), Type::Signed(16).WithLanes(2 * sum.lanes()));
     };
     return sum +
-           b_.Intrinsic(b_.target().pair_dot_intrinsic, sum.type(), {pairs(row), pairs(column)});
+           b_.Intrinsic(b_.target().s16_dot_intrinsic, sum.type(), {pairs(row), pairs(column)});
   }
 
   void PackColumns(Index first_step) {

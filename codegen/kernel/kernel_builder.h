@@ -26,6 +26,8 @@ struct KernelSignature {
   int immediates = 0;
   int threads_per_block = 1;           // GPU.
   Type index_type = Type::Signed(64);  // 32 bits where every index fits.
+  // GPU: the kernel's one pointer parameter leads to a table of the buffers' addresses.
+  bool has_buffer_table = false;
 };
 
 struct MemoryOptions {
@@ -35,6 +37,8 @@ struct MemoryOptions {
   // that it had then. Such a load is shared and hoisted.
   bool invariant = false;
 };
+
+enum class CacheLevel : uint8_t { kL1, kL2 };
 
 enum class AtomicOperation : uint8_t { kAdd, kXor, kOr, kMin, kMax, kExchange };
 
@@ -61,6 +65,7 @@ class KernelBuilder {
 
   Value AllocateStack(int64_t bytes);   // Aligned to a vector.
   Value AllocateShared(int64_t bytes);  // GPU: one for each block, aligned to 16.
+  Value DynamicShared();  // GPU: the start of the shared memory that the Launch asks for.
   Value ConstantTable(absl::Span<const std::byte> bytes);
 
   Value Integer(Type type, int64_t value);
@@ -74,6 +79,8 @@ class KernelBuilder {
   Value Load(Type type, Value pointer, Operand index, const MemoryOptions& options = {});
   void Store(Value value, Value pointer, Operand index, const MemoryOptions& options = {});
   Value Offset(Value pointer, Type element, Operand index);
+  // CPU: starts to bring the cache line at `address` into `level`. Any address is safe.
+  void Prefetch(Value address, CacheLevel level);
   // Relaxed, and visible to the whole device. They return the old value.
   Value Atomic(AtomicOperation operation, Value pointer, Operand index, Value value);
   Value CompareAndSwap(Value pointer, Operand index, Value expected, Value desired);
@@ -91,12 +98,19 @@ class KernelBuilder {
   // CPU: lets `emit` build all tasks of another kernel right here, as if it had been called on
   // `buffers`. Nothing is shared with the code around it, so its loads may be invariant.
   void Inline(ValueSpan buffers, int64_t tasks, absl::FunctionRef<void()> emit);
+  // CPU: calls the function `name`, which the module's kernels share so that it is compiled once.
+  // `emit` builds it for the first caller, and may use no value from outside but its parameters.
+  void CallSubroutine(std::string_view name, ValueSpan arguments,
+                      absl::FunctionRef<void(ValueSpan parameters)> emit);
   // Whether the loop or branch that defines `value` is still open, so that it can be used.
   bool IsVisible(Value value) const;
 
   // An LLVM intrinsic, by its name without type suffixes. The first form has no effects.
   Value Intrinsic(std::string_view name, Type result, ValueSpan arguments);
   Value EffectfulIntrinsic(std::string_view name, const Type* result, ValueSpan arguments);
+  // An intrinsic with effects that returns a structure of `results`.
+  Values IntrinsicWithResults(std::string_view name, absl::Span<const Type> results,
+                              ValueSpan arguments);
   // Orders memory within `scope`, as LLVM names it for the target. `release` or else acquire.
   void Fence(std::string_view scope, bool release);
   // A function of the target's C math library, such as "sin", called once for each lane.

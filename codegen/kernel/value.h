@@ -18,7 +18,7 @@ class KernelBuilder;
 
 // The type of a register: a scalar, or a vector of any number of lanes.
 struct Type {
-  enum Kind : uint8_t { kBool, kSigned, kUnsigned, kFloat, kPointer };
+  enum Kind : uint8_t { kBool, kSigned, kUnsigned, kFloat, kPointer, kBfloat };
 
   Kind kind = kBool;
   uint8_t bits = 1;  // Floats have 16 (only to convert), 32 or 64.
@@ -29,6 +29,8 @@ struct Type {
   static constexpr Type Unsigned(int bits) { return {kUnsigned, static_cast<uint8_t>(bits)}; }
   static constexpr Type Float(int bits) { return {kFloat, static_cast<uint8_t>(bits)}; }
   static constexpr Type Pointer() { return {kPointer, 64}; }
+  // bf16 has no arithmetic. Reinterpret makes one for an intrinsic that asks for it.
+  static constexpr Type Bfloat() { return {kBfloat, 16}; }
 
   constexpr Type WithLanes(int count) const { return {kind, bits, static_cast<int16_t>(count)}; }
   constexpr Type scalar() const { return WithLanes(1); }

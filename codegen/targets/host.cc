@@ -61,10 +61,10 @@ Target Describe(const Family& family, std::string processor,
     return target;
   }
   target.has_fma = has("fma");
-  target.pair_dot_intrinsic = "llvm.x86.sse2.pmadd.wd";
+  target.s16_dot_intrinsic = "llvm.x86.sse2.pmadd.wd";
   if (has("avx2")) {
     target.vector_bytes = 32;
-    target.pair_dot_intrinsic = "llvm.x86.avx2.pmadd.wd";
+    target.s16_dot_intrinsic = "llvm.x86.avx2.pmadd.wd";
   }
   if (has("avx512vl") && has("avx512bw") && has("avx512dq")) {
     target.vector_bytes = 64;
@@ -72,7 +72,7 @@ Target Describe(const Family& family, std::string processor,
     target.vector_registers = 32;
     target.has_lane_masks = true;
     target.has_ldexp = true;
-    target.pair_dot_intrinsic = "llvm.x86.avx512.pmaddw.d.512";
+    target.s16_dot_intrinsic = "llvm.x86.avx512.pmaddw.d.512";
   }
   return target;
 }

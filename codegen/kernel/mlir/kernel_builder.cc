@@ -91,6 +91,8 @@ mlir::Type KernelBuilder::State::ToMlir(Type type) {
   mlir::Type scalar;
   if (type.kind == Type::kPointer) {
     scalar = LLVM::LLVMPointerType::get(&module.context, target.global_address_space);
+  } else if (type.kind == Type::kBfloat) {
+    scalar = b.getBF16Type();
   } else if (type.is_float()) {
     scalar = type.bits == 16 ? b.getF16Type() : type.bits == 32 ? b.getF32Type() : b.getF64Type();
   } else {
@@ -107,8 +109,10 @@ mlir::OpBuilder KernelBuilder::State::At(int32_t scope) {
 
 Value KernelBuilder::State::Pure(const void* operation, Type type, ValueSpan operands,
                                  absl::Span<const int64_t> details, Make make) {
+  // Signed and unsigned integers are one type to MLIR, so they share their operations.
+  const int family = type.is_float() || type.kind == Type::kBfloat ? type.kind : Type::kBool;
   absl::InlinedVector<int64_t, 6> key = {reinterpret_cast<intptr_t>(operation),
-                                         type.is_float() | type.bits << 8 | type.lanes << 16};
+                                         family | type.bits << 8 | type.lanes << 16};
   int32_t scope = scopes[current].floor;
   for (Value operand : operands) {
     HILO_CHECK(owner.IsVisible(operand), "a value is used outside its loop or branch");
@@ -136,7 +140,7 @@ KernelBuilder::KernelBuilder(KernelModule& module, std::string_view name,
   const mlir::Type word = s.ToMlir(Type::Signed(64));
   llvm::SmallVector<mlir::Type> parameters = {pointer, word, word, pointer};
   if (target().is_gpu()) {
-    parameters.assign(signature.buffers, pointer);
+    parameters.assign(signature.has_buffer_table ? 1 : signature.buffers, pointer);
     parameters.append(signature.immediates, word);
   }
   mlir::OpBuilder b = mlir::OpBuilder::atBlockEnd(s.module.module->getBody());
@@ -170,13 +174,14 @@ bool KernelBuilder::IsVisible(Value value) const {
 Value KernelBuilder::Buffer(int i) {
   if (state_->inlined_tasks) return state_->inlined_buffers.at(i);
   HILO_CHECK(i < state_->signature.buffers);
-  if (target().is_gpu()) return Argument(*state_, i, Type::Pointer());
+  if (target().is_gpu() && !state_->signature.has_buffer_table)
+    return Argument(*state_, i, Type::Pointer());
   return Load(Type::Pointer(), Argument(*state_, 0, Type::Pointer()), i, {.invariant = true});
 }
 
 Value KernelBuilder::Immediate(int i) {
   HILO_CHECK(i < state_->signature.immediates);
-  const int position = state_->signature.buffers + i;
+  const int position = (state_->signature.has_buffer_table ? 1 : state_->signature.buffers) + i;
   if (target().is_gpu()) return Argument(*state_, position, Type::Signed(64));
   return Load(Type::Signed(64), Argument(*state_, 0, Type::Pointer()), position,
               {.invariant = true});
@@ -253,6 +258,23 @@ Value KernelBuilder::EffectfulIntrinsic(std::string_view name, const Type* resul
   auto call = LLVM::CallIntrinsicOp::create(b, state_->location, state_->ToMlir(*result), attribute,
                                             Impls(arguments));
   return state_->Wrap(call.getResult(0), *result);
+}
+
+Values KernelBuilder::IntrinsicWithResults(std::string_view name, absl::Span<const Type> results,
+                                           ValueSpan arguments) {
+  mlir::OpBuilder b = state_->Here();
+  llvm::SmallVector<mlir::Type> fields;
+  for (Type type : results) fields.push_back(state_->ToMlir(type));
+  auto call = LLVM::CallIntrinsicOp::create(
+      b, state_->location, LLVM::LLVMStructType::getLiteral(b.getContext(), fields),
+      b.getStringAttr(name), Impls(arguments));
+  Values values;
+  for (int64_t i = 0; i < std::ssize(results); ++i) {
+    auto field = LLVM::ExtractValueOp::create(b, state_->location, call.getResult(0),
+                                              llvm::ArrayRef<int64_t>{i});
+    values.push_back(state_->Wrap(field, results[i]));
+  }
+  return values;
 }
 
 Value KernelBuilder::CallMathLibrary(std::string_view function, ValueSpan arguments) {

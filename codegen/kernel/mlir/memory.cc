@@ -81,6 +81,19 @@ Value KernelBuilder::AllocateShared(int64_t bytes) {
   return Global(*state_, bytes, nullptr, kSharedAddressSpace);
 }
 
+Value KernelBuilder::DynamicShared() {
+  State& s = *state_;
+  mlir::OpBuilder b = mlir::OpBuilder::atBlockBegin(s.module.module->getBody());
+  // Both back ends know it as an external array of no size.
+  auto global = LLVM::GlobalOp::create(
+      b, s.location, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
+      LLVM::Linkage::External, StrCat("dynamic_shared", s.module.globals++), mlir::Attribute(),
+      /*alignment=*/s.target.vector_bytes, kSharedAddressSpace);
+  b = s.At(0);
+  return ValueAccess::Make(*this, LLVM::AddressOfOp::create(b, s.location, global), Type::Pointer(),
+                           0);
+}
+
 Value KernelBuilder::ConstantTable(absl::Span<const std::byte> bytes) {
   return Global(*state_, static_cast<int64_t>(bytes.size()), bytes.data(),
                 target().global_address_space);
@@ -189,6 +202,14 @@ void KernelBuilder::Store(Value value, Value pointer, Operand position,
   } else {
     LLVM::StoreOp::create(b, s.location, Impl(value), address, alignment);
   }
+}
+
+void KernelBuilder::Prefetch(Value address, CacheLevel level) {
+  const auto number = [&](int value) { return Integer(Type::Signed(32), value); };
+  const Value for_reading = number(0);
+  const Value locality = number(level == CacheLevel::kL1 ? 3 : 2);
+  const Value is_data = number(1);
+  EffectfulIntrinsic("llvm.prefetch", nullptr, {address, for_reading, locality, is_data});
 }
 
 Value KernelBuilder::Atomic(AtomicOperation operation, Value pointer, Operand index, Value value) {
