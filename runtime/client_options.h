@@ -20,6 +20,9 @@ struct FaultInjection {
 };
 
 struct ClientOptions {
+  // For `devices`: every GPU of the machine. Any other platform then has one device.
+  static constexpr int kAllDevices = -1;
+
   Platform platform = Platform::kCpu;
   int devices = 1;
   // What a simulator pretends to be. Empty means sm_90 or gfx942.
@@ -27,7 +30,8 @@ struct ClientOptions {
   // Bounds each device's arguments, results, constants, temporaries and scratch, in bytes. 0 means
   // no bound.
   int64_t memory_limit = 0;
-  // CPU: the threads that run kernels, the caller's included. 0 means one for each usable core.
+  // CPU: the threads that run kernels, the caller's included. All the devices share them. 0 means
+  // one for each usable core.
   int threads = 0;
   bool launch_blocking = false;  // GPU: waits after each launch, so that a fault names its kernel.
   bool use_graphs = true;        // GPU: records runs of commands, and replays them.

@@ -38,10 +38,14 @@ using HostCall = std::function<absl::Status(const CustomCallArguments&)>;
 // Gets device memory, and adds its work to `stream`, a CUstream or a hipStream_t.
 using StreamCall = std::function<absl::Status(const CustomCallArguments&, void* stream)>;
 
-// One of the two is set. Several threads may call it at once.
+// For Hilo itself. Parses the backend_config of one instruction, and gives the call for it.
+using HostCallFactory = std::function<absl::StatusOr<HostCall>(std::string_view backend_config)>;
+
+// Either `host` or `stream` is set. Several threads may call it at once.
 struct CustomCall {
   HostCall host;
   StreamCall stream;
+  HostCallFactory bind;  // May be set beside `host`, for whoever runs an instruction many times.
 };
 
 class CustomCallRegistry {
@@ -50,6 +54,9 @@ class CustomCallRegistry {
   // hardware, and the interpreter those of the CPU. An exception from `call` becomes a status.
   absl::Status RegisterHostCall(std::string_view target, Platform platform, HostCall call);
   absl::Status RegisterStreamCall(std::string_view target, Platform platform, StreamCall call);
+  // For Hilo itself: a host call on the CPU whose backend_config is parsed when a program is
+  // loaded.
+  absl::Status RegisterHostCallFactory(std::string_view target, HostCallFactory factory);
 
   // The error names the target and the platform.
   absl::StatusOr<CustomCall> Find(std::string_view target, Platform platform) const;

@@ -15,6 +15,9 @@ struct SimulatorCounters {
   // Summed over warp-wide accesses: the distinct bytes asked for, and those of the sectors touched.
   int64_t bytes_requested = 0;
   int64_t bytes_in_touched_sectors = 0;
+  // The sectors that were read and were not in a cache of the device's size, in bytes.
+  int64_t bytes_fetched = 0;
+  int64_t matrix_multiply_adds = 0;  // Done by matrix instructions.
 };
 
 }  // namespace hilo

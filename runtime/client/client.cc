@@ -1,9 +1,9 @@
 #include "runtime/client.h"
 
-#include <new>
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/client/bad_alloc.h"
 #include "runtime/client/client_state.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/interpreter_device.h"
@@ -13,31 +13,14 @@
 
 namespace hilo {
 
-struct Client::State {
-  ClientOptions options;
-  std::vector<std::shared_ptr<ManagedDevice>> devices;
-
-  absl::StatusOr<std::shared_ptr<ManagedDevice>> FindDevice(int ordinal) const {
-    if (ordinal >= 0 && ordinal < std::ssize(devices)) return devices[ordinal];
-    return InvalidArgument("there is no device ", ordinal, ": the client has ", devices.size());
-  }
-};
-
 namespace {
 
-// The standard containers report a lack of host memory by throwing.
-template <typename Body>
-auto CatchingBadAlloc(Body body) -> decltype(body()) {
-  try {
-    return body();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("Out of memory on the host");
-  }
-}
-
-absl::StatusOr<std::vector<std::unique_ptr<Device>>> CreateDevices(const ClientOptions& options) {
-  if (options.devices < 1 || options.devices > kMostThreads || options.threads < 0 ||
-      options.threads > kMostThreads) {
+absl::StatusOr<std::vector<std::unique_ptr<Device>>> CreateDevices(ClientOptions options) {
+  const bool takes_all = options.devices == ClientOptions::kAllDevices;
+  const bool has_hardware = IsGpu(options.platform) && !IsSimulator(options.platform);
+  if (takes_all && !has_hardware) options.devices = 1;
+  if ((options.devices < 1 && !takes_all) || options.devices > kMostThreads ||
+      options.threads < 0 || options.threads > kMostThreads) {
     return InvalidArgument("a client has from 1 to ", kMostThreads, " devices and threads");
   }
   if (!IsSimulator(options.platform) && (options.inject.launch > 0 || options.inject.fault > 0)) {
@@ -48,60 +31,45 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> CreateDevices(const ClientO
   return CreateCpuDevices(options);
 }
 
-absl::StatusOr<std::vector<Literal>> ReadBuffers(absl::Span<const Buffer> buffers) {
-  BufferHolds holds;
-  for (const Buffer& buffer : buffers) {
-    HILO_RETURN_IF_ERROR(holds.HoldToRead(buffer.state()));
-    HILO_RETURN_IF_ERROR(buffer.state().error);
-  }
-  std::vector<Literal> values;
-  std::vector<std::pair<ManagedDevice*, std::vector<Transfer>>> batches;
-  for (const Buffer& buffer : buffers) {
-    const Buffer::State& state = buffer.state();
-    HILO_ASSIGN_OR_RETURN(values.emplace_back(), Literal::Create(state.shape));
-    if (state.memory.size() == 0) continue;
-    if (batches.empty() || batches.back().first != state.device.get()) {
-      batches.push_back({state.device.get(), {}});
-    }
-    const std::span<std::byte> bytes = values.back().mutable_bytes();
-    batches.back().second.push_back({bytes.data(), state.memory.address(), std::ssize(bytes)});
-  }
-  absl::Status status;
-  for (const auto& [device, transfers] : batches) {
-    status.Update(device->Copy(CopyDirection::kToHost, transfers));
-  }
-  HILO_RETURN_IF_ERROR(status);
-  return values;
-}
-
-absl::Status CheckHostBytes(const Shape& shape, std::span<const std::byte> bytes) {
-  if (!shape.is_tuple() && shape.byte_size() == std::ssize(bytes)) return absl::OkStatus();
-  return InvalidArgument(shape, " is not one array of ", bytes.size(), " bytes");
-}
-
 }  // namespace
 
-const Shape& Buffer::shape() const { return state_->shape; }
+absl::StatusOr<std::shared_ptr<ManagedDevice>> Client::State::FindDevice(int ordinal) const {
+  if (ordinal >= 0 && ordinal < std::ssize(devices)) return devices[ordinal];
+  return InvalidArgument("there is no device ", ordinal, ": the client has ", devices.size());
+}
 
-void* Buffer::address() const { return state_->memory.address(); }
+WorkQueue* Client::State::QueueOf(const ManagedDevice& device) const {
+  const int ordinal = device.ordinal();
+  const bool is_own = ordinal < std::ssize(devices) && devices[ordinal].get() == &device;
+  return is_own ? &queues[ordinal] : nullptr;
+}
 
 const Executable& LoadedExecutable::executable() const { return state_->executable; }
+
+int LoadedExecutable::device() const { return state_->device->ordinal(); }
+
+absl::Span<const int64_t> LoadedExecutable::donors() const { return state_->donors; }
 
 uint64_t LoadedExecutable::TakeRngRun() const { return state_->TakeRngRun(); }
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
   return CatchingBadAlloc([&]() -> absl::StatusOr<Client> {
-    auto state = std::make_shared<State>(options);
-    HILO_RETURN_IF_ERROR(RegisterHostLibrary(state->options.custom_calls));
+    auto state = std::make_shared<State>(options, options.custom_calls);
+    HILO_RETURN_IF_ERROR(RegisterHostLibrary(state->all_custom_calls));
     HILO_ASSIGN_OR_RETURN(std::vector<std::unique_ptr<Device>> devices, CreateDevices(options));
-    for (std::unique_ptr<Device>& device : devices) {
-      state->devices.push_back(std::make_shared<ManagedDevice>(std::move(device), options));
+    if (devices.empty())
+      return FailedPrecondition("the platform ", options.platform, " has no GPU");
+    for (int i = 0; i < std::ssize(devices); ++i) {
+      state->devices.push_back(std::make_shared<ManagedDevice>(std::move(devices[i]), options, i));
     }
+    state->queues = std::make_unique<WorkQueue[]>(devices.size());
     return Client(std::move(state));
   });
 }
 
 Platform Client::platform() const { return state_->options.platform; }
+
+int Client::device_count() const { return static_cast<int>(state_->devices.size()); }
 
 std::string Client::arch() const { return state_->devices[0]->device().arch(); }
 
@@ -120,48 +88,6 @@ std::optional<SimulatorCounters> Client::simulator_counters(int device) const {
   return found.ok() ? (*found)->device().counters() : std::nullopt;
 }
 
-absl::StatusOr<Buffer> Client::TransferToDevice(const Literal& literal, int device) const {
-  if (literal.shape().is_tuple() || literal.is_elided()) {
-    return InvalidArgument("a buffer holds the values of one array, but this literal is ",
-                           literal.is_elided() ? "elided" : "a tuple; transfer its leaves");
-  }
-  return TransferBytesToDevice(literal.shape(), literal.bytes(), device);
-}
-
-absl::StatusOr<Buffer> Client::TransferBytesToDevice(const Shape& shape,
-                                                     std::span<const std::byte> bytes,
-                                                     int device) const {
-  return CatchingBadAlloc([&]() -> absl::StatusOr<Buffer> {
-    HILO_RETURN_IF_ERROR(CheckHostBytes(shape, bytes));
-    HILO_ASSIGN_OR_RETURN(std::shared_ptr<ManagedDevice> target, state_->FindDevice(device));
-    const LiveArray array = {"an argument", shape};
-    HILO_ASSIGN_OR_RETURN(DeviceMemory memory, target->Allocate(shape.byte_size(), {&array, 1}));
-    if (memory.size() > 0) {
-      const Transfer transfer = {memory.address(), bytes.data(), memory.size()};
-      HILO_RETURN_IF_ERROR(target->Copy(CopyDirection::kToDevice, {&transfer, 1}));
-    }
-    return Buffer(std::make_shared<Buffer::State>(target, shape, std::move(memory)));
-  });
-}
-
-absl::Status Client::TransferBytesFromDevice(const Buffer& buffer,
-                                             std::span<std::byte> bytes) const {
-  return CatchingBadAlloc([&]() -> absl::Status {
-    Buffer::State& state = buffer.state();
-    HILO_RETURN_IF_ERROR(CheckHostBytes(state.shape, bytes));
-    BufferHolds holds;
-    HILO_RETURN_IF_ERROR(holds.HoldToRead(state));
-    if (!state.error.ok() || bytes.empty()) return state.error;
-    const Transfer transfer = {bytes.data(), state.memory.address(), std::ssize(bytes)};
-    return state.device->Copy(CopyDirection::kToHost, {&transfer, 1});
-  });
-}
-
-absl::StatusOr<std::vector<Literal>> Client::TransferFromDevice(
-    absl::Span<const Buffer> buffers) const {
-  return CatchingBadAlloc([&] { return ReadBuffers(buffers); });
-}
-
 absl::StatusOr<LoadedExecutable> Client::Load(const Executable& executable,
                                               const LoadOptions& options) const {
   return CatchingBadAlloc([&]() -> absl::StatusOr<LoadedExecutable> {
@@ -174,15 +100,9 @@ absl::StatusOr<LoadedExecutable> Client::Load(const Executable& executable,
     HILO_ASSIGN_OR_RETURN(std::shared_ptr<ManagedDevice> device,
                           state_->FindDevice(options.device));
     auto loaded = std::make_shared<LoadedExecutable::State>(std::move(device), executable);
-    HILO_RETURN_IF_ERROR(LoadOnDevice(options, state_->options.custom_calls, *loaded));
+    HILO_RETURN_IF_ERROR(LoadOnDevice(*state_, options, *loaded));
     return LoadedExecutable(std::move(loaded));
   });
-}
-
-absl::StatusOr<std::vector<Buffer>> Client::Execute(const LoadedExecutable& loaded,
-                                                    absl::Span<const Buffer> arguments,
-                                                    const ExecuteOptions& options) const {
-  return CatchingBadAlloc([&] { return ExecuteLoaded(loaded.state(), arguments, options); });
 }
 
 absl::StatusOr<Literal> Client::Run(const Executable& executable,
@@ -197,7 +117,9 @@ absl::StatusOr<Literal> Client::Run(const Executable& executable,
         buffers.push_back(std::move(buffer));
       }
     }
-    HILO_ASSIGN_OR_RETURN(const std::vector<Buffer> results, Execute(loaded, buffers, options));
+    ExecuteOptions blocking = options;
+    blocking.blocking = true;
+    HILO_ASSIGN_OR_RETURN(const std::vector<Buffer> results, Execute(loaded, buffers, blocking));
     HILO_ASSIGN_OR_RETURN(const std::vector<Literal> leaves, TransferFromDevice(results));
     return Literal::FromLeaves(executable.source().entry()->root()->shape().WithoutLayouts(),
                                leaves);

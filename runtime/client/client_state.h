@@ -1,48 +1,41 @@
-// What lies behind the handles of client.h.
+// What lies behind a Client and a LoadedExecutable. The files of this folder share it:
+//
+//   client.cc    creates the devices        load.cc        puts an executable on one
+//   transfer.cc  copies buffers             launch.cc      decides which thread does a run
+//   buffer.cc    tracks donation            device_run.cc  does one run on one device
 #ifndef HILO_RUNTIME_CLIENT_CLIENT_STATE_H_
 #define HILO_RUNTIME_CLIENT_CLIENT_STATE_H_
 
 #include <atomic>
+#include <chrono>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "runtime/client.h"
+#include "runtime/client/work_queue.h"
 #include "runtime/device/managed_device.h"
 
 namespace hilo {
 
-struct Buffer::State {
-  static constexpr int kDonated = -1;
+struct Client::State {
+  absl::StatusOr<std::shared_ptr<ManagedDevice>> FindDevice(int ordinal) const;
+  // Null if the device is another client's.
+  WorkQueue* QueueOf(const ManagedDevice& device) const;
 
-  std::shared_ptr<ManagedDevice> device;
-  Shape shape;
-  DeviceMemory memory;
-  absl::Status error;
-  // The transfers and executions that are reading it. Only a buffer with none can be donated.
-  std::atomic<int> readers = 0;
-};
-
-// Keeps buffers from being donated for as long as it lives.
-class BufferHolds {
- public:
-  BufferHolds() = default;
-  BufferHolds(const BufferHolds&) = delete;
-  BufferHolds& operator=(const BufferHolds&) = delete;
-  ~BufferHolds();
-
-  absl::Status HoldToRead(Buffer::State& buffer);
-  // The buffer counts as donated until the hold ends, and for good once its memory is taken.
-  absl::Status HoldToDonate(Buffer::State& buffer);
-  void KeepDonations() { donated_.clear(); }
-
- private:
-  absl::InlinedVector<Buffer::State*, 8> read_;
-  absl::InlinedVector<Buffer::State*, 8> donated_;
+  ClientOptions options;
+  CustomCallRegistry all_custom_calls;  // Those of `options`, and Hilo's own.
+  std::vector<std::shared_ptr<ManagedDevice>> devices;
+  // One for each device. No job holds the client, so its last handle can wait for them all.
+  std::unique_ptr<WorkQueue[]> queues;
+  // Ranks that wait for each other enter their queues under this, so all have the same order.
+  std::mutex collective_launch;
 };
 
 struct LoadedExecutable::State {
+  using Duration = std::chrono::steady_clock::duration;
+
   uint64_t TakeRngRun() const { return uses_rng ? device->TakeRngRun() : 0; }
 
   std::shared_ptr<ManagedDevice> device;
@@ -52,22 +45,30 @@ struct LoadedExecutable::State {
   Mesh mesh;
   uint64_t seed = 0;
   bool uses_rng = false;
+  bool communicates = false;         // Its ranks wait for each other.
+  bool has_outside_effects = false;  // It calls a function of the user's, or writes files.
 
   std::vector<DeviceMemory> constants;
   std::vector<void*> addresses;         // Of each allocation; null but for the constants.
   std::vector<int32_t> variable;        // The allocations that are not constants.
   std::vector<Shape> parameter_shapes;  // Of the leaves.
   std::vector<Shape> result_shapes;
+  Int64s donors;
+
+  // How long the last run that succeeded took, without its wait for the arguments. 0 before one.
+  std::atomic<Duration> last_run_time = Duration::zero();
+};
+
+// Lets another thread follow and cancel a run after Execute has returned. The run shares it until
+// it ends.
+struct RunControl {
+  std::atomic<bool> has_started = false;  // Its arguments are ready, and the device is at work.
+  std::atomic<bool> is_cancelled = false;
 };
 
 // Client::Load. Fills in `state`, which has its device and its executable.
-absl::Status LoadOnDevice(const LoadOptions& options, CustomCallRegistry custom_calls,
+absl::Status LoadOnDevice(const Client::State& client, const LoadOptions& options,
                           LoadedExecutable::State& state);
-
-// Client::Execute.
-absl::StatusOr<std::vector<Buffer>> ExecuteLoaded(const LoadedExecutable::State& loaded,
-                                                  absl::Span<const Buffer> arguments,
-                                                  const ExecuteOptions& options);
 
 }  // namespace hilo
 

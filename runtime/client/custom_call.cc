@@ -42,6 +42,21 @@ absl::Status CustomCallRegistry::RegisterStreamCall(std::string_view target, Pla
   return Register(target, platform, {.stream = WithoutExceptions(std::move(call))});
 }
 
+absl::Status CustomCallRegistry::RegisterHostCallFactory(std::string_view target,
+                                                         HostCallFactory factory) {
+  HostCallFactory bind =
+      [factory = std::move(factory)](std::string_view backend_config) -> absl::StatusOr<HostCall> {
+    HILO_ASSIGN_OR_RETURN(HostCall call, factory(backend_config));
+    return WithoutExceptions(std::move(call));
+  };
+  HostCall bind_and_call = [bind](const CustomCallArguments& arguments) -> absl::Status {
+    HILO_ASSIGN_OR_RETURN(const HostCall call, bind(arguments.backend_config));
+    return call(arguments);
+  };
+  return Register(target, Platform::kCpu,
+                  {.host = WithoutExceptions(std::move(bind_and_call)), .bind = std::move(bind)});
+}
+
 absl::Status CustomCallRegistry::Register(std::string_view target, Platform platform,
                                           CustomCall call) {
   if (!call.host && !call.stream) {

@@ -2,6 +2,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "ir/random_literal.h"
 #include "ir/status.h"
 #include "runtime/checks/probes.h"
@@ -43,22 +44,89 @@ absl::Status FillElidedInSource(const LoadOptions& options, Program& program) {
   return absl::OkStatus();
 }
 
-// As written, so that every platform counts the same runs, whatever its passes remove.
-bool UsesRng(const Module& module) {
+// In any computation that the entry reaches.
+bool HasInstruction(const Module& module, absl::FunctionRef<bool(const Instruction&)> is_wanted) {
   std::vector<const Computation*> pending = {module.entry()};
   std::set<const Computation*> seen;  // Abseil's sets would not survive a failure to grow.
   while (!pending.empty()) {
     const Instructions instructions = pending.back()->PostOrder();
     pending.pop_back();
     for (const Instruction* instruction : instructions) {
-      const Opcode opcode = instruction->opcode();
-      if (opcode == Opcode::kRng || opcode == Opcode::kRngGetAndUpdateState) return true;
+      if (is_wanted(*instruction)) return true;
       for (const Computation* callee : instruction->called_computations()) {
         if (seen.insert(callee).second) pending.push_back(callee);
       }
     }
   }
   return false;
+}
+
+bool HasCommand(const Program& program, absl::FunctionRef<bool(const Command&)> is_wanted) {
+  bool found = false;
+  Walk(program.root, [&](const Command& command) {
+    found = found || is_wanted(command);
+    return absl::OkStatus();
+  }).IgnoreError();
+  return found;
+}
+
+// As written, so that every platform counts the same runs, whatever its passes remove.
+bool UsesRng(const Module& module) {
+  return HasInstruction(module, [](const Instruction& instruction) {
+    return instruction.is(Opcode::kRng) || instruction.is(Opcode::kRngGetAndUpdateState);
+  });
+}
+
+bool CallsAnyOf(const CustomCallRegistry& registry, const Program& program) {
+  const Platform platform = program.options.platform;
+  if (platform == Platform::kInterpreter) {
+    return HasInstruction(*program.source, [&](const Instruction& instruction) {
+      return instruction.is(Opcode::kCustomCall) &&
+             registry.Find(instruction.Get(attr::kCustomCallTarget), platform).ok();
+    });
+  }
+  return HasCommand(program, [&](const Command& command) {
+    const auto* call = command.As<CustomCallCommand>();
+    return call != nullptr && registry.Find(call->target, platform).ok();
+  });
+}
+
+// The interpreter runs all the ranks on the first, so its ranks always exchange data.
+bool Communicates(const Program& program) {
+  if (program.options.platform == Platform::kInterpreter) return true;
+  return HasCommand(program, [](const Command& command) {
+    return command.As<CollectiveCommand>() != nullptr && !command.resource_uses().empty();
+  });
+}
+
+// The leaves of the parameters that the module aliases or lists as donors. The program overwrites
+// some of them, and the others are only freed early.
+Int64s DonorsOf(const Program& program) {
+  const Module& module = *program.source;
+  Int64s first_leaves = {0};  // Of each parameter, among the leaves of all.
+  for (const Instruction* parameter : module.entry()->parameters()) {
+    first_leaves.push_back(first_leaves.back() + parameter->shape().leaf_count());
+  }
+  std::set<int64_t> donors;
+  const auto add_leaves = [&](int64_t parameter, Int64Span index) {
+    int64_t first = first_leaves[parameter];
+    const Shape* part = &module.entry()->parameters()[parameter]->shape();
+    for (const int64_t position : index) {
+      for (int64_t i = 0; i < position; ++i) first += part->element(i).leaf_count();
+      part = &part->element(position);
+    }
+    for (int64_t i = 0; i < part->leaf_count(); ++i) donors.insert(first + i);
+  };
+  for (const Alias& alias : module.header().input_output_alias) {
+    add_leaves(alias.operand, alias.operand_index);
+  }
+  for (const BufferDonor& donor : module.header().buffer_donors) {
+    add_leaves(donor.parameter, donor.index);
+  }
+  for (const Allocation& allocation : program.allocations) {
+    if (allocation.donated) donors.insert(allocation.parameter_leaf);
+  }
+  return {donors.begin(), donors.end()};
 }
 
 absl::Status UploadConstants(const LoadOptions& options, LoadedExecutable::State& state) {
@@ -86,12 +154,17 @@ absl::Status UploadConstants(const LoadOptions& options, LoadedExecutable::State
 
 }  // namespace
 
-absl::Status LoadOnDevice(const LoadOptions& options, CustomCallRegistry custom_calls,
+absl::Status LoadOnDevice(const Client::State& client, const LoadOptions& options,
                           LoadedExecutable::State& state) {
   const Program& program = state.executable.program();
+  CustomCallRegistry custom_calls = client.all_custom_calls;
   state.mesh = state.executable.mesh();
   state.seed = options.seed;
   state.uses_rng = UsesRng(*program.source);
+  state.communicates = state.mesh.size() > 1 && Communicates(program);
+  state.has_outside_effects =
+      CallsAnyOf(client.options.custom_calls, program) || !options.save_buffers_directory.empty();
+  state.donors = DonorsOf(program);
   const bool interprets = program.options.platform == Platform::kInterpreter;
   const bool has_probes =
       !options.flip_instruction.empty() || !options.save_buffers_directory.empty();

@@ -13,133 +13,138 @@ namespace hilo {
 namespace {
 
 // A message stays in the sender's memory until the receiver has copied it.
-struct Posting {
+struct PendingSend {
   std::string_view what;
   std::span<const std::byte> bytes;
   enum { kWaiting, kBeingCopied, kDelivered } stage = kWaiting;
 };
 
-struct PostOffice {
+// What the ranks of one run share. The mutex guards all of it.
+struct SharedState {
   std::mutex mutex;
   std::condition_variable changed;
-  std::map<std::pair<int64_t, int64_t>, std::deque<Posting*>> queues;  // By sender and receiver.
-  std::vector<Attendance> attendance;                                  // By rank.
+  std::map<std::pair<int64_t, int64_t>, std::deque<PendingSend*>>
+      queues;                          // By sender and receiver.
+  std::vector<PeerProgress> progress;  // By rank.
   std::vector<bool> has_finished;
   absl::Status failure;
 };
 
 class LocalCommunicator final : public Communicator {
  public:
-  LocalCommunicator(Mesh mesh, int64_t rank, std::shared_ptr<PostOffice> office)
-      : Communicator(mesh, rank), office_(std::move(office)) {}
+  LocalCommunicator(Mesh mesh, int64_t rank, std::shared_ptr<SharedState> shared)
+      : Communicator(mesh, rank), shared_(std::move(shared)) {}
 
   absl::Status Exchange(std::string_view what, std::span<const Message> sends,
                         std::span<const Message> receives) override {
     HILO_ASSIGN_OR_RETURN(const Rendezvous call, Enter(what, PeersOf(sends, receives)));
-    std::vector<Posting> postings;
-    postings.reserve(sends.size());
-    Lock lock(office_->mutex);
+    std::vector<PendingSend> pending;
+    pending.reserve(sends.size());
+    Lock lock(shared_->mutex);
     for (const auto& [peer, bytes] : sends) {
-      office_->queues[{rank(), peer}].push_back(&postings.emplace_back(Posting{what, bytes}));
+      shared_->queues[{rank(), peer}].push_back(&pending.emplace_back(PendingSend{what, bytes}));
     }
-    office_->changed.notify_all();
+    shared_->changed.notify_all();
     for (const Message& message : receives) Receive(lock, call, message);
     for (size_t i = 0; i < sends.size(); ++i) {
-      WaitFor(lock, call, sends[i].peer, [&] { return postings[i].stage != Posting::kWaiting; });
+      WaitFor(lock, call, sends[i].peer, [&] { return pending[i].stage != PendingSend::kWaiting; });
     }
-    // After a failure no one takes another posting, but a copy that has begun must end.
-    office_->changed.wait(lock, [&] {
-      return std::ranges::count(postings, Posting::kBeingCopied, &Posting::stage) == 0;
+    // After a failure no one takes another send, but a copy that has begun must end.
+    shared_->changed.wait(lock, [&] {
+      return std::ranges::count(pending, PendingSend::kBeingCopied, &PendingSend::stage) == 0;
     });
-    return office_->failure;
+    return shared_->failure;
   }
 
   absl::StatusOr<Rendezvous> Enter(std::string_view what, Int64Span peers) override {
-    const Lock lock(office_->mutex);
-    absl::StatusOr<Rendezvous> call = attendance().Enter(what, peers);
-    HILO_RETURN_IF_ERROR(Note(call.status()));
-    for (const auto& [peer, number] : call->turns) office_->attendance[peer].Hear(rank(), number);
+    const Lock lock(shared_->mutex);
+    absl::StatusOr<Rendezvous> call = progress().Enter(what, peers);
+    HILO_RETURN_IF_ERROR(RecordFailure(call.status()));
+    for (const auto& [peer, number] : call->peers)
+      shared_->progress[peer].RecordCalls(rank(), number);
     return call;
   }
 
   absl::Status Check(const Rendezvous& call) override {
-    const Lock lock(office_->mutex);
-    return Judge(call);
+    const Lock lock(shared_->mutex);
+    return CheckForHang(call);
   }
 
   absl::Status Finish() override {
-    const Lock lock(office_->mutex);
-    office_->has_finished[rank()] = true;
-    office_->changed.notify_all();
-    return office_->failure;
+    const Lock lock(shared_->mutex);
+    shared_->has_finished[rank()] = true;
+    shared_->changed.notify_all();
+    return shared_->failure;
   }
 
   void Abort(const absl::Status& cause) override {
-    const Lock lock(office_->mutex);
-    Note(cause).IgnoreError();
+    const Lock lock(shared_->mutex);
+    RecordFailure(cause).IgnoreError();
   }
 
   absl::Status failure() override {
-    const Lock lock(office_->mutex);
-    return office_->failure;
+    const Lock lock(shared_->mutex);
+    return shared_->failure;
   }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  Attendance& attendance() const { return office_->attendance[rank()]; }
+  PeerProgress& progress() const { return shared_->progress[rank()]; }
 
   // Keeps `status` if it is the first failure, and gives the first.
-  absl::Status Note(const absl::Status& status) {
-    if (!status.ok() && office_->failure.ok()) {
-      office_->failure = mesh().size() > 1 ? WithContext(status, StrCat("rank ", rank())) : status;
-      office_->changed.notify_all();
+  absl::Status RecordFailure(const absl::Status& status) {
+    if (!status.ok() && shared_->failure.ok()) {
+      // The failure of an argument has its rank already, from the run that was to compute it.
+      const bool needs_rank = mesh().size() > 1 && !ToStd(status.message()).starts_with("rank ");
+      shared_->failure = needs_rank ? WithContext(status, StrCat("rank ", rank())) : status;
+      shared_->changed.notify_all();
     }
-    return office_->failure;
+    return shared_->failure;
   }
 
-  absl::Status Judge(const Rendezvous& call) {
-    for (const Rendezvous::Turn& turn : call.turns) {
-      attendance().SetFinished(turn.peer, office_->has_finished[turn.peer]);
+  absl::Status CheckForHang(const Rendezvous& call) {
+    for (const Rendezvous::Peer& peer : call.peers) {
+      progress().SetFinished(peer.rank, shared_->has_finished[peer.rank]);
     }
-    return Note(attendance().Judge(call));
+    return RecordFailure(progress().CheckForHang(call));
   }
 
   // Whether `peer` made `ready` true, and nothing has failed.
   bool WaitFor(Lock& lock, const Rendezvous& call, int64_t peer, absl::FunctionRef<bool()> ready) {
-    while (office_->failure.ok() && !ready() && Judge(call).ok()) {
-      if (office_->has_finished[peer]) {  // It came, but to a call of another kind.
-        return Note(FailedPrecondition(call.what, " is waiting for rank ", peer,
-                                       ", which has finished"))
+    while (shared_->failure.ok() && !ready() && CheckForHang(call).ok()) {
+      if (shared_->has_finished[peer]) {  // It came, but to a call of another kind.
+        return RecordFailure(FailedPrecondition(call.what, " is waiting for rank ", peer,
+                                                ", which has finished"))
             .ok();
       }
-      office_->changed.wait_until(lock, attendance().GivesUpAt(call));
+      shared_->changed.wait_until(lock, progress().DeadlineOf(call));
     }
-    return office_->failure.ok();
+    return shared_->failure.ok();
   }
 
   void Receive(Lock& lock, const Rendezvous& call, const Message& message) {
-    std::deque<Posting*>& queue = office_->queues[{message.peer, rank()}];
+    std::deque<PendingSend*>& queue = shared_->queues[{message.peer, rank()}];
     if (!WaitFor(lock, call, message.peer, [&] { return !queue.empty(); })) return;
-    Posting& posting = *queue.front();
+    PendingSend& send = *queue.front();
     queue.pop_front();
     // Two branches of a conditional may well have a collective each, so only the sizes must agree.
-    if (posting.bytes.size() != message.bytes.size()) {
-      Note(FailedPrecondition(call.what, " expects ", message.bytes.size(), " bytes, but rank ",
-                              message.peer, " is in ", posting.what, " and sends ",
-                              posting.bytes.size()))
+    if (send.bytes.size() != message.bytes.size()) {
+      RecordFailure(FailedPrecondition(call.what, " expects ", message.bytes.size(),
+                                       " bytes, but rank ", message.peer, " is in ", send.what,
+                                       " and sends ", send.bytes.size()))
           .IgnoreError();
       return;
     }
-    posting.stage = Posting::kBeingCopied;
+    send.stage = PendingSend::kBeingCopied;
     lock.unlock();
-    std::ranges::copy(posting.bytes, message.bytes.begin());
+    std::ranges::copy(send.bytes, message.bytes.begin());
     lock.lock();
-    posting.stage = Posting::kDelivered;
-    office_->changed.notify_all();
+    send.stage = PendingSend::kDelivered;
+    shared_->changed.notify_all();
   }
 
-  const std::shared_ptr<PostOffice> office_;
+  const std::shared_ptr<SharedState> shared_;
 };
 
 }  // namespace
@@ -176,14 +181,14 @@ Int64s Communicator::PeersOf(std::span<const Message> sends, std::span<const Mes
   return peers;
 }
 
-std::vector<std::unique_ptr<Communicator>> CreateLocalCommunicators(Mesh mesh,
+std::vector<std::shared_ptr<Communicator>> CreateLocalCommunicators(Mesh mesh,
                                                                     double timeout_seconds) {
-  const auto office = std::make_shared<PostOffice>();
-  office->has_finished.resize(mesh.size());
-  std::vector<std::unique_ptr<Communicator>> communicators;
+  const auto shared = std::make_shared<SharedState>();
+  shared->has_finished.resize(mesh.size());
+  std::vector<std::shared_ptr<Communicator>> communicators;
   for (int64_t rank = 0; rank < mesh.size(); ++rank) {
-    office->attendance.emplace_back(rank).StartClock(timeout_seconds);
-    communicators.push_back(std::make_unique<LocalCommunicator>(mesh, rank, office));
+    shared->progress.emplace_back(rank).StartClock(timeout_seconds);
+    communicators.push_back(std::make_shared<LocalCommunicator>(mesh, rank, shared));
   }
   return communicators;
 }

@@ -75,7 +75,7 @@ class Communicator {
 
 // For ranks that are threads of this process. No wait outlasts `timeout_seconds` from now; 0 means
 // no limit.
-std::vector<std::unique_ptr<Communicator>> CreateLocalCommunicators(Mesh mesh,
+std::vector<std::shared_ptr<Communicator>> CreateLocalCommunicators(Mesh mesh,
                                                                     double timeout_seconds);
 
 }  // namespace hilo

@@ -21,14 +21,14 @@ std::string NameRanks(Int64Span ranks) {
 
 }  // namespace
 
-void Attendance::StartClock(double timeout_seconds) {
+void PeerProgress::StartClock(double timeout_seconds) {
   timeout_seconds_ = timeout_seconds > 0 ? std::min(timeout_seconds, kLongestTimeoutSeconds)
                                          : kLongestTimeoutSeconds;
   deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(
                                  std::chrono::duration<double>(timeout_seconds_));
 }
 
-absl::StatusOr<Rendezvous> Attendance::Enter(std::string_view what, Int64Span peers) {
+absl::StatusOr<Rendezvous> PeerProgress::Enter(std::string_view what, Int64Span peers) {
   Rendezvous call = {.what = what, .since = Clock::now()};
   if (call.since >= deadline_) {
     return absl::DeadlineExceededError(
@@ -38,28 +38,28 @@ absl::StatusOr<Rendezvous> Attendance::Enter(std::string_view what, Int64Span pe
   std::ranges::sort(others);
   others.erase(std::ranges::unique(others).begin(), others.end());
   for (const int64_t peer : others) {
-    if (peer != rank_) call.turns.push_back({peer, ++peers_[peer].own_calls});
+    if (peer != rank_) call.peers.push_back({peer, ++peers_[peer].own_calls});
   }
   return call;
 }
 
-absl::Status Attendance::Judge(const Rendezvous& call) {
+absl::Status PeerProgress::CheckForHang(const Rendezvous& call) {
   Int64s missing;
-  for (const auto& [peer, number] : call.turns) {
-    if (heard_from(peer) >= number) continue;
+  for (const auto& [peer, number] : call.peers) {
+    if (calls_entered_by(peer) >= number) continue;
     if (has_finished(peer)) {
       return FailedPrecondition(call.what, " is waiting for rank ", peer, ", which has finished");
     }
     missing.push_back(peer);
   }
-  return Clock::now() < GivesUpAt(call) ? absl::OkStatus() : TimedOut(call.what, missing);
+  return Clock::now() < DeadlineOf(call) ? absl::OkStatus() : TimedOut(call.what, missing);
 }
 
-Attendance::Clock::time_point Attendance::GivesUpAt(const Rendezvous& call) const {
-  return std::max<Clock::time_point>(deadline_, call.since + kPatience);
+PeerProgress::Clock::time_point PeerProgress::DeadlineOf(const Rendezvous& call) const {
+  return std::max<Clock::time_point>(deadline_, call.since + kGracePeriod);
 }
 
-absl::Status Attendance::TimedOut(std::string_view what, Int64Span missing) const {
+absl::Status PeerProgress::TimedOut(std::string_view what, Int64Span missing) const {
   return absl::DeadlineExceededError(StrCat("timed out after ", timeout_seconds_, " s: ", what,
                                             " is waiting for ", NameRanks(missing)));
 }

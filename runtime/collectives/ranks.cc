@@ -19,68 +19,62 @@ namespace {
 using Results = std::vector<std::vector<Buffer>>;
 using Seconds = std::chrono::duration<double>;
 
+// None of these is tuned.
 constexpr Seconds kWatchInterval(0.05);
-constexpr Seconds kTimeToEnd(1);
-// A rank that waits has more to say about a timeout, so it is given the time to speak first.
-constexpr Seconds kTimeToSpeak = 3 * Attendance::kPatience;
+constexpr Seconds kTimeToEndAfterFailure(1);
+// A rank that waits in a collective can name the peer that it waits for, so it reports first.
+constexpr Seconds kTimeForRanksToReport = 3 * PeerProgress::kGracePeriod;
 
-// Until `stop`, looks out for a run that has failed or is overdue, and does not end.
-void Watch(const std::stop_token& stop, Communicator& link, const RankOptions& options) {
+// Whether the time has passed without a request to stop.
+bool SleepUnlessStopped(const std::stop_token& stop, Seconds time) {
   std::mutex mutex;
   std::condition_variable_any never;
-  const auto goes_on_for = [&](Seconds time) {
-    std::unique_lock lock(mutex);
-    never.wait_for(lock, stop, time, [] { return false; });
-    return !stop.stop_requested();
-  };
+  std::unique_lock lock(mutex);
+  never.wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
+
+// Until `stop`, aborts a run that is overdue, and reports one that has failed and does not end.
+void Watch(const std::stop_token& stop, Communicator& link, const RankOptions& options) {
   const auto start = std::chrono::steady_clock::now();
-  while (goes_on_for(kWatchInterval)) {
-    const Seconds elapsed = std::chrono::steady_clock::now() - start;
-    if (options.timeout_seconds > 0 && (elapsed - kTimeToSpeak).count() > options.timeout_seconds) {
+  const Seconds time_limit = Seconds(options.timeout_seconds) + kTimeForRanksToReport;
+  do {
+    if (!SleepUnlessStopped(stop, kWatchInterval)) return;
+    if (options.timeout_seconds > 0 && std::chrono::steady_clock::now() - start > time_limit) {
       const std::string_view where = link.mesh().size() > 1 ? ", with no collective waiting" : "";
       link.Abort(absl::DeadlineExceededError(
           StrCat("timed out after ", options.timeout_seconds, " s", where)));
     }
-    if (link.failure().ok()) continue;
-    if (goes_on_for(kTimeToEnd) && options.when_stuck) options.when_stuck(link.failure());
-    return;
+  } while (link.failure().ok());
+  if (SleepUnlessStopped(stop, kTimeToEndAfterFailure) && options.when_stuck) {
+    options.when_stuck(link.failure());
   }
 }
 
-absl::StatusOr<std::vector<Buffer>> ExecuteAndAwait(const Client& client, const RankExecution& rank,
-                                                    Communicator* link) {
+absl::StatusOr<Results> ExecuteAlone(const Client& client, const RankExecution& rank) {
   ExecuteOptions options = rank.options;
-  options.communicator = link != nullptr && link->mesh().size() > 1 ? link : nullptr;
-  HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results,
-                        client.Execute(rank.loaded, rank.arguments, options));
-  if (!results.empty()) HILO_RETURN_IF_ERROR(results.front().Await());
-  if (link != nullptr) HILO_RETURN_IF_ERROR(link->Finish());
+  options.blocking = true;
+  Results results(1);
+  HILO_ASSIGN_OR_RETURN(results[0], client.Execute(rank.loaded, rank.arguments, options));
+  if (!results[0].empty()) HILO_RETURN_IF_ERROR(results[0].front().Await());
   return results;
 }
 
-absl::StatusOr<Results> ExecuteLinked(const Client& client, absl::Span<const RankExecution> ranks,
-                                      absl::Span<Communicator* const> links,
-                                      const RankOptions& options) {
-  Results results(ranks.size());
-  const auto run = [&](size_t i) {
-    absl::StatusOr<std::vector<Buffer>> result = ExecuteAndAwait(client, ranks[i], links[i]);
-    if (!result.ok()) return links[i]->Abort(result.status());
-    results[i] = *std::move(result);
-  };
-  {
-    std::jthread watchdog;
-    std::vector<std::jthread> threads;
-    try {
-      if (options.when_stuck || options.timeout_seconds > 0) {
-        watchdog = std::jthread(Watch, std::ref(*links[0]), std::cref(options));
-      }
-      for (size_t i = 1; i < ranks.size(); ++i) threads.emplace_back(run, i);
-      run(0);
-    } catch (const std::system_error& error) {
-      links[0]->Abort(FailedPrecondition("cannot start a thread for each rank: ", error.what()));
+absl::StatusOr<Results> ExecuteWatched(const Client& client, absl::Span<const RankExecution> ranks,
+                                       const RankOptions& options) {
+  Communicator& link = *ranks[0].communicator;
+  std::jthread watchdog;
+  try {
+    if (options.when_stuck || options.timeout_seconds > 0) {
+      watchdog = std::jthread(Watch, std::ref(link), std::cref(options));
     }
+  } catch (const std::system_error& error) {
+    link.Abort(FailedPrecondition("cannot start a thread to watch the ranks: ", error.what()));
+    return link.failure();
   }
-  HILO_RETURN_IF_ERROR(links[0]->failure());
+  absl::StatusOr<Results> results = client.ExecuteOnRanks(ranks);
+  if (!results.ok()) link.Abort(results.status());
+  HILO_RETURN_IF_ERROR(link.failure());
   return results;
 }
 
@@ -90,26 +84,30 @@ Mesh MeshOf(const Module& module, int64_t num_replicas) {
   return {num_replicas > 0 ? num_replicas : module.header().replica_count, PartitionCount(module)};
 }
 
-absl::StatusOr<Results> ExecuteOnRanks(const Client& client, absl::Span<const RankExecution> ranks,
-                                       const RankOptions& options) {
+absl::StatusOr<Results> ExecuteRanksAndAwait(const Client& client,
+                                             absl::Span<const RankExecution> ranks,
+                                             const RankOptions& options) {
   if (ranks.size() == 1 && options.world == nullptr && options.timeout_seconds == 0) {
-    Results results(1);
-    HILO_ASSIGN_OR_RETURN(results[0], ExecuteAndAwait(client, ranks[0], nullptr));
-    return results;
+    return ExecuteAlone(client, ranks[0]);
   }
   const Mesh mesh = ranks.empty() ? Mesh() : ranks[0].loaded.executable().mesh();
   const int64_t here = options.world != nullptr ? 1 : mesh.size();
   if (std::ssize(ranks) != here) {
     return InvalidArgument("this process has ", here, " of the ranks, but got ", ranks.size());
   }
+  std::vector<std::shared_ptr<Communicator>> links;
   if (options.world != nullptr) {
     HILO_RETURN_IF_ERROR(options.world->BeginRun(mesh, options.timeout_seconds));
-    return ExecuteLinked(client, ranks, {options.world}, options);
+    links.emplace_back(std::shared_ptr<void>(), options.world);  // It outlives this call.
+  } else {
+    links = CreateLocalCommunicators(mesh, options.timeout_seconds);
   }
-  const auto owners = CreateLocalCommunicators(mesh, options.timeout_seconds);
-  std::vector<Communicator*> links;
-  for (const std::unique_ptr<Communicator>& link : owners) links.push_back(link.get());
-  return ExecuteLinked(client, ranks, links, options);
+  std::vector<RankExecution> linked(ranks.begin(), ranks.end());
+  for (size_t i = 0; i < linked.size(); ++i) {
+    linked[i].communicator = links[i];
+    linked[i].options.blocking = true;
+  }
+  return ExecuteWatched(client, linked, options);
 }
 
 }  // namespace hilo

@@ -1,4 +1,5 @@
-// Runs a module that has several replicas or partitions. Each is a rank, with a device of its own.
+// What the tools add to Client::ExecuteOnRanks: a timeout, a watchdog, and one rank for each
+// process.
 #ifndef HILO_RUNTIME_COLLECTIVES_RANKS_H_
 #define HILO_RUNTIME_COLLECTIVES_RANKS_H_
 
@@ -16,12 +17,6 @@ class MpiWorld;
 // partitioned runs whole, whatever its num_partitions.
 Mesh MeshOf(const Module& module, int64_t num_replicas);
 
-struct RankExecution {
-  LoadedExecutable loaded;
-  std::vector<Buffer> arguments;
-  ExecuteOptions options;
-};
-
 struct RankOptions {
   double timeout_seconds = 0;  // For the whole run. 0 means no limit.
   // If set, this process runs one rank, and the other processes of the world run the rest.
@@ -32,9 +27,9 @@ struct RankOptions {
   std::function<void(const absl::Status&)> when_stuck;
 };
 
-// Runs the ranks of this process, each on a thread of its own, and gives the results of each. If
-// any rank fails, all end, and the error is the first.
-absl::StatusOr<std::vector<std::vector<Buffer>>> ExecuteOnRanks(
+// Runs the ranks of this process, waits for them, and gives the results of each. If any rank
+// fails, all end, and the error is the first.
+absl::StatusOr<std::vector<std::vector<Buffer>>> ExecuteRanksAndAwait(
     const Client& client, absl::Span<const RankExecution> ranks, const RankOptions& options = {});
 
 }  // namespace hilo

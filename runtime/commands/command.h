@@ -34,6 +34,10 @@ struct Launch {
   int64_t thread_scratch_bytes = 0;  // CPU: private to the thread, and aligned to 64.
   int64_t cost = 0;  // CPU: roughly the cycles of all tasks, which decides if workers help.
   Int64s immediates;
+  int32_t dynamic_shared_bytes = 0;  // GPU: for each block, beside what the kernel declares.
+  // GPU: if not empty, only these of the command's buffers are arguments. A kernel with more
+  // buffers than a launch has room for finds their addresses in a table, which other launches fill.
+  Int64s passed_buffers;
 };
 
 struct KernelCommand {
@@ -84,11 +88,26 @@ struct CustomCallCommand {
 // Its children, with the effect of running them in order.
 struct SequenceCommand {};
 
+// Says that the trips of a counted loop may run at the same time. A trip reads nothing that another
+// one writes, except the counters. It writes its own part of each output, and all else that it
+// writes is dead when it ends. A device may ignore this and run the trips in order.
+struct IndependentTrips {
+  // An integer scalar that holds `first + trip * step` when a trip begins.
+  struct Counter {
+    ShapedSlice slice;
+    int64_t first = 0;
+    int64_t step = 1;
+  };
+  std::vector<Counter> counters;
+  std::vector<ShapedSlice> outputs;
+};
+
 // Children: the condition, which writes `predicate`, and the body. With a known trip count the
 // condition is not run.
 struct WhileCommand {
   ShapedSlice predicate;
   std::optional<int64_t> trip_count;
+  std::optional<IndependentTrips> independent_trips;
 };
 
 // Children: the branches. A pred selector takes the first if true; an s32 that is out of range

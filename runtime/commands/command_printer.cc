@@ -26,6 +26,7 @@ std::string Describe(const Program& program, const Launch& launch) {
   }
   if (IsGpu(program.options.platform)) {
     StrAppend(text, " blocks=", launch.tasks, " threads=", launch.threads_per_block);
+    if (launch.dynamic_shared_bytes > 0) StrAppend(text, " shared=", launch.dynamic_shared_bytes);
   } else {
     StrAppend(text, " tasks=", launch.tasks, " cost=", launch.cost);
   }

@@ -89,8 +89,13 @@ absl::Status VerifyCommand(const Program& program, const Command& command) {
   for (const BufferUse& use : command.buffer_uses()) HILO_RETURN_IF_ERROR(VerifyUse(program, use));
   if (const Launch* launch = command.launch()) {
     if (!Indexes(launch->kernel, program.kernels) || launch->tasks < 0 ||
-        launch->threads_per_block < 1 || launch->thread_scratch_bytes < 0) {
+        launch->threads_per_block < 1 || launch->thread_scratch_bytes < 0 ||
+        launch->dynamic_shared_bytes < 0) {
       return InvalidArgument("has an impossible launch");
+    }
+    const int64_t buffers = std::ssize(command.buffer_uses());
+    for (const int64_t passed : launch->passed_buffers) {
+      if (passed < 0 || passed >= buffers) return InvalidArgument("passes a buffer that it lacks");
     }
   }
   if (const auto* copy = command.As<CopyCommand>()) {

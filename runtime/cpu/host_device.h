@@ -24,6 +24,8 @@ class HostDevice : public Device {
   absl::StatusOr<void*> Allocate(int64_t bytes) override { return allocator_->Allocate(bytes); }
   void Free(void* address, int64_t bytes) override { allocator_->Free(address, bytes); }
 
+  bool has_host_memory() const override { return true; }
+
   absl::Status Copy(CopyDirection, std::span<const Transfer> transfers) override {
     for (const auto& [target, source, bytes] : transfers) std::memcpy(target, source, bytes);
     return absl::OkStatus();

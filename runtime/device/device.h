@@ -1,8 +1,8 @@
 // What the client needs of the CPU, the interpreter and a GPU.
 //
-// The client does all that is the same everywhere: it checks arguments, enforces the memory limit,
-// injects failed allocations and transfers, uploads constants, handles donation and reads the check
-// log. A device only provides memory and runs commands.
+// The client does all that is the same everywhere: it checks arguments, queues runs, enforces the
+// memory limit, injects failed allocations and transfers, uploads constants, handles donation and
+// reads the check log. A device only provides memory and runs commands.
 //
 // Any thread may call anything at any time. When a call returns, with an error or without, the
 // device has finished with the memory that it was given.
@@ -75,6 +75,9 @@ class Device {
   // and empties the cache before it gives up with kResourceExhausted. The client words that error.
   virtual absl::StatusOr<void*> Allocate(int64_t bytes) = 0;
   virtual void Free(void* address, int64_t bytes) = 0;
+
+  // Whether the host can read and write that memory as its own.
+  virtual bool has_host_memory() const { return false; }
 
   // Starts all the transfers, and joins them all before it reports.
   virtual absl::Status Copy(CopyDirection direction, std::span<const Transfer> transfers) = 0;

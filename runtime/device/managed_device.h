@@ -52,10 +52,14 @@ class DeviceMemory {
 
 class ManagedDevice {
  public:
-  ManagedDevice(std::unique_ptr<Device> device, const ClientOptions& options)
-      : device_(std::move(device)), limit_(options.memory_limit), inject_(options.inject) {}
+  ManagedDevice(std::unique_ptr<Device> device, const ClientOptions& options, int ordinal = 0)
+      : device_(std::move(device)),
+        ordinal_(ordinal),
+        limit_(options.memory_limit),
+        inject_(options.inject) {}
 
   Device& device() const { return *device_; }
+  int ordinal() const { return ordinal_; }  // Among the devices of its client.
   int64_t bytes_in_use() const { return in_use_; }
   int64_t peak_bytes_in_use() const { return peak_; }
   uint64_t TakeRngRun() { return rng_runs_++; }
@@ -71,6 +75,7 @@ class ManagedDevice {
                            std::span<const LiveArray> largest) const;
 
   const std::unique_ptr<Device> device_;
+  const int ordinal_;
   const int64_t limit_;
   const FaultInjection inject_;
   std::atomic<int64_t> in_use_ = 0;

@@ -92,8 +92,10 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> CreateGpuDevices(
     return FailedPrecondition(options.devices, " devices are needed, and the platform ",
                               options.platform, " has ", driver->DeviceCount());
   }
+  const bool takes_all = options.devices == ClientOptions::kAllDevices;
+  const int count = takes_all ? driver->DeviceCount() : options.devices;
   std::vector<std::unique_ptr<Device>> devices;
-  for (int ordinal = 0; ordinal < options.devices; ++ordinal) {
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
     HILO_ASSIGN_OR_RETURN(gpu::DeviceDescription description, driver->Describe(ordinal));
     devices.push_back(std::make_unique<gpu::GpuDevice>(
         gpu::Context{.driver = driver,

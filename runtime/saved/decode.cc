@@ -36,7 +36,9 @@ Launch Decode(const saved::Launch& in) {
           .threads_per_block = in.threads_per_block(),
           .thread_scratch_bytes = in.thread_scratch_bytes(),
           .cost = in.cost(),
-          .immediates = {in.immediates().begin(), in.immediates().end()}};
+          .immediates = {in.immediates().begin(), in.immediates().end()},
+          .dynamic_shared_bytes = in.dynamic_shared_bytes(),
+          .passed_buffers = {in.passed_buffers().begin(), in.passed_buffers().end()}};
 }
 
 Metadata Decode(const saved::Metadata& in) {

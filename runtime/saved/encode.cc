@@ -46,6 +46,8 @@ void Encode(const Launch& launch, saved::Launch& out) {
   out.set_thread_scratch_bytes(launch.thread_scratch_bytes);
   out.set_cost(launch.cost);
   out.mutable_immediates()->Add(launch.immediates.begin(), launch.immediates.end());
+  out.set_dynamic_shared_bytes(launch.dynamic_shared_bytes);
+  out.mutable_passed_buffers()->Add(launch.passed_buffers.begin(), launch.passed_buffers.end());
 }
 
 void Encode(const Metadata& metadata, saved::Metadata& out) {

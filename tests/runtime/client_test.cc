@@ -85,8 +85,8 @@ TEST_P(OnPlatform, TakesADonatedBufferOnce) {
   EXPECT_EQ(Fetch(client, std::vector{x}).value(), BusyInput());
 
   const auto results = client.Execute(loaded, {x});
-  EXPECT_EQ(client.bytes_in_use(), in_use);
   EXPECT_EQ(Fetch(client, results).value(), expected);
+  EXPECT_EQ(client.bytes_in_use(), in_use);
   EXPECT_ERROR(x.Await(), "has been donated");
   EXPECT_ERROR(client.TransferFromDevice({x}), "has been donated");
   EXPECT_ERROR(client.Execute(loaded, {x}), "has been donated");
@@ -254,7 +254,9 @@ TEST(Client, DoesNotGrowOverManyRuns) {
                        client.Load(Executable(AroundArena(Platform::kCpu, InOrder({})))));
   ASSERT_OK_AND_ASSIGN(const Buffer x, client.TransferToDevice(ToLiteral(BusyInput())));
   const auto run = [&](int times) {
-    while (times-- > 0) ASSERT_TRUE(client.Execute(loaded, {x}).value()[0].Await().ok());
+    while (times-- > 0) {
+      ASSERT_TRUE(client.Execute(loaded, {x}, {.blocking = true}).value()[0].Await().ok());
+    }
   };
   run(100);
   const auto before = std::pair(HeapBytesInUse(), client.bytes_in_use());

@@ -24,11 +24,14 @@ SimulatorCounters Since(const SimulatorCounters& before, const SimulatorCounters
       .bytes_written = now.bytes_written - before.bytes_written,
       .bank_conflicts = now.bank_conflicts - before.bank_conflicts,
       .bytes_requested = now.bytes_requested - before.bytes_requested,
-      .bytes_in_touched_sectors = now.bytes_in_touched_sectors - before.bytes_in_touched_sectors};
+      .bytes_in_touched_sectors = now.bytes_in_touched_sectors - before.bytes_in_touched_sectors,
+      .bytes_fetched = now.bytes_fetched - before.bytes_fetched,
+      .matrix_multiply_adds = now.matrix_multiply_adds - before.matrix_multiply_adds};
 }
 
 // The processes of a machine share its cores, and take its GPUs in turn. `device` is the one taken.
-absl::StatusOr<Client> CreateOneOfMany(ClientOptions options, const MpiWorld& world, int& device) {
+absl::StatusOr<Client> CreateClientOfProcess(ClientOptions options, const MpiWorld& world,
+                                             int& device) {
   if (options.threads == 0) {
     const int share = static_cast<int>(std::thread::hardware_concurrency()) / world.local_size();
     options.threads = std::clamp(share, 1, UsableCores());
@@ -46,16 +49,15 @@ absl::StatusOr<Client> CreateOneOfMany(ClientOptions options, const MpiWorld& wo
 }
 
 // Provides the arguments of one rank for each repeat.
-class Supplier {
+class ArgumentFeeder {
  public:
-  Supplier(const Client& client, int device) : client_(client), device_(device) {}
+  ArgumentFeeder(const Client& client, int device) : client_(client), device_(device) {}
 
   absl::StatusOr<std::vector<Buffer>> TransferAll(std::vector<Literal> arguments,
-                                                  const Executable& executable, bool repeats) {
+                                                  const LoadedExecutable& loaded, bool repeats) {
     std::vector<Literal> leaves = Literal::Tuple(std::move(arguments)).Leaves();
-    for (const Allocation& allocation : executable.program().allocations) {
-      const int32_t leaf = allocation.parameter_leaf;
-      if (repeats && allocation.donated) donated_.emplace_back(leaf, leaves[leaf]);
+    for (const int64_t leaf : loaded.donors()) {
+      if (repeats) donated_.emplace_back(leaf, leaves[leaf]);
     }
     std::vector<Buffer> buffers;
     for (Literal& leaf : leaves) {
@@ -76,7 +78,7 @@ class Supplier {
  private:
   const Client& client_;
   const int device_;
-  std::vector<std::pair<int32_t, Literal>> donated_;  // Only if a later repeat needs them.
+  std::vector<std::pair<int64_t, Literal>> donated_;  // Only if a later repeat needs them.
 };
 
 [[noreturn]] void ExitWith(const absl::Status& status) { std::_Exit(cli::Finish(status)); }
@@ -94,7 +96,7 @@ absl::StatusOr<Session> Session::Create(const Executable& executable, const Requ
   }
   int first = 0;
   HILO_ASSIGN_OR_RETURN(Client client, request.world != nullptr
-                                           ? CreateOneOfMany(options, *request.world, first)
+                                           ? CreateClientOfProcess(options, *request.world, first)
                                            : Client::Create(options));
   Session session(std::move(client), request);
   session.request_.load.device = first;
@@ -116,12 +118,12 @@ absl::StatusOr<Outcome> Session::Run(Arguments arguments, int64_t repeats, Profi
   Outcome outcome;
   outcome.logs.resize(has_checks ? loaded_.size() : 0);
   std::vector<RankExecution> ranks;
-  std::vector<Supplier> suppliers;
+  std::vector<ArgumentFeeder> feeders;
   for (int i = 0; i < std::ssize(loaded_); ++i) {
-    Supplier& supplier = suppliers.emplace_back(client_, request_.load.device + i);
-    HILO_ASSIGN_OR_RETURN(std::vector<Buffer> buffers,
-                          supplier.TransferAll(std::move(arguments[FirstRank(request_) + i]),
-                                               executable, repeats > 1));
+    ArgumentFeeder& feeder = feeders.emplace_back(client_, request_.load.device + i);
+    HILO_ASSIGN_OR_RETURN(
+        std::vector<Buffer> buffers,
+        feeder.TransferAll(std::move(arguments[FirstRank(request_) + i]), loaded_[i], repeats > 1));
     CheckLog* log = has_checks ? &outcome.logs[i] : nullptr;
     ranks.push_back({loaded_[i], std::move(buffers), {.profile = profile, .check_log = log}});
   }
@@ -132,12 +134,12 @@ absl::StatusOr<Outcome> Session::Run(Arguments arguments, int64_t repeats, Profi
   for (int64_t repeat = 0; repeat < repeats; ++repeat, progress.Step()) {
     results.clear();
     for (size_t i = 0; repeat > 0 && i < ranks.size(); ++i) {
-      HILO_RETURN_IF_ERROR(suppliers[i].ReplaceDonated(ranks[i].arguments));
+      HILO_RETURN_IF_ERROR(feeders[i].ReplaceDonated(ranks[i].arguments));
     }
     for (RankExecution& rank : ranks) rank.options.rng_run = request_.rng_run + repeat;
     const std::optional<SimulatorCounters> before = client_.simulator_counters();
     const Stopwatch stopwatch;
-    HILO_ASSIGN_OR_RETURN(results, ExecuteOnRanks(client_, ranks, options));
+    HILO_ASSIGN_OR_RETURN(results, ExecuteRanksAndAwait(client_, ranks, options));
     for (size_t i = 0; i < result_checks_.size(); ++i) {
       HILO_RETURN_IF_ERROR(result_checks_[i](results[i]));
     }

@@ -17,7 +17,7 @@
 namespace hilo {
 namespace {
 
-using Clock = Attendance::Clock;
+using Clock = PeerProgress::Clock;
 using Requests = std::vector<MPI_Request>;
 
 constexpr int kDataTag = 1;
@@ -59,7 +59,7 @@ class World final : public MpiWorld {
       : MpiWorld({.replicas = size}, rank),
         mpi_(std::move(mpi)),
         everyone_(Sequence(size)),
-        attendance_(rank),
+        progress_(rank),
         announced_(size) {}
 
   absl::Status Connect() {
@@ -102,13 +102,13 @@ class World final : public MpiWorld {
 
   absl::StatusOr<Rendezvous> Enter(std::string_view what, Int64Span peers) override {
     const Lock lock(mutex_);
-    absl::StatusOr<Rendezvous> call = attendance_.Enter(what, peers);
-    HILO_RETURN_IF_ERROR(Note(call.status()));
+    absl::StatusOr<Rendezvous> call = progress_.Enter(what, peers);
+    HILO_RETURN_IF_ERROR(RecordFailure(call.status()));
     return call;
   }
 
   absl::Status Check(const Rendezvous& call) override {
-    return Locked([&] { return Judge(call); });
+    return Locked([&] { return CheckForHang(call); });
   }
 
   absl::Status BeginRun(Mesh mesh, double timeout_seconds) override {
@@ -180,7 +180,7 @@ class World final : public MpiWorld {
   // cancelled, and would go on with buffers that have been freed.
   absl::Status Locked(absl::FunctionRef<absl::Status()> body) {
     const Lock lock(mutex_);
-    return failure_.ok() ? Note(body()) : failure_;
+    return failure_.ok() ? RecordFailure(body()) : failure_;
   }
 
   absl::Status Poll(absl::FunctionRef<absl::StatusOr<bool>()> is_done) {
@@ -201,14 +201,14 @@ class World final : public MpiWorld {
     return Poll([&]() -> absl::StatusOr<bool> {
       const absl::StatusOr<bool> done = Test(requests);
       HILO_RETURN_IF_ERROR(WithContext(done.status(), what));
-      if (!*done) HILO_RETURN_IF_ERROR(Judge(call));
+      if (!*done) HILO_RETURN_IF_ERROR(CheckForHang(call));
       return done;
     });
   }
 
   void StartClock(double timeout_seconds) {
     const Lock lock(mutex_);
-    attendance_.StartClock(timeout_seconds);
+    progress_.StartClock(timeout_seconds);
   }
 
   absl::Status Barrier(std::string_view what, double timeout_seconds) {
@@ -222,8 +222,8 @@ class World final : public MpiWorld {
   absl::StatusOr<MPI_Comm> CommOf(std::string_view what, Int64Span group) {
     MPI_Comm& comm = groups_[Int64s(group.begin(), group.end())];
     if (comm != nullptr) return comm;
-    const GroupMove greetings;
-    HILO_RETURN_IF_ERROR(Communicator::Move(what, group, {&greetings, 1}));
+    const GroupMove barrier;
+    HILO_RETURN_IF_ERROR(Communicator::Move(what, group, {&barrier, 1}));
     HILO_RETURN_IF_ERROR(Locked([&] {
       const std::vector<int> ranks(group.begin(), group.end());
       MPI_Group all = nullptr;
@@ -282,30 +282,30 @@ class World final : public MpiWorld {
   }
 
   // Most waits are short, and send no notice.
-  absl::Status Judge(const Rendezvous& call) {
+  absl::Status CheckForHang(const Rendezvous& call) {
     HILO_RETURN_IF_ERROR(ReadNotices());
-    if (Clock::now() - call.since < Attendance::kPatience / 4) return absl::OkStatus();
-    for (const auto& [peer, number] : call.turns) {
+    if (Clock::now() - call.since < PeerProgress::kGracePeriod / 4) return absl::OkStatus();
+    for (const auto& [peer, number] : call.peers) {
       if (announced_[peer] < number) HILO_RETURN_IF_ERROR(Notify(peer, {}));
     }
-    return attendance_.Judge(call);
+    return progress_.CheckForHang(call);
   }
 
   absl::StatusOr<bool> AllHaveFinished() {
     HILO_RETURN_IF_ERROR(ReadNotices());
     Int64s missing;
     for (const int64_t peer : everyone_) {
-      if (peer != rank() && !attendance_.has_finished(peer)) missing.push_back(peer);
+      if (peer != rank() && !progress_.has_finished(peer)) missing.push_back(peer);
     }
     if (!missing.empty()) {
       // A rank that waits in a collective has more to say, and is heard first.
-      if (Clock::now() < attendance_.deadline() + 2 * Attendance::kPatience) return false;
-      return attendance_.TimedOut("the end of the run", missing);
+      if (Clock::now() < progress_.deadline() + 2 * PeerProgress::kGracePeriod) return false;
+      return progress_.TimedOut("the end of the run", missing);
     }
     for (const int64_t peer : everyone_) {
-      attendance_.SetFinished(peer, false);
+      progress_.SetFinished(peer, false);
       // A small message leaves without waiting for its receiver.
-      if (attendance_.heard_from(peer) < attendance_.calls_with(peer)) {
+      if (progress_.calls_entered_by(peer) < progress_.own_calls_with(peer)) {
         return FailedPrecondition("rank ", peer, " has finished, and has missed a collective");
       }
     }
@@ -324,8 +324,8 @@ class World final : public MpiWorld {
       if (notice.kind == Notice::Kind::kFailed) {
         return failure_ = {static_cast<absl::StatusCode>(notice.code), notice.text.data()};
       }
-      attendance_.Hear(notice.sender, notice.calls);
-      if (notice.kind == Notice::Kind::kFinished) attendance_.SetFinished(notice.sender, true);
+      progress_.RecordCalls(notice.sender, notice.calls);
+      if (notice.kind == Notice::Kind::kFinished) progress_.SetFinished(notice.sender, true);
     }
   }
 
@@ -333,7 +333,7 @@ class World final : public MpiWorld {
     HILO_RETURN_IF_ERROR(AllNoticesHaveLeft().status());
     Outgoing& outgoing = outbox_.emplace_back(notice);
     outgoing.notice.sender = rank();
-    outgoing.notice.calls = announced_[peer] = attendance_.calls_with(peer);
+    outgoing.notice.calls = announced_[peer] = progress_.own_calls_with(peer);
     const int bytes =
         notice.kind == Notice::Kind::kFailed ? sizeof(Notice) : offsetof(Notice, text);
     return mpi_->isend(&outgoing.notice, bytes, mpi_->byte, peer, kNoticeTag, comm_,
@@ -357,13 +357,13 @@ class World final : public MpiWorld {
   }
 
   // Keeps `status` if it is the first failure, and tells the others as well as it can.
-  absl::Status Note(const absl::Status& status) {
+  absl::Status RecordFailure(const absl::Status& status) {
     if (status.ok() || !failure_.ok()) return failure_;
     failure_ = WithContext(status, StrCat("rank ", rank()));
     Notice notice = {.kind = Notice::Kind::kFailed, .code = static_cast<int32_t>(status.code())};
     failure_.message().copy(notice.text.data(), notice.text.size() - 1);
     NotifyAll(notice).IgnoreError();
-    const Clock::time_point give_up = Clock::now() + 5 * Attendance::kPatience;
+    const Clock::time_point give_up = Clock::now() + 5 * PeerProgress::kGracePeriod;
     for (Backoff backoff; Clock::now() < give_up && !AllNoticesHaveLeft().value_or(true);) {
       backoff.AfterPoll(Clock::now());
     }
@@ -379,7 +379,7 @@ class World final : public MpiWorld {
 
   std::mutex mutex_;
   absl::Status failure_;
-  Attendance attendance_;
+  PeerProgress progress_;
   Int64s announced_;  // The calls that each peer has been told of.
   std::deque<Outgoing> outbox_;
 };

@@ -150,16 +150,17 @@ class Step {
 
   double Milliseconds(std::optional<double> bytes_per_second) const {
     const auto links = CreateLocalCommunicators({.replicas = kReplicas}, 0);
-    const auto run = [&](int rank) {
-      ModelledLink link(*links[rank], bytes_per_second);
-      const std::vector<Buffer> results =
-          Must(client_.Execute(loaded_[rank], arguments_[rank], {.communicator = &link}));
-      HILO_CHECK(results[0].Await().ok(), results[0].Await());
-    };
+    std::vector<RankExecution> ranks;
+    for (int rank = 0; rank < kReplicas; ++rank) {
+      ranks.push_back(
+          {.loaded = loaded_[rank],
+           .arguments = arguments_[rank],
+           .communicator = std::make_shared<ModelledLink>(*links[rank], bytes_per_second)});
+    }
     const auto start = std::chrono::steady_clock::now();
-    std::vector<std::jthread> threads(kReplicas);
-    for (int rank = 0; rank < kReplicas; ++rank) threads[rank] = std::jthread(run, rank);
-    threads.clear();
+    for (const std::vector<Buffer>& results : Must(client_.ExecuteOnRanks(ranks))) {
+      HILO_CHECK(results[0].Await().ok(), results[0].Await());
+    }
     return 1e3 * Seconds(std::chrono::steady_clock::now() - start).count();
   }
 

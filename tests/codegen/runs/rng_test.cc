@@ -2,7 +2,6 @@
 #include <set>
 
 #include "ir/interpreter/interpreter.h"
-#include "runtime/collectives/ranks.h"
 #include "tests/codegen/runs/platforms.h"
 
 namespace hilo {
@@ -92,7 +91,7 @@ TEST_P(Rng, DrawsOtherNumbersOnEachReplica) {
   std::vector<RankExecution> ranks;
   for (int i = 0; i < kReplicas; ++i)
     ranks.push_back({client.Load(executable, {.device = i}).value()});
-  ASSERT_OK_AND_ASSIGN(const auto results, ExecuteOnRanks(client, ranks));
+  ASSERT_OK_AND_ASSIGN(const auto results, client.ExecuteOnRanks(ranks));
   std::vector<Literal> draws;
   for (const std::vector<Buffer>& own : results) {
     draws.push_back(client.TransferFromDevice(own).value()[0]);
