@@ -35,7 +35,7 @@ void GiveEachOwnerItsComputation(Module& module) {
 }  // namespace
 
 void PassManager::Add(std::string name, Pass pass) {
-  steps_.push_back({std::move(name), std::move(pass), nullptr});
+  items_.push_back({std::move(name), std::move(pass), nullptr});
 }
 
 PassManager& PassManager::AddPipeline(std::string name) {
@@ -43,24 +43,24 @@ PassManager& PassManager::AddPipeline(std::string name) {
 }
 
 PassManager& PassManager::AddFixedPoint(std::string name, int most_rounds) {
-  steps_.push_back({std::move(name), nullptr, std::make_unique<PassManager>()});
-  steps_.back().pipeline->most_rounds_ = most_rounds;
-  return *steps_.back().pipeline;
+  items_.push_back({std::move(name), nullptr, std::make_unique<PassManager>()});
+  items_.back().pipeline->most_rounds_ = most_rounds;
+  return *items_.back().pipeline;
 }
 
 void PassManager::AddHook(PassHook hook) { hooks_.push_back(std::move(hook)); }
 
-PassRun PassManager::Describe(const Step& step, bool is_optional) const {
-  is_optional |= is_optional_ || (step.pipeline && step.pipeline->is_optional_);
-  return {step.name, step.pipeline != nullptr, is_optional};
+PassRun PassManager::Describe(const PassOrPipeline& item, bool is_optional) const {
+  is_optional |= is_optional_ || (item.pipeline && item.pipeline->is_optional_);
+  return {item.name, item.pipeline != nullptr, is_optional};
 }
 
 std::vector<PassRun> PassManager::Contents() const {
   std::vector<PassRun> contents;
-  for (const Step& step : steps_) {
-    contents.push_back(Describe(step, /*is_optional=*/false));
-    if (!step.pipeline) continue;
-    for (PassRun inner : step.pipeline->Contents()) {
+  for (const PassOrPipeline& item : items_) {
+    contents.push_back(Describe(item, /*is_optional=*/false));
+    if (!item.pipeline) continue;
+    for (PassRun inner : item.pipeline->Contents()) {
       inner.is_optional |= is_optional_;
       contents.push_back(inner);
     }
@@ -69,7 +69,7 @@ std::vector<PassRun> PassManager::Contents() const {
 }
 
 absl::StatusOr<bool> PassManager::Run(Module& module) const {
-  if (steps_.empty()) return false;
+  if (items_.empty()) return false;
   // As in XLA, a computation that is never called need not verify. No pass should meet one.
   const bool pruned =
       internal::HasFaultInUnreachableCode(module) && module.RemoveUnreachableComputations();
@@ -81,24 +81,24 @@ absl::StatusOr<bool> PassManager::Run(Module& module) const {
 absl::StatusOr<bool> PassManager::Run(Module& module, Hooks hooks, bool is_optional) const {
   for (const PassHook& hook : hooks_) hooks.push_back(&hook);
   bool changed = false;
-  size_t quiet = 0;  // Steps since the last change.
-  for (size_t i = 0; i < steps_.size() * most_rounds_ && quiet < steps_.size(); ++i) {
-    HILO_ASSIGN_OR_RETURN(const bool step_changed,
-                          RunStep(steps_[i % steps_.size()], module, hooks, is_optional));
-    quiet = step_changed ? 0 : quiet + 1;
-    changed |= step_changed;
+  size_t unchanged = 0;  // Items since the last change.
+  for (size_t i = 0; i < items_.size() * most_rounds_ && unchanged < items_.size(); ++i) {
+    HILO_ASSIGN_OR_RETURN(const bool item_changed,
+                          RunOne(items_[i % items_.size()], module, hooks, is_optional));
+    unchanged = item_changed ? 0 : unchanged + 1;
+    changed |= item_changed;
   }
   return changed;
 }
 
-absl::StatusOr<bool> PassManager::RunStep(const Step& step, Module& module, const Hooks& hooks,
-                                          bool is_optional) const {
-  const PassRun run = Describe(step, is_optional);
+absl::StatusOr<bool> PassManager::RunOne(const PassOrPipeline& item, Module& module,
+                                         const Hooks& hooks, bool is_optional) const {
+  const PassRun run = Describe(item, is_optional);
   for (const PassHook* hook : hooks) {
     if (hook->should_run && !hook->should_run(run)) return false;
   }
-  if (step.pipeline) {
-    HILO_ASSIGN_OR_RETURN(const bool changed, step.pipeline->Run(module, hooks, run.is_optional));
+  if (item.pipeline) {
+    HILO_ASSIGN_OR_RETURN(const bool changed, item.pipeline->Run(module, hooks, run.is_optional));
     for (const PassHook* hook : hooks) {
       if (hook->after_pipeline) HILO_RETURN_IF_ERROR(hook->after_pipeline(run, module, changed));
     }
@@ -108,7 +108,7 @@ absl::StatusOr<bool> PassManager::RunStep(const Step& step, Module& module, cons
   for (auto hook = hooks.rbegin(); hook != hooks.rend(); ++hook) {
     if ((*hook)->before) HILO_RETURN_IF_ERROR((*hook)->before(run, module));
   }
-  HILO_ASSIGN_OR_RETURN(const bool changed, step.pass(module));
+  HILO_ASSIGN_OR_RETURN(const bool changed, item.pass(module));
   module.Compact();
   for (const PassHook* hook : hooks) {
     if (hook->after) HILO_RETURN_IF_ERROR(hook->after(run, module, changed));

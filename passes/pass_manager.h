@@ -65,19 +65,19 @@ class PassManager {
   std::vector<PassRun> Contents() const;
 
  private:
-  struct Step {
+  struct PassOrPipeline {
     std::string name;
     Pass pass;
     std::unique_ptr<PassManager> pipeline;  // Instead of `pass`.
   };
   using Hooks = std::vector<const PassHook*>;
 
-  PassRun Describe(const Step& step, bool is_optional) const;
+  PassRun Describe(const PassOrPipeline& item, bool is_optional) const;
   absl::StatusOr<bool> Run(Module& module, Hooks hooks, bool is_optional) const;
-  absl::StatusOr<bool> RunStep(const Step& step, Module& module, const Hooks& hooks,
-                               bool is_optional) const;
+  absl::StatusOr<bool> RunOne(const PassOrPipeline& item, Module& module, const Hooks& hooks,
+                              bool is_optional) const;
 
-  std::vector<Step> steps_;
+  std::vector<PassOrPipeline> items_;
   std::vector<PassHook> hooks_;
   int most_rounds_ = 1;
   bool is_optional_ = false;

@@ -19,6 +19,7 @@ enum ImmediateArgument : uint8_t { kBytes, kTasks, kLoops, kCapacity, kImmediate
 
 constexpr Type kWord = Type::Unsigned(64);
 
+// The sizes below follow from the sizes of caches and warps. None was tuned by measuring.
 constexpr int64_t kCpuTaskBytes = 16 << 10;
 constexpr int64_t kCpuTasksPerScan = 1 << 16;  // So that a scan's counts fit 32 bits.
 constexpr int64_t kCpuBytesPerCycle = 8;
@@ -99,16 +100,18 @@ class Checker {
     return Values(measure_.combinations.size(), b_.Integer(register_.WithLanes(lanes), 0));
   }
 
-  // Most arrays are finite. A task that is not is still in the first-level cache.
+  // Most arrays are finite, so the cheaper formula comes first. If it does not hold, the task is
+  // scanned again, while it is still in the first-level cache.
   Values ScanTask(Value task) {
     const int64_t count = kCpuTaskBytes / vector_bytes_;
     const auto scan = [&](const Measure::Formula& formula) {
       return Scan(formula, task * count, Min((task + 1) * count, vectors_), b_.Index(1), 1);
     };
-    if (!measure_.hopeful) return scan(measure_.of);
-    const Values totals = scan(measure_.hopeful);
+    if (!measure_.assuming_finite) return scan(measure_.of);
+    const Values totals = scan(measure_.assuming_finite);
     return b_.If(
-        measure_.is_right(totals), [&] { return totals; }, [&] { return scan(measure_.of); });
+        measure_.were_all_finite(totals), [&] { return totals; },
+        [&] { return scan(measure_.of); });
   }
 
   // Measures the whole vectors from `begin` to `end`.

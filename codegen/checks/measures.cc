@@ -67,8 +67,8 @@ Measure MeasureFor(CheckKind kind, ElementType type) {
   Measure measure = {
       Type::Unsigned(8 * ByteWidth(type)), {kAdd, kAdd, kAdd, kMax, kMax}, formula(false)};
   if (FormatOf(type).has_infinity()) {
-    measure.hopeful = formula(true);
-    measure.is_right = [type](ValueSpan totals) { return HasFiniteRange(type, totals); };
+    measure.assuming_finite = formula(true);
+    measure.were_all_finite = [type](ValueSpan totals) { return HasFiniteRange(type, totals); };
   }
   return measure;
 }

@@ -21,9 +21,10 @@ struct Measure {
   // lanes are a power of two, and `position` is a multiple of them.
   using Formula = std::function<Values(Value units, Value position)>;
   Formula of;
-  // Optional. A cheaper formula, and whether its totals are right.
-  Formula hopeful;
-  std::function<Value(ValueSpan totals)> is_right;
+  // Optional. A cheaper formula that holds if every element is finite, and a test of that on its
+  // totals.
+  Formula assuming_finite;
+  std::function<Value(ValueSpan totals)> were_all_finite;
 };
 
 // `type` is a real float type. A checksum ignores it.

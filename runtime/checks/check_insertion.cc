@@ -5,12 +5,12 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "ir/status.h"
+#include "runtime/checks/splice.h"
 #include "runtime/commands/command_origin.h"
 
 namespace hilo {
@@ -18,11 +18,14 @@ namespace {
 
 namespace record = check_record;
 
+constexpr size_t kCondition = 0;  // The children of a loop.
+constexpr size_t kBody = 1;
 constexpr int64_t kWordBytes = 8;
 constexpr int64_t kManyRuns = int64_t{1} << 30;  // Counts of runs saturate here.
 constexpr int64_t kAssumedTrips = 1 << 17;       // Of a loop whose count is not known.
 
 // A smaller accumulator is checked as an input in every trip, which makes the log easier to read.
+// The size was chosen, not measured.
 constexpr int64_t kLeastAccumulatorBytes = 64 << 10;
 
 // Slices that do not overlap, each with a number.
@@ -86,7 +89,7 @@ struct Writes {
 };
 
 // A buffer of a command.
-struct Subject {
+struct CheckedBuffer {
   const Command* command;
   CheckRole role;
   int32_t number;  // Among those of its role.
@@ -100,7 +103,7 @@ bool IsLeaf(const Command& command) {
 // With a known trip count, a loop's condition does not run.
 bool Runs(const Command& parent, size_t child) {
   const auto* loop = parent.As<WhileCommand>();
-  return loop == nullptr || !loop->trip_count || (child == 1 && *loop->trip_count > 0);
+  return loop == nullptr || !loop->trip_count || (child == kBody && *loop->trip_count > 0);
 }
 
 ShapedSlice Words(const BufferSlice& slice) {
@@ -128,92 +131,69 @@ class Inserter {
   }
 
   void Run() && {
-    Open(program_.root, std::make_shared<Scope>(Scope{.trips = {log_}}));
-    while (!open_.empty()) {
-      Sequence& sequence = open_.back();
-      if (sequence.next < sequence.input.size()) {
-        Step(sequence);
-      } else {
-        if (sequence.last) sequence.output->push_back(*std::move(sequence.last));
-        open_.pop_back();
-      }
-    }
+    SpliceCommands(program_.root, VisitorFor({.trips = {log_}}));
     SetCapacities();
     PlaceRecords();
   }
 
  private:
-  // The commands of a sequence move from `input` back into it, with checks between them.
-  struct Sequence {
-    std::vector<Command> input;
-    size_t next = 0;
-    std::vector<Command>* output;
-    std::shared_ptr<Scope> scope;
-    std::optional<Command> last;
-  };
-
-  void Open(Command& command, std::shared_ptr<Scope> scope, std::optional<Command> last = {}) {
-    HILO_CHECK(command.As<SequenceCommand>());
-    open_.push_back({std::exchange(command.children, {}), 0, &command.children, std::move(scope),
-                     std::move(last)});
+  SpliceVisitor VisitorFor(Scope scope) {
+    return VisitorFor(std::make_shared<Scope>(std::move(scope)));
   }
 
-  void Step(Sequence& sequence) {
-    Command& command = sequence.input[sequence.next];
-    if (IsLeaf(command)) return StepOverLeaf(sequence);
-    ++sequence.next;
-    std::vector<Command>& out = *sequence.output;
-    const std::shared_ptr<Scope> scope = sequence.scope;  // Open ends the life of `sequence`.
-    if (command.As<WhileCommand>()) return EnterLoop(std::move(command), *scope, out);
-    Command& parent = out.emplace_back(std::move(command));
-    if (parent.As<SequenceCommand>()) return Open(parent, scope);
-    const bool branches = parent.As<ConditionalCommand>() != nullptr;
-    if (branches) ForgetWrites(parent, *scope);
-    for (Command& child : parent.children | std::views::reverse) {
-      Open(child, branches ? std::make_shared<Scope>(Scope{scope->loops, scope->trips, scope->runs})
-                           : scope);
-    }
+  SpliceVisitor VisitorFor(const std::shared_ptr<Scope>& scope) {
+    return [this, scope](const Command& command) {
+      if (IsLeaf(command)) return CheckLeaf(command, *scope);
+      if (command.As<WhileCommand>()) return EnterLoop(command, *scope);
+      if (command.As<ConditionalCommand>()) return EnterBranches(command, *scope);
+      return EnterChildren(command, VisitorFor(scope));
+    };
   }
 
-  void StepOverLeaf(Sequence& sequence) {
-    const std::span rest = std::span(sequence.input).subspan(sequence.next);
-    size_t count = 1;
-    while (count < rest.size() && AreOneCommand(rest[0], rest[count])) ++count;
-    sequence.next += count;
-    const Command& last = rest[count - 1];
-    std::vector<Command>& out = *sequence.output;
-    for (const Subject& input : SubjectsOf(last, CheckRole::kInput)) {
-      if (!hoisted_.contains({&last, input.number})) Check(input, *sequence.scope, out);
+  Splice CheckLeaf(const Command& command, Scope& scope) {
+    Splice splice;
+    for (const CheckedBuffer& input : BuffersToCheck(command, CheckRole::kInput)) {
+      if (!hoisted_.contains({&command, input.number})) Check(input, scope, splice.before);
     }
-    ForgetWrites(last, *sequence.scope);
-    std::vector<Command> after;
-    for (const Subject& output : SubjectsOf(last, CheckRole::kOutput)) {
-      Check(output, *sequence.scope, after);
+    ForgetWrites(command, scope);
+    for (const CheckedBuffer& output : BuffersToCheck(command, CheckRole::kOutput)) {
+      Check(output, scope, splice.after);
     }
-    std::ranges::move(rest.first(count), std::back_inserter(out));
-    std::ranges::move(after, std::back_inserter(out));
+    return splice;
+  }
+
+  // A branch may not run, so nothing outside it can share the record of a check within it.
+  Splice EnterBranches(const Command& conditional, Scope& outer) {
+    ForgetWrites(conditional, outer);
+    Splice splice;
+    for (size_t i = 0; i < conditional.children.size(); ++i) {
+      splice.entered.push_back({i, VisitorFor({outer.loops, outer.trips, outer.runs})});
+    }
+    return splice;
   }
 
   // Each loop has counters of its own for all the loops around it, since another may run beside it.
-  void EnterLoop(Command loop, Scope& outer, std::vector<Command>& out) {
-    HoistInputs(loop, ForgetWrites(loop, outer), outer, out);
+  Splice EnterLoop(const Command& loop, Scope& outer) {
+    Splice splice;
+    HoistInputs(loop, ForgetWrites(loop, outer), outer, splice.before);
     const int64_t trips = loop.As<WhileCommand>()->trip_count.value_or(kAssumedTrips);
-    Scope inner = {
+    const Scope inner = {
         .loops = Concatenated(outer.loops, {std::ssize(sites_)}),
         .trips = Allocate(outer.trips.size + kWordBytes),
         .runs = std::min(outer.runs * std::clamp<int64_t>(trips, 1, kManyRuns), kManyRuns)};
-    const ShapedSlice own = Words({log_, inner.trips.offset + outer.trips.size, kWordBytes});
     if (!outer.loops.empty()) {
       const BufferSlice target = {log_, inner.trips.offset, outer.trips.size};
-      out.push_back({CopyCommand{Words(outer.trips), Words(target)}, {}, "copy-trips"});
+      splice.before.push_back({CopyCommand{Words(outer.trips), Words(target)}, {}, "copy-trips"});
     }
-    out.push_back({MemsetCommand{own}, {}, "first-trip"});
-    Command& placed = out.emplace_back(std::move(loop));
-    if (Runs(placed, 1)) {
-      Open(placed.children[1], std::make_shared<Scope>(inner),
-           Command{KernelCommand{kernels_.CountTrip(), {BufferUse::Write(own)}}, {}, "next-trip"});
+    const ShapedSlice counter = Words({log_, inner.trips.offset + outer.trips.size, kWordBytes});
+    splice.before.push_back({MemsetCommand{counter}, {}, "first-trip"});
+    if (Runs(loop, kCondition)) splice.entered.push_back({kCondition, VisitorFor(inner)});
+    if (Runs(loop, kBody)) {
+      const Command count = {
+          KernelCommand{kernels_.CountTrip(), {BufferUse::Write(counter)}}, {}, "next-trip"};
+      splice.entered.push_back({kBody, VisitorFor(inner), {count}});
     }
-    if (Runs(placed, 0)) Open(placed.children[0], std::make_shared<Scope>(std::move(inner)));
+    return splice;
   }
 
   // Whether each trip finds in `slice` what `command` left there in the one before.
@@ -224,7 +204,8 @@ class Inserter {
            });
   }
 
-  // Nothing leaves a branch, which may never be taken.
+  // Checks, ahead of `loop`, the inputs that need no check in every trip. Those in a branch stay
+  // there, since it may never be taken.
   void HoistInputs(const Command& loop, const Writes& writes, Scope& outer,
                    std::vector<Command>& out) {
     std::vector<const Command*> pending = {&loop};
@@ -232,7 +213,7 @@ class Inserter {
       const Command& command = *pending.back();
       pending.pop_back();
       if (IsLeaf(command)) {
-        for (const Subject& input : SubjectsOf(command, CheckRole::kInput)) {
+        for (const CheckedBuffer& input : BuffersToCheck(command, CheckRole::kInput)) {
           const BufferSlice& slice = input.buffer.slice;
           if (writes.any.Overlaps(slice) && !Accumulates(command, slice, writes)) continue;
           if (hoisted_.emplace(&command, input.number).second) Check(input, outer, out);
@@ -240,15 +221,15 @@ class Inserter {
       } else if (!command.As<ConditionalCommand>()) {
         const std::vector<Command>& children = command.children;
         for (size_t i = children.size(); i-- > 0;) {
-          const bool goes_on =
+          const bool has_later_launch =
               i + 1 < children.size() && AreOneCommand(children[i], children[i + 1]);
-          if (Runs(command, i) && !goes_on) pending.push_back(&children[i]);
+          if (Runs(command, i) && !has_later_launch) pending.push_back(&children[i]);
         }
       }
     }
   }
 
-  // Returns all that `command` writes, at any depth.
+  // Drops the earlier checks of all that `command` writes, at any depth, and returns those writes.
   static Writes ForgetWrites(const Command& command, Scope& scope) {
     Writes writes;
     Walk(command, [&](const Command& nested) {
@@ -270,9 +251,9 @@ class Inserter {
     return role == CheckRole::kOutput && is_update_accepted_.at(read_back->second);
   }
 
-  std::vector<Subject> SubjectsOf(const Command& command, CheckRole role) const {
-    std::vector<Subject> subjects;
-    if (!IsChecked(command, role)) return subjects;
+  std::vector<CheckedBuffer> BuffersToCheck(const Command& command, CheckRole role) const {
+    std::vector<CheckedBuffer> buffers;
+    if (!IsChecked(command, role)) return buffers;
     const BufferUses uses = command.buffer_uses();
     std::optional<BufferSlice> sliced;
     if (command.As<KernelCommand>() && is_update_accepted_.contains(command.name)) {
@@ -286,60 +267,54 @@ class Inserter {
         continue;
       }
       if (shape.is_array() && slice != sliced) {
-        subjects.push_back({&command, role, number, {slice, shape}});
+        buffers.push_back({&command, role, number, {slice, shape}});
       }
       ++number;
     }
-    return subjects;
+    return buffers;
   }
 
-  void Check(const Subject& subject, Scope& scope, std::vector<Command>& out) {
-    const auto& [slice, shape] = subject.buffer;
+  void Check(const CheckedBuffer& checked_buffer, Scope& scope, std::vector<Command>& out) {
+    const auto& [slice, shape] = checked_buffer.buffer;
     for (const CheckKind kind : kinds_) {
       if (kind == CheckKind::kFloat && !IsFloat(ComponentType(shape.type()))) continue;
       const auto number = static_cast<int32_t>(sites_.size());
-      sites_.push_back(SiteFor(subject, kind, scope));
+      sites_.push_back(SiteFor(checked_buffer, kind, scope));
       SliceMap& checked = scope.checked[static_cast<int>(kind)];
       const std::optional<int32_t> earlier = checked.Find(slice);
       const bool shares = earlier && sites_[*earlier].shape.type() == shape.type();
       owners_.push_back(shares ? *earlier : number);
       if (shares) continue;
       checked.Replace(slice, number);
-      out.push_back({CheckCommand{kind, subject.buffer, number, {}, {}, Words(scope.trips)},
+      out.push_back({CheckCommand{kind, checked_buffer.buffer, number, {}, {}, Words(scope.trips)},
                      {},
                      StrCat(kind == CheckKind::kFloat ? "float-check:" : "checksum:",
-                            subject.command->name)});
+                            checked_buffer.command->name)});
     }
   }
 
   // Until SetCapacities, a site's capacity is its number of runs.
-  CheckSite SiteFor(const Subject& subject, CheckKind kind, const Scope& scope) const {
+  CheckSite SiteFor(const CheckedBuffer& checked_buffer, CheckKind kind, const Scope& scope) const {
     CheckSite site = {.kind = kind,
-                      .role = subject.role,
-                      .buffer = subject.number,
-                      .shape = subject.buffer.shape.WithoutLayouts(),
-                      .command = subject.command->name,
+                      .role = checked_buffer.role,
+                      .buffer = checked_buffer.number,
+                      .shape = checked_buffer.buffer.shape.WithoutLayouts(),
+                      .command = checked_buffer.command->name,
                       .loops = scope.loops,
                       .capacity = scope.runs};
     if (const auto it = options_.read_backs.find(site.command); it != options_.read_backs.end()) {
       site.command = it->second;
     }
     const Origin* origin =
-        OriginOfOutput(*subject.command, subject.role == CheckRole::kOutput ? subject.number : 0);
-    if (origin == nullptr) return site;
-    site.instruction = origin->instruction;
-    site.computation = origin->computation;
-    if (origin->metadata) site.op_name = origin->metadata->op_name;
-    const std::vector<SourceLocation> stack =
-        CallStack(*origin, program_.source->header().stack_frames);
-    if (!stack.empty()) {
-      site.source_file = stack[0].file;
-      site.source_line = stack[0].line;
-    }
+        OriginOfOutput(*checked_buffer.command,
+                       checked_buffer.role == CheckRole::kOutput ? checked_buffer.number : 0);
+    if (origin != nullptr)
+      site.place = SourcePlaceOf(*origin, program_.source->header().stack_frames);
     return site;
   }
 
-  // The checksums that run least get all the entries that they need, and the rest equal shares.
+  // Divides the log among the checksums. Those that run least often get all the entries that they
+  // need, and the others get equal shares of what is left.
   void SetCapacities() {
     std::vector<CheckSite*> checksums;
     for (size_t i = 0; i < sites_.size(); ++i) {
@@ -364,6 +339,7 @@ class Inserter {
     }
   }
 
+  // Gives each site its record, and makes the program clear the records before it starts.
   void PlaceRecords() {
     std::vector<Command> clears;
     const auto clear = [&](int64_t offset, int64_t bytes) {
@@ -409,8 +385,8 @@ class Inserter {
   absl::flat_hash_map<std::string, bool> is_update_accepted_;  // Of those that are read back.
   int64_t log_bytes_ = 0;
   std::vector<int32_t> owners_;  // For each site, the one whose kernel fills its record.
-  std::vector<Sequence> open_;
-  // Inputs that were checked before a loop. A command keeps its address until its own step.
+
+  // Inputs that were checked before their loop, by their command and their number.
   absl::flat_hash_set<std::pair<const Command*, int32_t>> hoisted_;
 };
 

@@ -158,8 +158,8 @@ std::string DescribeValues(CheckKind kind, const CheckEntry& entry) {
 std::string Describe(const CheckLog& log, const CheckEntry& entry) {
   const CheckSite& site = log.site(entry);
   std::string text =
-      StrCat(site.role, " ", site.buffer, " of ", site.command, " (", site.instruction);
-  if (!site.source_file.empty()) StrAppend(text, ", ", site.source_file, ":", site.source_line);
+      StrCat(site.role, " ", site.buffer, " of ", site.command, " (", site.place.instruction);
+  if (!site.place.call_stack.empty()) StrAppend(text, ", ", site.place.SourceLine());
   StrAppend(text, ") ", site.shape);
   if (!entry.iterations.empty()) StrAppend(text, " in trip ", StrJoin(entry.iterations));
   return StrCat(text, ": ", DescribeValues(site.kind, entry));

@@ -23,11 +23,11 @@ void Encode(const CheckSite& site, check_log::Site& out) {
   out.set_type(std::string(Name(site.shape.type())));
   out.mutable_dimensions()->Add(site.shape.dimensions().begin(), site.shape.dimensions().end());
   out.set_command(site.command);
-  out.set_instruction(site.instruction);
-  out.set_computation(site.computation);
-  out.set_op_name(site.op_name);
-  out.set_source_file(site.source_file);
-  out.set_source_line(site.source_line);
+  out.set_instruction(site.place.instruction);
+  out.set_computation(site.place.computation);
+  out.set_op_name(site.place.op_name);
+  out.set_source_file(site.place.source().file);
+  out.set_source_line(site.place.source().line);
   out.mutable_loops()->Add(site.loops.begin(), site.loops.end());
   out.set_offset(site.offset);
   out.set_capacity(site.capacity);
@@ -46,6 +46,14 @@ void Encode(const CheckEntry& entry, check_log::Entry& out) {
   out.set_folded_runs(entry.folded_runs);
 }
 
+SourcePlace DecodePlace(const check_log::Site& in) {
+  SourcePlace place = {in.instruction(), in.computation(), in.op_name()};
+  if (!in.source_file().empty()) {
+    place.call_stack = {{.file = in.source_file(), .line = in.source_line()}};
+  }
+  return place;
+}
+
 absl::StatusOr<CheckSite> Decode(const check_log::Site& in) {
   const std::optional<ElementType> type = ParseElementType(in.type());
   if (!type || !IsArrayType(*type)) return InvalidArgument("a site has no known type");
@@ -59,11 +67,7 @@ absl::StatusOr<CheckSite> Decode(const check_log::Site& in) {
                    .buffer = static_cast<int32_t>(in.buffer()),
                    .shape = Shape(*type, dimensions),
                    .command = in.command(),
-                   .instruction = in.instruction(),
-                   .computation = in.computation(),
-                   .op_name = in.op_name(),
-                   .source_file = in.source_file(),
-                   .source_line = in.source_line(),
+                   .place = DecodePlace(in),
                    .loops = {in.loops().begin(), in.loops().end()},
                    .offset = in.offset(),
                    .capacity = in.capacity()};

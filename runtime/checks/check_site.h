@@ -1,8 +1,13 @@
-// What the checker kernels, the pass that inserts them and the reader of their log agree on.
+// The layout of the check log in device memory. The checker kernels, the pass that inserts them and
+// the log's reader all rely on it.
 //
-// Each site has a record of its own in the log, of 64-bit words: a header, and then entries. So
-// checks never wait for each other, and no site can crowd out another. The blocks of a launch add
-// their parts to the header's sums; the last to finish moves the sums into an entry.
+// A *site* is one check of one buffer of one command. Each site has a record of its own, so checks
+// never wait for each other, and no site can crowd out another. A record is made of 64-bit words:
+//
+//   | header: run count, partial sums | entry 0: values, trips | entry 1 | ... |
+//
+// The blocks of a launch add their parts to the header's sums. The last block to finish moves the
+// sums into an entry. In a loop a site runs many times, and keeps these entries:
 //
 //   float check   the first run with a NaN, the first with an infinity, the last, and then up to
 //                 kHistoryEntries runs that are spread evenly over all
@@ -13,6 +18,7 @@
 #include <cstdint>
 #include <string>
 
+#include "ir/source_place.h"
 #include "runtime/commands/command.h"
 
 namespace hilo {
@@ -26,12 +32,9 @@ struct CheckSite {
   int32_t buffer = 0;  // Its place among the command's inputs, or its outputs.
   Shape shape;
   std::string command;
-  // Of the input module: the one whose value an output is, or else one that the command works for.
-  std::string instruction;
-  std::string computation;
-  std::string op_name;
-  std::string source_file;
-  int32_t source_line = 0;
+  // The instruction whose value an output is, or else one that the command works for. A stored log
+  // keeps only the innermost frame of its call stack.
+  SourcePlace place;
   // For each enclosing loop, outermost first, the number of the first site within it. An input
   // that a loop does not change is checked before it, and so is not within it.
   Int64s loops;

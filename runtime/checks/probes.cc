@@ -9,12 +9,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "ir/formats/npz.h"
 #include "ir/status.h"
+#include "runtime/checks/splice.h"
 #include "runtime/commands/command_origin.h"
 
 namespace hilo {
@@ -31,36 +31,14 @@ std::vector<ShapedSlice> OutputsOf(const Command& command) {
   return outputs;
 }
 
-struct Probes {
-  std::vector<Command> before;
-  std::vector<Command> after;
-};
-
-// Puts probes right around each command, and so within the checks of its inputs and outputs. A
-// matmul's child is the matmul over again, and gets none.
-void InsertProbes(Command& root, absl::FunctionRef<Probes(const Command&)> probes_for) {
-  std::vector<Command*> pending = {&root};
-  while (!pending.empty()) {
-    Command& parent = *pending.back();
-    pending.pop_back();
-    const bool is_sequence = parent.As<SequenceCommand>() != nullptr;
-    std::vector<Command> children;
-    std::vector<size_t> to_enter;
-    for (Command& child : parent.children) {
-      const bool goes_on = &child != &parent.children.back() && AreOneCommand(child, (&child)[1]);
-      auto [probed, after] = goes_on ? Probes() : probes_for(child);
-      if (after.empty() && !child.As<MatmulCommand>()) to_enter.push_back(children.size());
-      probed.push_back(std::move(child));
-      std::ranges::move(after, std::back_inserter(probed));
-      if (is_sequence || probed.size() == 1) {
-        std::ranges::move(probed, std::back_inserter(children));
-      } else {
-        children.push_back({.children = std::move(probed)});
-      }
-    }
-    parent.children = std::move(children);
-    for (const size_t i : to_enter | std::views::reverse) pending.push_back(&parent.children[i]);
-  }
+// Puts host calls right around each command for which `probes_for` has any. They thus come within
+// the checks of the command's inputs and outputs, and a check sees a flipped bit.
+void InsertProbes(Command& root, absl::FunctionRef<Splice(const Command&)> probes_for) {
+  const SpliceVisitor visit = [&](const Command& command) {
+    Splice probes = probes_for(command);
+    return probes.after.empty() ? EnterChildren(command, visit) : probes;
+  };
+  SpliceCommands(root, visit);
 }
 
 // A command that updates an array in place writes only a part of it. So this is called before such
@@ -128,7 +106,7 @@ absl::Status AddFlip(const std::string& name, Program& program) {
   bool found = false;
   for (const bool exactly : {true, false}) {
     InsertProbes(program.root, [&](const Command& command) {
-      Probes probes;
+      Splice probes;
       const std::optional<size_t> output = OutputFor(command, name, exactly);
       const std::vector<ShapedSlice> outputs = OutputsOf(command);
       if (!output || *output >= outputs.size() || outputs[*output].slice.size == 0) return probes;
@@ -157,7 +135,7 @@ absl::Status AddSaves(const LoadOptions& options, Program& program) {
   HILO_ASSIGN_OR_RETURN(
       const CommandFilter accepts,
       MakeCommandFilter(options.save_filter, program.source->header().stack_frames));
-  InsertProbes(program.root, [&](const Command& command) -> Probes {
+  InsertProbes(program.root, [&](const Command& command) -> Splice {
     if (!Computes(command) || !accepts(command)) return {};
     std::vector<Command> saves;
     for (const ShapedSlice& output : OutputsOf(command)) {

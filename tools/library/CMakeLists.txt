@@ -1,7 +1,7 @@
 # libhilo.so holds the compiler, the runtime and all the tools. The programs and the PJRT plugin are
 # thin fronts on it.
-add_library(hilo SHARED ../debugger/main.cc ../opt/main.cc ../run/run_main.cc)
-target_link_libraries(hilo PRIVATE hilo_debugger hilo_opt hilo_pjrt_api hilo_pch_base)
+add_library(hilo SHARED ../debugger/main.cc ../opt/main.cc ../run/main/run_main.cc)
+target_link_libraries(hilo PRIVATE hilo_run_tools hilo_debugger hilo_opt hilo_pjrt_api hilo_pch_base)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(hilo PRIVATE LINKER:--version-script=${exports},-Bsymbolic,--gc-sections)
 if(HILO_PORTABLE)  # Folding equal functions and strings takes 2 MB off the wheel.
@@ -34,14 +34,15 @@ foreach(name Debug Exec Opt Run)
   target_include_directories(hilo-${tool} PRIVATE ${PROJECT_SOURCE_DIR})
   if(tool STREQUAL exec AND NOT HILO_PORTABLE)
     # Where LLVM is the system's, hilo-exec is for the machines that lack it.
-    target_sources(hilo-exec PRIVATE ../run/exec_main.cc)
-    target_link_libraries(hilo-exec PRIVATE hilo_run hilo_pch_base)
+    target_sources(hilo-exec PRIVATE ../run/main/exec_main.cc)
+    target_link_libraries(hilo-exec PRIVATE hilo_run_tools hilo_pch_base)
     target_link_options(hilo-exec PRIVATE LINKER:--as-needed)
-    set_target_properties(hilo-exec PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    set_target_properties(hilo-exec PROPERTIES
+      INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   else()
     hilo_make_front(hilo-${tool})
   endif()
 endforeach()
 if(HILO_PORTABLE)
-  target_sources(hilo PRIVATE ../run/exec_main.cc)
+  target_sources(hilo PRIVATE ../run/main/exec_main.cc)
 endif()

@@ -16,14 +16,14 @@ constexpr char kExamples[] = R"(  HILO_FLAGS=--detect_nan=fail JAX_PLATFORMS=hil
   HILO_FLAGS='--platform=cuda-sim --memory_limit=2GiB' JAX_PLATFORMS=hilo python train.py
 )";
 
-absl::Status ParseEnvironment(run::Request& request, run::DetectOptions& detect) {
+absl::Status ParseEnvironment(run::Request& request, debug::DetectOptions& detect) {
   cli::Flags flags("HILO_FLAGS", "The flags of hilo-run, for every program.", kExamples);
   run::AddInputFlags(flags, request);
   run::AddOutputFlags(flags, request);
   run::AddDeviceFlags(flags, request);
   run::AddCompileFlags(flags, request);
   run::AddReferenceFlags(flags, request);
-  run::AddDetectFlags(flags, detect);
+  debug::AddDetectFlags(flags, detect);
   const char* text = std::getenv("HILO_FLAGS");
   HILO_RETURN_IF_ERROR(flags.ParseText(text != nullptr ? text : ""));
   for (const char* name : {"inputs", "outputs", "print_literals", "num_repeats"}) {
@@ -52,7 +52,7 @@ bool HasInstruction(const Module& module, absl::FunctionRef<bool(const Instructi
 
 absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(abi::List<abi::NamedValue> options) {
   run::Request request;
-  run::DetectOptions detect;
+  debug::DetectOptions detect;
   HILO_RETURN_IF_ERROR(WithContext(ParseEnvironment(request, detect), "HILO_FLAGS"));
   for (const abi::NamedValue& option : options) {
     const std::string_view name(option.name.data, option.name.size);
@@ -70,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(abi::List<abi::NamedVal
       new Backend(std::move(request), detect, std::move(client), python));
 }
 
-Backend::Backend(run::Request request, run::DetectOptions detect, Client client, Python python)
+Backend::Backend(run::Request request, debug::DetectOptions detect, Client client, Python python)
     : request_(std::move(request)),
       detect_(detect),
       client_(std::move(client)),

@@ -34,7 +34,7 @@ class Backend {
   ~Backend() { interrupts_.Close(); }
 
   const run::Request& request() const { return request_; }
-  const run::DetectOptions& detect() const { return detect_; }
+  const debug::DetectOptions& detect() const { return detect_; }
   const Client& client() const { return client_; }
   const Python& python() const { return python_; }
   Interrupts& interrupts() { return interrupts_; }
@@ -52,10 +52,10 @@ class Backend {
                                                      std::string_view code) const;
 
  private:
-  Backend(run::Request request, run::DetectOptions detect, Client client, Python python);
+  Backend(run::Request request, debug::DetectOptions detect, Client client, Python python);
 
   const run::Request request_;
-  const run::DetectOptions detect_;
+  const debug::DetectOptions detect_;
   const Client client_;
   const Python python_;
   const std::string device_name_;

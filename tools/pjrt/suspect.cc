@@ -14,8 +14,9 @@ namespace {
 constexpr int64_t kBytesOfSuspect = 16 << 10;
 
 // JAX compiles a function of its own once, so the program has the source line of its first call.
-void MoveToCallSite(const CallSite& site, Diagnosis& diagnosis) {
-  for (std::optional<Birth>* birth : {&diagnosis.origin, &diagnosis.fill, &diagnosis.cause}) {
+void MoveToCallSite(const CallSite& site, debug::Diagnosis& diagnosis) {
+  for (std::optional<debug::NonFiniteOrigin>* birth :
+       {&diagnosis.origin, &diagnosis.fill, &diagnosis.cause}) {
     if (!*birth) continue;
     (*birth)->place.call_stack = site.call_stack;
     (*birth)->readers.clear();
@@ -29,7 +30,8 @@ std::string DescribeCaller(const CallSite& site) {
   return StrCat("That was in the call of ", callee, " at ", site.call_stack[0], "\n");
 }
 
-std::optional<int64_t> ParameterOf(const std::optional<Birth>& birth, Special special) {
+std::optional<int64_t> ParameterOf(const std::optional<debug::NonFiniteOrigin>& birth,
+                                   debug::Special special) {
   return birth && birth->kind == special ? birth->parameter : std::nullopt;
 }
 
@@ -55,27 +57,28 @@ const absl::StatusOr<Suspect::Sources>& Suspect::Resolve() {
 }
 
 absl::StatusOr<Suspect::Sources> Suspect::Search(const Evidence& evidence) {
-  HILO_ASSIGN_OR_RETURN(run::Diagnoses found, evidence.watcher->detector().Search(evidence.run));
+  HILO_ASSIGN_OR_RETURN(debug::Diagnoses found, evidence.watcher->detector().Search(evidence.run));
   Sources sources;
-  HILO_ASSIGN_OR_RETURN(sources.nan, Follow(evidence, std::move(found.nan), Special::kNan));
-  HILO_ASSIGN_OR_RETURN(sources.inf, Follow(evidence, std::move(found.inf), Special::kInf));
+  HILO_ASSIGN_OR_RETURN(sources.nan, Follow(evidence, std::move(found.nan), debug::Special::kNan));
+  HILO_ASSIGN_OR_RETURN(sources.inf, Follow(evidence, std::move(found.inf), debug::Special::kInf));
   // The search for an infinity cannot see one that an earlier run has turned into a NaN.
   if (!evidence.run.seen.nan ||
-      evidence.watcher->options().inf == run::DetectOptions::Level::kOff) {
+      evidence.watcher->options().inf == debug::DetectOptions::Level::kOff) {
     return sources;
   }
   for (int64_t i = 0; !sources.inf.watcher && i < std::ssize(evidence.of_arguments); ++i) {
     if (!evidence.of_arguments[i] || !evidence.of_arguments[i]->holds_nan_) continue;
-    HILO_ASSIGN_OR_RETURN(sources.inf, SourceOfArgument(evidence, i, Special::kInf));
+    HILO_ASSIGN_OR_RETURN(sources.inf, SourceOfArgument(evidence, i, debug::Special::kInf));
   }
   return sources;
 }
 
 // Goes on with the suspect of the argument in which the origin or its cause arrived.
-absl::StatusOr<Suspect::Source> Suspect::Follow(const Evidence& evidence, Diagnosis diagnosis,
-                                                Special special) {
+absl::StatusOr<Suspect::Source> Suspect::Follow(const Evidence& evidence,
+                                                debug::Diagnosis diagnosis,
+                                                debug::Special special) {
   if (!diagnosis.origin) return Source();
-  for (const std::optional<Birth>* birth : {&diagnosis.origin, &diagnosis.cause}) {
+  for (const std::optional<debug::NonFiniteOrigin>* birth : {&diagnosis.origin, &diagnosis.cause}) {
     HILO_ASSIGN_OR_RETURN(Source earlier,
                           SourceOfArgument(evidence, ParameterOf(*birth, special), special));
     if (earlier.watcher) return earlier;
@@ -88,7 +91,8 @@ absl::StatusOr<Suspect::Source> Suspect::Follow(const Evidence& evidence, Diagno
   own.caller = DescribeCaller(site);
   HILO_ASSIGN_OR_RETURN(
       const Source infinity,
-      SourceOfArgument(evidence, ParameterOf(diagnosis.cause, Special::kInf), Special::kInf));
+      SourceOfArgument(evidence, ParameterOf(diagnosis.cause, debug::Special::kInf),
+                       debug::Special::kInf));
   if (infinity.watcher) diagnosis.cause = infinity.diagnosis.origin;
   own.diagnosis = std::move(diagnosis);
   return own;
@@ -96,13 +100,13 @@ absl::StatusOr<Suspect::Source> Suspect::Follow(const Evidence& evidence, Diagno
 
 absl::StatusOr<Suspect::Source> Suspect::SourceOfArgument(const Evidence& evidence,
                                                           std::optional<int64_t> argument,
-                                                          Special special) {
+                                                          debug::Special special) {
   if (!argument || *argument >= std::ssize(evidence.of_arguments)) return Source();
   const std::shared_ptr<Suspect>& earlier = evidence.of_arguments[*argument];
   if (!earlier) return Source();
   const absl::StatusOr<Sources>& sources = earlier->Resolve();
   HILO_RETURN_IF_ERROR(sources.status());
-  return special == Special::kNan ? sources->nan : sources->inf;
+  return special == debug::Special::kNan ? sources->nan : sources->inf;
 }
 
 absl::Status Suspect::Raise() {
@@ -111,7 +115,8 @@ absl::Status Suspect::Raise() {
   const Source& first = sources->nan.watcher ? sources->nan : sources->inf;
   if (!first.watcher) return absl::OkStatus();
   const Watcher& program = *first.watcher;
-  run::Verdict verdict = Judge(program.options(), {sources->nan.diagnosis, sources->inf.diagnosis});
+  debug::Alert verdict =
+      MakeAlert(program.options(), {sources->nan.diagnosis, sources->inf.diagnosis});
   if (!was_raised_.exchange(true)) {
     HILO_RETURN_IF_ERROR(program.WriteReport({.findings = std::move(verdict.findings)}));
   }

@@ -39,7 +39,7 @@ class Suspect {
  public:
   struct Evidence {
     std::shared_ptr<const Watcher> watcher;  // Of the program that ran.
-    run::Detector::Run run;
+    debug::Detector::Run run;
     Suspects of_arguments;
     CallSite call_site;
   };
@@ -56,7 +56,7 @@ class Suspect {
  private:
   // Where a search ended, which may be in an earlier run than the suspect's own.
   struct Source {
-    Diagnosis diagnosis;
+    debug::Diagnosis diagnosis;
     std::shared_ptr<const Watcher> watcher;  // Null if the diagnosis has no origin.
     std::string caller;  // A line that says where the user made the call. May be empty.
   };
@@ -68,10 +68,11 @@ class Suspect {
   // Searches once, and lets go of the evidence.
   const absl::StatusOr<Sources>& Resolve();
   static absl::StatusOr<Sources> Search(const Evidence& evidence);
-  static absl::StatusOr<Source> Follow(const Evidence& evidence, Diagnosis diagnosis,
-                                       Special special);
+  static absl::StatusOr<Source> Follow(const Evidence& evidence, debug::Diagnosis diagnosis,
+                                       debug::Special special);
   static absl::StatusOr<Source> SourceOfArgument(const Evidence& evidence,
-                                                 std::optional<int64_t> argument, Special special);
+                                                 std::optional<int64_t> argument,
+                                                 debug::Special special);
 
   const bool holds_nan_ = false;
   std::mutex mutex_;

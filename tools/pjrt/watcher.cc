@@ -10,14 +10,15 @@
 #include "ir/status.h"
 #include "ir/worklist.h"
 #include "runtime/commands/program.h"
-#include "tools/run/checks.h"
+#include "tools/debugger/checks/log_files.h"
 #include "tools/run/compiler.h"
+#include "tools/run/profile_trace.h"
 #include "tools/run/session.h"
 
 namespace hilo::pjrt {
 namespace {
 
-using Level = run::DetectOptions::Level;
+using Level = debug::DetectOptions::Level;
 
 // A process makes many runs, and each gets files of its own: trace.json => trace.000012.jit_f.json.
 void AddRunToPaths(int64_t number, const std::string& module, run::Request& request) {
@@ -53,7 +54,7 @@ bool KeepsEveryNan(const Instruction& x) {
                                  kSin,  kMaximum, kMinimum,   kMultiply,    kNegate,   kReshape,
                                  kSqrt, kRsqrt,   kSubtract,  kTanh,        kTranspose};
   return std::ranges::count(kKeepers, x.opcode()) > 0 && x.shape().element_count() > 0 &&
-         CanHoldSpecials(x.shape().type());
+         debug::CanHoldSpecials(x.shape().type());
 }
 
 // The suspect of an argument whose NaNs all reach the one result, or null. It then serves for the
@@ -82,8 +83,9 @@ absl::StatusOr<std::shared_ptr<const Watcher>> Watcher::Create(Backend& backend,
   const Executable& executable = loaded.executable();
   auto watcher = std::make_shared<Watcher>(backend, loaded);
   if (backend.detect().any()) {
-    HILO_ASSIGN_OR_RETURN(watcher->detector_, run::Detector::Create(request, backend.detect(),
-                                                                    backend.client(), executable));
+    HILO_ASSIGN_OR_RETURN(
+        watcher->detector_,
+        debug::Detector::Create(request, backend.detect(), backend.client(), executable));
   }
   if (request.reference_platform) {
     HILO_ASSIGN_OR_RETURN(watcher->reference_,
@@ -125,7 +127,7 @@ absl::StatusOr<std::vector<Buffer>> Watcher::ExecuteAndLog(absl::Span<const Buff
   if (!loaded.executable().program().check_sites.empty()) options.check_log = &log;
   HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results, client.Execute(loaded, arguments, options));
   for (const Buffer& result : results) HILO_RETURN_IF_ERROR(result.Await());
-  if (options.check_log) HILO_RETURN_IF_ERROR(run::WriteCheckLogs(request, {&log, 1}));
+  if (options.check_log) HILO_RETURN_IF_ERROR(debug::WriteCheckLogs(request, {&log, 1}));
   if (options.profile) {
     HILO_RETURN_IF_ERROR(
         WriteFile(request.profile, run::ToTraceJson(profile, loaded.executable())));
@@ -133,7 +135,7 @@ absl::StatusOr<std::vector<Buffer>> Watcher::ExecuteAndLog(absl::Span<const Buff
   return results;
 }
 
-absl::StatusOr<Suspects> Watcher::Detect(run::Detector::Run run, const Suspects& of_arguments,
+absl::StatusOr<Suspects> Watcher::Detect(debug::Detector::Run run, const Suspects& of_arguments,
                                          absl::Span<const Buffer> results) const {
   if (!has_run_.exchange(true)) FindCallSite();
   HILO_ASSIGN_OR_RETURN(run.seen, detector_->Check(results));
@@ -173,11 +175,11 @@ absl::StatusOr<Suspects> Watcher::Defer(Suspect::Evidence evidence,
   const bool can_wait = !HasInstruction(module, IsCallback);
   Suspects suspects(results.size());
   for (int64_t i = 0; i < std::ssize(results); ++i) {
-    if (!CanHoldSpecials(results[i].shape().type())) continue;
+    if (!debug::CanHoldSpecials(results[i].shape().type())) continue;
     if (results.size() > 1) {
       HILO_ASSIGN_OR_RETURN(const std::vector<Literal> value,
                             backend_.client().TransferFromDevice({results[i]}));
-      evidence.run.seen = FindSpecials(value[0]);
+      evidence.run.seen = debug::FindSpecials(value[0]);
     }
     if (!options().Asks(evidence.run.seen)) continue;
     evidence.run.result = i;
@@ -212,19 +214,19 @@ absl::Status Watcher::Compare(absl::Span<const Buffer> arguments, absl::Span<con
   const std::optional<std::string> mismatch =
       FindMismatch(Literal::FromLeaves(wanted[0].shape(), got), wanted[0], request.bounds);
   if (!mismatch) return absl::OkStatus();
-  HILO_RETURN_IF_ERROR(WriteReport({.mismatch = mismatch}));
+  HILO_RETURN_IF_ERROR(WriteReport({.run = {.mismatch = mismatch}}));
   return FailedPrecondition("in ", name(), ": ", client.platform(), " differs from ",
                             reference_->options().platform, "\n", WithoutLastNewline(*mismatch));
 }
 
-absl::Status Watcher::WriteReport(run::Report report) const {
+absl::Status Watcher::WriteReport(debug::Report report) const {
   if (backend_.request().report.empty()) return absl::OkStatus();
   const Executable& executable = loaded_.executable();
-  report.platform = Name(backend_.client().platform());
-  report.arch = executable.options().arch;
-  report.temp_bytes = executable.temp_bytes();
-  report.kernels = executable.kernel_count();
-  return WriteFile(backend_.request().report, run::ToJson(report));
+  report.run.platform = Name(backend_.client().platform());
+  report.run.arch = executable.options().arch;
+  report.run.temp_bytes = executable.temp_bytes();
+  report.run.kernels = executable.kernel_count();
+  return WriteFile(backend_.request().report, debug::ToJson(report));
 }
 
 }  // namespace hilo::pjrt

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "runtime/client.h"
 #include "tools/debugger/nan/detector.h"
+#include "tools/debugger/report.h"
 #include "tools/pjrt/backend.h"
 #include "tools/pjrt/suspect.h"
 
@@ -37,16 +38,16 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
 
   // For its suspects.
   const std::string& name() const { return loaded_.executable().source().name(); }
-  const run::DetectOptions& options() const { return backend_.detect(); }
-  const run::Detector& detector() const { return *detector_; }
+  const debug::DetectOptions& options() const { return backend_.detect(); }
+  const debug::Detector& detector() const { return *detector_; }
   bool has_one_source_line() const;
   bool TakeWarning() const { return !has_warned_.exchange(true); }  // A program has one.
-  absl::Status WriteReport(run::Report report) const;
+  absl::Status WriteReport(debug::Report report) const;
 
  private:
   absl::StatusOr<std::vector<Buffer>> ExecuteAndLog(absl::Span<const Buffer> arguments,
                                                     ExecuteOptions options) const;
-  absl::StatusOr<Suspects> Detect(run::Detector::Run run, const Suspects& of_arguments,
+  absl::StatusOr<Suspects> Detect(debug::Detector::Run run, const Suspects& of_arguments,
                                   absl::Span<const Buffer> results) const;
   CallSite FindCallSite() const;
   absl::StatusOr<Suspects> Defer(Suspect::Evidence evidence,
@@ -56,7 +57,7 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
 
   Backend& backend_;
   const LoadedExecutable loaded_;
-  std::optional<run::Detector> detector_;
+  std::optional<debug::Detector> detector_;
   std::optional<Executable> reference_;
   mutable std::atomic<bool> has_run_ = false;
   mutable std::atomic<bool> is_jax_function_ = false;

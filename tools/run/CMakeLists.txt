@@ -1,6 +1,9 @@
-# All of running a module: hilo-run and hilo-exec are its mains, and the debugger builds on it. Only
-# compiler.cc needs the compiler, which hilo-exec does without.
-hilo_library(run SOURCES *.cc EXCLUDE "_main\\.cc$" PUBLIC hilo_cli hilo_runtime hilo_codegen
-  PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(team.cc PROPERTIES
+# Compiles and runs a module as options ask. It knows nothing of the debugger, which builds on it.
+# Only compiler.cc needs the compiler, which hilo-exec does without.
+hilo_library(run SOURCES *.cc EXCLUDE "/run/main/" PUBLIC hilo_cli hilo_runtime hilo_codegen
+  nlohmann_json::nlohmann_json)
+set_source_files_properties(processes.cc PROPERTIES
   COMPILE_DEFINITIONS HILO_VERSION="${PROJECT_VERSION}")
+
+# main/ has hilo-run and hilo-exec, which are this library with the debugger's checks.
+hilo_library(run_tools SOURCES main/deliver.cc PUBLIC hilo_debugger)

@@ -10,11 +10,12 @@
 #include "runtime/collectives/ranks.h"
 #include "tools/cli/process.h"
 #include "tools/cli/progress.h"
+#include "tools/run/source.h"
 
 namespace hilo::run {
 namespace {
 
-CompileOptions OptionsOf(const Request& request) {
+CompileOptions OptionsOf(const Options& request) {
   CompileOptions options = request.compile;
   options.keep_loops |=
       !request.load.save_buffers_directory.empty() || !request.load.flip_instruction.empty();
@@ -74,7 +75,7 @@ absl::StatusOr<Executable> ExecutableFor(Request& request, const Source& source)
   return CompileFor(request, *source.module);
 }
 
-absl::StatusOr<Executable> CompileFor(const Request& request, const Module& module) {
+absl::StatusOr<Executable> CompileFor(const Options& request, const Module& module) {
   CompileOptions options = OptionsOf(request);
   if (IsGpu(options.platform) && !IsSimulator(options.platform)) {
     HILO_ASSIGN_OR_RETURN(const Client client, Client::Create({.platform = options.platform}));

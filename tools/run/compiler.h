@@ -1,18 +1,20 @@
-// Compiles as the flags ask.
+// Compiles as the options ask. It is the one part of tools/run that needs the compiler.
 #ifndef HILO_TOOLS_RUN_COMPILER_H_
 #define HILO_TOOLS_RUN_COMPILER_H_
 
 #include "absl/status/statusor.h"
 #include "ir/module.h"
 #include "runtime/executable.h"
-#include "tools/run/request.h"
-#include "tools/run/source.h"
+#include "tools/run/options.h"
 
 namespace hilo::run {
 
+struct Request;
+struct Source;
+
 // Compiles with request.compile, through the cache if there is one. For a real GPU the architecture
 // defaults to the device's, and a missing device is an error.
-absl::StatusOr<Executable> CompileFor(const Request& request, const Module& module);
+absl::StatusOr<Executable> CompileFor(const Options& request, const Module& module);
 
 // The saved executable of `source`, if it is what `request` asks for and can be loaded here.
 // Otherwise the module is compiled, and the user is told if that replaces a saved program.

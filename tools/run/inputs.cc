@@ -11,7 +11,8 @@
 #include "runtime/cpu/machine.h"
 #include "runtime/device/byte_size.h"
 #include "runtime/device/managed_device.h"
-#include "tools/run/team.h"
+#include "tools/run/processes.h"
+#include "tools/run/request.h"
 
 namespace hilo::run {
 namespace {

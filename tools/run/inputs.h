@@ -10,9 +10,11 @@
 #include "absl/status/statusor.h"
 #include "ir/literal.h"
 #include "ir/module.h"
-#include "tools/run/request.h"
+#include "tools/run/options.h"
 
 namespace hilo::run {
+
+struct Request;
 
 using Arguments = std::vector<std::vector<Literal>>;  // By rank, and then by parameter.
 

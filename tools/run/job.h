@@ -1,4 +1,5 @@
-// The steps that hilo-run and hilo-exec share, once there is an executable: run, compare, deliver.
+// A job is the run of one executable that a command line asks for, with its repeats and
+// comparisons.
 #ifndef HILO_TOOLS_RUN_JOB_H_
 #define HILO_TOOLS_RUN_JOB_H_
 
@@ -6,17 +7,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tools/run/report.h"
 #include "tools/run/request.h"
 #include "tools/run/session.h"
+#include "tools/run/statistics.h"
 
 namespace hilo::run {
 
-// All that a run has to tell. Nothing has been written yet.
+// What a job has produced. Nothing has been printed or written yet.
 struct Job {
   Executable executable;
   Outcome outcome;
-  Report report;
+  Statistics statistics;
   std::unique_ptr<Profile> profile;  // With --profile.
   bool check_fired = false;          // The tool is to exit with status 3.
 };
@@ -24,7 +25,7 @@ struct Job {
 // Refuses a file that a run on `ranks` ranks could not write, or would lose, before time is spent.
 absl::Status CheckFiles(const Request& request, int64_t ranks);
 
-// Loads the executable and does the repeats. The report's compile_seconds has the load alone.
+// Loads the executable and does the repeats. The statistics' compile_seconds has the load alone.
 absl::StatusOr<Job> RunJob(const Request& request, const Executable& executable,
                            Arguments arguments);
 
@@ -36,8 +37,8 @@ absl::Status CompareWithReference(const Request& request, const Executable& refe
 // so it leaves the exit status alone.
 void CompareWithSnapshot(const Request& request, const Literal& recorded, const Job& job);
 
-// Writes the files and prints the results, or else the error. Returns the tool's exit status.
-int Deliver(const Request& request, const absl::StatusOr<Job>& job);
+// "rank 1, ", or nothing if there is only one rank.
+std::string RankPrefix(size_t rank, size_t ranks);
 
 }  // namespace hilo::run
 

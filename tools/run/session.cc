@@ -12,7 +12,7 @@
 #include "runtime/cpu/machine.h"
 #include "tools/cli/process.h"
 #include "tools/cli/progress.h"
-#include "tools/run/team.h"
+#include "tools/run/processes.h"
 
 namespace hilo::run {
 namespace {
@@ -85,7 +85,7 @@ class ArgumentFeeder {
 
 }  // namespace
 
-absl::StatusOr<Session> Session::Create(const Executable& executable, const Request& request) {
+absl::StatusOr<Session> Session::Create(const Executable& executable, const Options& request) {
   const int64_t ranks = request.world != nullptr ? 1 : executable.mesh().size();
   ClientOptions options = request.client;
   options.platform = request.compile.platform;
@@ -159,7 +159,7 @@ absl::StatusOr<Outcome> Session::Run(Arguments arguments, int64_t repeats, Profi
 }
 
 absl::StatusOr<std::vector<Literal>> RunOnce(const Executable& executable,
-                                             const Arguments& arguments, const Request& request) {
+                                             const Arguments& arguments, const Options& request) {
   HILO_ASSIGN_OR_RETURN(const Session session, Session::Create(executable, request));
   HILO_ASSIGN_OR_RETURN(Outcome outcome, session.Run(arguments));
   return std::move(outcome.results);

@@ -11,7 +11,7 @@
 #include "runtime/client.h"
 #include "runtime/collectives/ranks.h"
 #include "tools/run/inputs.h"
-#include "tools/run/request.h"
+#include "tools/run/options.h"
 
 namespace hilo::run {
 
@@ -39,7 +39,7 @@ struct Outcome {
 class Session {
  public:
   // Makes a client on request.compile.platform, and loads `executable` on it.
-  static absl::StatusOr<Session> Create(const Executable& executable, const Request& request);
+  static absl::StatusOr<Session> Create(const Executable& executable, const Options& request);
 
   double load_seconds() const { return load_seconds_; }
 
@@ -49,11 +49,11 @@ class Session {
                               Profile* profile = nullptr) const;
 
  private:
-  Session(Client client, Request request)
+  Session(Client client, Options request)
       : client_(std::move(client)), request_(std::move(request)) {}
 
   Client client_;
-  Request request_;                       // Its load.device is that of the first rank here.
+  Options request_;                       // Its load.device is that of the first rank here.
   std::vector<LoadedExecutable> loaded_;  // For each rank of this process.
   double load_seconds_ = 0;
   std::vector<ResultCheck> result_checks_;  // As `loaded_`, or none.
@@ -61,7 +61,7 @@ class Session {
 
 // The results of one run, by rank.
 absl::StatusOr<std::vector<Literal>> RunOnce(const Executable& executable,
-                                             const Arguments& arguments, const Request& request);
+                                             const Arguments& arguments, const Options& request);
 
 }  // namespace hilo::run
 

@@ -5,7 +5,7 @@
 #include "ir/status.h"
 #include "runtime/saved/file.h"
 #include "tools/cli/process.h"
-#include "tools/run/team.h"
+#include "tools/run/processes.h"
 
 namespace hilo::run {
 namespace {

@@ -219,7 +219,7 @@ TEST_P(CheckKernelsTest, NanLateInALongLoopIsInTheLog) {
   std::vector<Int64s> trips_with_nan;
   Int64s trips;
   for (const CheckEntry& entry : log.entries) {
-    if (log.site(entry).instruction != "ratio" || log.site(entry).role == CheckRole::kInput)
+    if (log.site(entry).place.instruction != "ratio" || log.site(entry).role == CheckRole::kInput)
       continue;
     if (entry.nan_count > 0) trips_with_nan.push_back(entry.iterations);
     trips.push_back(entry.iterations.at(0));

@@ -8,11 +8,11 @@
 #include "tests/support/parse.h"
 #include "tests/support/status_macros.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 namespace {
 
 // The host reads a small result, and a kernel a large one.
-TEST(ScreenTest, SeesTheLastElementOfEveryType) {
+TEST(ResultScannerTest, SeesTheLastElementOfEveryType) {
   ASSERT_OK_AND_ASSIGN(const Client client, Client::Create());
   for (const ElementType type : AllArrayTypes()) {
     if (!CanHoldSpecials(type)) continue;
@@ -21,7 +21,7 @@ TEST(ScreenTest, SeesTheLastElementOfEveryType) {
       SCOPED_TRACE(shape.ToString());
       const auto module = ParseOrDie(StrCat("ENTRY main { ROOT x = ", shape, " parameter(0) }"));
       ASSERT_OK_AND_ASSIGN(const Executable executable, Compile(*module, {}));
-      ASSERT_OK_AND_ASSIGN(const Screen screen, Screen::Create(client, executable));
+      ASSERT_OK_AND_ASSIGN(const ResultScanner scanner, ResultScanner::Create(client, executable));
       const ElementType part = ComponentType(type);
       const bool has_infinity = FormatOf(part).has_infinity();
       const std::pair<double, Specials> expected[] = {
@@ -32,7 +32,7 @@ TEST(ScreenTest, SeesTheLastElementOfEveryType) {
         ASSERT_OK_AND_ASSIGN(Literal array, Literal::Create(shape));
         array.SetComplex(count - 1, {IsComplex(type) ? 0 : value, value});
         ASSERT_OK_AND_ASSIGN(const Buffer buffer, client.TransferToDevice(array));
-        ASSERT_OK_AND_ASSIGN(const Specials seen, screen.Check({buffer}));
+        ASSERT_OK_AND_ASSIGN(const Specials seen, scanner.Check({buffer}));
         EXPECT_EQ(seen, specials) << value;
       }
     }
@@ -52,25 +52,25 @@ TEST(DetectorTest, ReplaysFromTheBuffersOfItsHost) {
   const DetectOptions options = {.nan = DetectOptions::Level::kFail,
                                  .inf = DetectOptions::Level::kWarning};
   ASSERT_OK_AND_ASSIGN(const Detector detector, Detector::Create({}, options, client, executable));
-  const auto judge = [&](std::string_view argument) -> absl::StatusOr<Verdict> {
+  const auto alert_for = [&](std::string_view argument) -> absl::StatusOr<Alert> {
     HILO_ASSIGN_OR_RETURN(const Buffer x, client.TransferToDevice(LiteralOrDie(argument)));
     HILO_ASSIGN_OR_RETURN(const std::vector<Buffer> results,
                           client.Execute(loaded, {x}, {.donate = false}));
     HILO_ASSIGN_OR_RETURN(const Specials seen, detector.Check(results));
     HILO_ASSIGN_OR_RETURN(const Diagnoses found, detector.Search({.arguments = {x}, .seen = seen}));
-    return Judge(options, found);
+    return MakeAlert(options, found);
   };
 
-  ASSERT_OK_AND_ASSIGN(Verdict verdict, judge("f32[2] {1, 2}"));
-  EXPECT_EQ(verdict.text, "");
-  ASSERT_OK_AND_ASSIGN(verdict, judge("f32[2] {1, 0}"));
-  EXPECT_FALSE(verdict.fails);
-  ASSERT_EQ(verdict.findings.size(), 1);
-  EXPECT_EQ(verdict.findings[0].kind, "inf");
-  ASSERT_OK_AND_ASSIGN(verdict, judge("f32[2] {1, -2}"));
-  EXPECT_TRUE(verdict.fails);
-  EXPECT_NE(verdict.text.find("log(-2) = nan"), std::string::npos) << verdict.text;
+  ASSERT_OK_AND_ASSIGN(Alert alert, alert_for("f32[2] {1, 2}"));
+  EXPECT_EQ(alert.text, "");
+  ASSERT_OK_AND_ASSIGN(alert, alert_for("f32[2] {1, 0}"));
+  EXPECT_FALSE(alert.fails);
+  ASSERT_EQ(alert.findings.size(), 1);
+  EXPECT_EQ(alert.findings[0].kind, "inf");
+  ASSERT_OK_AND_ASSIGN(alert, alert_for("f32[2] {1, -2}"));
+  EXPECT_TRUE(alert.fails);
+  EXPECT_NE(alert.text.find("log(-2) = nan"), std::string::npos) << alert.text;
 }
 
 }  // namespace
-}  // namespace hilo::run
+}  // namespace hilo::debug

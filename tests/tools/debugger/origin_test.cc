@@ -17,7 +17,7 @@
 #include "tests/support/status_macros.h"
 #include "tools/debugger/trace/find_origin.h"
 
-namespace hilo {
+namespace hilo::debug {
 namespace {
 
 using Arguments = std::vector<Literal>;
@@ -164,19 +164,19 @@ TEST(OriginTest, ShowsOnlyTheOperandsOfTheElement) {
 }
 
 // Whether the interpreter sees such a value in that instruction, trip and element.
-bool DidHappen(const Module& module, const Arguments& arguments, const Birth& birth) {
+bool DidHappen(const Module& module, const Arguments& arguments, const NonFiniteOrigin& origin) {
   bool happened = false;
   const auto observe = [&](const Observation& seen) {
-    if (seen.instruction.name() != birth.place.instruction ||
-        seen.instruction.parent().name() != birth.place.computation ||
-        seen.iterations != Int64Span(birth.iterations)) {
+    if (seen.instruction.name() != origin.place.instruction ||
+        seen.instruction.parent().name() != origin.place.computation ||
+        seen.iterations != Int64Span(origin.iterations)) {
       return absl::OkStatus();
     }
     for (const Literal& leaf : seen.value.Leaves()) {
       if (!CanHoldSpecials(leaf.shape().type())) continue;
       for (int64_t i = 0; i < leaf.shape().element_count(); ++i) {
-        happened |= Holds(leaf, i, birth.kind) &&
-                    IndexOfPosition(leaf.shape().dimensions(), i) == *birth.element;
+        happened |= Holds(leaf, i, origin.kind) &&
+                    IndexOfPosition(leaf.shape().dimensions(), i) == *origin.element;
       }
     }
     return absl::OkStatus();
@@ -195,7 +195,7 @@ void CheckConsistency(const Module& module, const Arguments& arguments, Special 
                               {.special = special, .others = true, .path = true, .history = true}));
   if (!found.origin) {
     EXPECT_FALSE(seen.Has(special));
-    for (const OtherBirth& other : found.others) EXPECT_FALSE(other.reaches_result);
+    for (const OtherOrigin& other : found.others) EXPECT_FALSE(other.reaches_result);
     return;
   }
   ++origins;
@@ -248,4 +248,4 @@ TEST(OriginTest, AgreesOnRandomModules) {
 }
 
 }  // namespace
-}  // namespace hilo
+}  // namespace hilo::debug

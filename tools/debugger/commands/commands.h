@@ -1,14 +1,18 @@
 // The commands of hilo-debug. Each answers one question, for a person, a script and a browser.
+//
+// To add one, write a file beside log.cc, which is the simplest, and declare and list its function
+// below.
 #ifndef HILO_TOOLS_DEBUGGER_COMMANDS_COMMANDS_H_
 #define HILO_TOOLS_DEBUGGER_COMMANDS_COMMANDS_H_
 
+#include <array>
 #include <functional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "tools/cli/files.h"
 #include "tools/cli/flags.h"
-#include "tools/debugger/commands/page.h"
+#include "tools/debugger/html/page.h"
 
 namespace hilo::debug {
 
@@ -34,6 +38,15 @@ Subcommand AddDivergeCommand(cli::Flags& tool);
 Subcommand AddMemoryCommand(cli::Flags& tool);
 Subcommand AddReduceCommand(cli::Flags& tool);
 Subcommand AddLogCommand(cli::Flags& tool);
+
+// In the order of --help.
+inline constexpr std::array kCommands = {
+    AddNanCommand,    AddDeterminismCommand, AddDivergeCommand,
+    AddMemoryCommand, AddReduceCommand,      AddLogCommand,
+};
+
+// Runs the command that the arguments name, and writes its answer. Returns the exit status.
+int RunCommandLine(int argc, char** argv);
 
 }  // namespace hilo::debug
 

@@ -8,13 +8,16 @@
 #include "ir/status.h"
 #include "runtime/commands/command_origin.h"
 #include "runtime/commands/program.h"
+#include "tools/debugger/checks/compare_logs.h"
+#include "tools/debugger/checks/log_files.h"
 #include "tools/debugger/commands/commands.h"
-#include "tools/debugger/commands/compare_logs.h"
-#include "tools/debugger/commands/json.h"
-#include "tools/debugger/commands/log_file.h"
-#include "tools/debugger/commands/take_apart.h"
+#include "tools/debugger/finding.h"
+#include "tools/debugger/html/log_node.h"
+#include "tools/debugger/values/unfuse.h"
 #include "tools/run/compiler.h"
+#include "tools/run/json.h"
 #include "tools/run/session.h"
+#include "tools/run/source.h"
 
 namespace hilo::debug {
 namespace {
@@ -33,7 +36,7 @@ struct NamedLog {
 };
 
 // Two logs that differ.
-struct Discord {
+struct LogMismatch {
   NamedLog a;
   NamedLog b;
   LogComparison comparison;
@@ -43,42 +46,46 @@ struct Discord {
   size_t place() const { return comparison.culprit.value_or(comparison.first.value_or(0)); }
   const CheckEntry& entry() const { return log().entries[place()]; }
   const CheckSite& site() const { return log().site(entry()); }
-  auto precedence() const { return std::pair(!comparison.culprit, place()); }
+  // A mismatch with a culprit comes before one without, and then the earlier one does.
+  auto sort_key() const { return std::pair(!comparison.culprit, place()); }
 };
 
-struct Inquiry {
+// What the comparison of all the logs has found.
+struct Comparison {
   std::string subject;  // "3 runs"
   int64_t checksums = 0;
-  std::optional<Discord> discord;
-  std::vector<std::string> dissenters;  // Logs that differ from the first where `discord` does.
-  std::optional<Discord> inside;        // Within the culprit's fusion, once that is taken apart.
-  bool arguments_agree = false;         // As is known of a module that is run here.
+  std::optional<LogMismatch> mismatch;
+  std::vector<std::string>
+      differing_logs;                 // Logs that differ from the first where `mismatch` does.
+  std::optional<LogMismatch> inside;  // Within the culprit's fusion, once that is taken apart.
+  bool arguments_agree = false;       // As is known of a module that is run here.
   bool results_differ = false;
 
-  // Logs that differ first in an input may just be those of other arguments.
+  // Whether the tool exits with 3. Logs that differ first in an input may only be those of other
+  // arguments, and then it does not.
   bool fires() const {
-    if (!discord) return results_differ;
-    return discord->comparison.culprit || arguments_agree || discord->entry().folded_runs > 0 ||
-           discord->site().role == CheckRole::kOutput;
+    if (!mismatch) return results_differ;
+    return mismatch->comparison.culprit || arguments_agree || mismatch->entry().folded_runs > 0 ||
+           mismatch->site().role == CheckRole::kOutput;
   }
 };
 
 // Keeps the earliest culprit of all the pairs.
-absl::Status Compare(const NamedLog& a, NamedLog b, Inquiry& inquiry) {
+absl::Status Compare(const NamedLog& a, NamedLog b, Comparison& found) {
   HILO_ASSIGN_OR_RETURN(LogComparison comparison, CompareLogs(a.log, b.log));
   if (!comparison.first) return absl::OkStatus();
-  Discord discord = {a, std::move(b), std::move(comparison)};
-  if (!inquiry.discord || discord.precedence() < inquiry.discord->precedence()) {
-    inquiry.dissenters = {discord.b.name};
-    inquiry.discord = std::move(discord);
-  } else if (discord.precedence() == inquiry.discord->precedence()) {
-    inquiry.dissenters.push_back(discord.b.name);
+  LogMismatch mismatch = {a, std::move(b), std::move(comparison)};
+  if (!found.mismatch || mismatch.sort_key() < found.mismatch->sort_key()) {
+    found.differing_logs = {mismatch.b.name};
+    found.mismatch = std::move(mismatch);
+  } else if (mismatch.sort_key() == found.mismatch->sort_key()) {
+    found.differing_logs.push_back(mismatch.b.name);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Inquiry> CompareFiles(const std::vector<std::string>& paths) {
-  Inquiry inquiry = {.subject = StrCat(paths.size(), " logs")};
+absl::StatusOr<Comparison> CompareFiles(const std::vector<std::string>& paths) {
+  Comparison found = {.subject = StrCat(paths.size(), " logs")};
   std::optional<NamedLog> first;
   for (const std::string& path : paths) {
     HILO_ASSIGN_OR_RETURN(const CheckLog loaded, ReadLogFile(path));
@@ -88,42 +95,43 @@ absl::StatusOr<Inquiry> CompareFiles(const std::vector<std::string>& paths) {
     }
     if (first) {
       HILO_RETURN_IF_ERROR(
-          WithContext(Compare(*first, std::move(log), inquiry), StrCat(paths[0], " and ", path)));
+          WithContext(Compare(*first, std::move(log), found), StrCat(paths[0], " and ", path)));
     } else {
-      inquiry.checksums = std::ssize(log.log.entries);
+      found.checksums = std::ssize(log.log.entries);
       first = std::move(log);
     }
   }
-  return inquiry;
+  return found;
 }
 
 // Each run has a new client, and on a simulator another order of streams and blocks.
-absl::StatusOr<Inquiry> CompareRuns(const DeterminismRequest& request, const Executable& executable,
-                                    const run::Arguments& arguments) {
-  Inquiry inquiry = {.subject = StrCat(request.runs, " runs"), .arguments_agree = true};
+absl::StatusOr<Comparison> CompareRuns(const DeterminismRequest& request,
+                                       const Executable& executable,
+                                       const run::Arguments& arguments) {
+  Comparison found = {.subject = StrCat(request.runs, " runs"), .arguments_agree = true};
   const auto name = [&](int64_t run, size_t rank) {
     return StrCat("run ", run + 1, arguments.size() > 1 ? StrCat(" of rank ", rank) : "");
   };
   run::Outcome first;
-  for (int64_t run = 0; run < request.runs && !inquiry.discord; ++run) {
-    run::Request once = request.run;
+  for (int64_t run = 0; run < request.runs && !found.mismatch; ++run) {
+    run::Options once = request.run;
     once.client.sim_seed += run;
     if (run != 1) once.load.flip_instruction.clear();
     HILO_ASSIGN_OR_RETURN(const run::Session session, run::Session::Create(executable, once));
     HILO_ASSIGN_OR_RETURN(run::Outcome outcome, session.Run(arguments));
     if (run == 0) {
       first = std::move(outcome);
-      for (const CheckLog& log : first.logs) inquiry.checksums += std::ssize(log.entries);
+      for (const CheckLog& log : first.logs) found.checksums += std::ssize(log.entries);
       continue;
     }
-    inquiry.results_differ |= outcome.results != first.results;
+    found.results_differ |= outcome.results != first.results;
     for (size_t rank = 0; rank < first.logs.size(); ++rank) {
       HILO_RETURN_IF_ERROR(Compare({name(0, rank), first.logs[rank]},
-                                   {name(run, rank), std::move(outcome.logs[rank])}, inquiry));
+                                   {name(run, rank), std::move(outcome.logs[rank])}, found));
     }
   }
-  if (inquiry.discord) inquiry.dissenters = {inquiry.discord->b.name};
-  return inquiry;
+  if (found.mismatch) found.differing_logs = {found.mismatch->b.name};
+  return found;
 }
 
 using Names = absl::flat_hash_set<std::pair<std::string, std::string>>;  // With the computation.
@@ -146,8 +154,8 @@ absl::StatusOr<Names> SuspectsAt(const CheckSite& site, const Executable& execut
 // A fused kernel works for many instructions. This runs again with a command for each of them, and
 // keeps the first answer unless another of those fails.
 absl::Status LookInsideFusion(DeterminismRequest request, const Executable& executable,
-                              const run::Arguments& arguments, Inquiry& inquiry) {
-  const CheckSite& first = inquiry.discord->site();
+                              const run::Arguments& arguments, Comparison& found) {
+  const CheckSite& first = found.mismatch->site();
   HILO_ASSIGN_OR_RETURN(const Names suspects, SuspectsAt(first, executable));
   if (suspects.size() < 2) return absl::OkStatus();
   // The update in place that is a kernel's output is apart already, and a relay would copy its
@@ -156,29 +164,30 @@ absl::Status LookInsideFusion(DeterminismRequest request, const Executable& exec
     const std::shared_ptr<const Origin> origin = instruction.equals();
     return origin && suspects.contains({origin->computation, origin->instruction}) &&
            !(instruction.is(Opcode::kDynamicUpdateSlice) &&
-             origin->instruction == first.instruction);
+             origin->instruction == first.place.instruction);
   };
   HILO_ASSIGN_OR_RETURN(const std::unique_ptr<Module> module,
-                        TakeApart(executable.source(), is_chosen));
+                        Unfuse(executable.source(), is_chosen));
   // The text of a module, which is the cache's key, lacks its origins.
   request.run.cache_directory.clear();
   HILO_RETURN_IF_ERROR(
       RegisterRelay(request.run.compile.platform, request.run.client.custom_calls));
   HILO_ASSIGN_OR_RETURN(const Executable apart, run::CompileFor(request.run, *module));
   // Taken apart, it may need more memory than there is, or have no command left to flip.
-  absl::StatusOr<Inquiry> finer = CompareRuns(request, apart, arguments);
-  if (!finer.ok() || !finer->discord || !finer->discord->comparison.culprit) {
+  absl::StatusOr<Comparison> unfused_runs = CompareRuns(request, apart, arguments);
+  if (!unfused_runs.ok() || !unfused_runs->mismatch ||
+      !unfused_runs->mismatch->comparison.culprit) {
     return absl::OkStatus();
   }
-  const CheckSite& site = finer->discord->site();
-  if (suspects.contains({site.computation, site.instruction}) &&
-      site.instruction != first.instruction) {
-    inquiry.inside = std::move(finer->discord);
+  const CheckSite& site = unfused_runs->mismatch->site();
+  if (suspects.contains({site.place.computation, site.place.instruction}) &&
+      site.place.instruction != first.place.instruction) {
+    found.inside = std::move(unfused_runs->mismatch);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Inquiry> Inquire(DeterminismRequest request) {
+absl::StatusOr<Comparison> CompareAsRequested(DeterminismRequest request) {
   if (request.paths.size() > 1) return CompareFiles(request.paths);
   const std::string& path = request.run.file = request.paths[0];
   std::error_code error;
@@ -199,28 +208,26 @@ absl::StatusOr<Inquiry> Inquire(DeterminismRequest request) {
   HILO_ASSIGN_OR_RETURN(
       const run::Arguments arguments,
       run::LoadArguments(request.run, *file.module, executable.mesh().size(), file.arguments));
-  HILO_ASSIGN_OR_RETURN(Inquiry inquiry, CompareRuns(request, executable, arguments));
-  if (inquiry.discord && inquiry.discord->comparison.culprit) {
-    HILO_RETURN_IF_ERROR(LookInsideFusion(request, executable, arguments, inquiry));
+  HILO_ASSIGN_OR_RETURN(Comparison found, CompareRuns(request, executable, arguments));
+  if (found.mismatch && found.mismatch->comparison.culprit) {
+    HILO_RETURN_IF_ERROR(LookInsideFusion(request, executable, arguments, found));
   }
-  return inquiry;
+  return found;
 }
 
-run::Finding FindingFor(const Inquiry& inquiry) {
-  const Discord& discord = inquiry.inside ? *inquiry.inside : *inquiry.discord;
-  const CheckSite& site = discord.site();
-  return {"nondeterminism", site.instruction, site.computation,          site.op_name,
-          site.source_file, site.source_line, discord.entry().iterations};
+Finding FindingFor(const Comparison& found) {
+  const LogMismatch& mismatch = found.inside ? *found.inside : *found.mismatch;
+  return {"nondeterminism", mismatch.site().place, mismatch.entry().iterations};
 }
 
-std::string Headline(const Inquiry& inquiry) {
-  if (!inquiry.discord) {
-    return inquiry.results_differ
+std::string Headline(const Comparison& found) {
+  if (!found.mismatch) {
+    return found.results_differ
                ? "The results differ between runs, but nothing that was checked does."
-               : StrCat(inquiry.subject, " agree on all ", inquiry.checksums, " checksums.");
+               : StrCat(found.subject, " agree on all ", found.checksums, " checksums.");
   }
-  const std::string where = NameAndPlace(FindingFor(inquiry));
-  if (inquiry.discord->comparison.culprit) {
+  const std::string where = NameAndSource(FindingFor(found));
+  if (found.mismatch->comparison.culprit) {
     return where + " gave different outputs for equal inputs.";
   }
   return StrCat("No checked command gave different outputs for equal inputs, but the runs differ ",
@@ -228,81 +235,84 @@ std::string Headline(const Inquiry& inquiry) {
 }
 
 // What to do about it. May be empty.
-std::string Advice(const Inquiry& inquiry) {
-  if (!inquiry.discord) return inquiry.results_differ ? "Widen --check_filter." : "";
-  const Discord& discord = *inquiry.discord;
-  if (discord.entry().folded_runs > 0) {
+std::string Advice(const Comparison& found) {
+  if (!found.mismatch) return found.results_differ ? "Widen --check_filter." : "";
+  const LogMismatch& mismatch = *found.mismatch;
+  if (mismatch.entry().folded_runs > 0) {
     return "The log had no room for the later trips, which share one checksum. Narrow "
            "--check_filter to find the trip.";
   }
-  if (inquiry.inside) {
-    return StrCat("It is fused into ", discord.site().command,
+  if (found.inside) {
+    return StrCat("It is fused into ", mismatch.site().command,
                   ", and was found by running that kernel's instructions apart.");
   }
-  if (discord.comparison.culprit) return "";
-  return StrCat(inquiry.arguments_agree ? "The" : "The arguments differ, or the",
+  if (mismatch.comparison.culprit) return "";
+  return StrCat(found.arguments_agree ? "The" : "The arguments differ, or the",
                 " cause is a command that --check_filter left out, or memory that is overwritten.");
 }
 
 // A line for each of the two logs.
-std::vector<std::string> Checksums(const Inquiry& inquiry) {
-  const Discord& discord = *inquiry.discord;
+std::vector<std::string> Checksums(const Comparison& found) {
+  const LogMismatch& mismatch = *found.mismatch;
   const auto describe = [&](const CheckLog& log) -> std::string {
-    const bool has_entry = discord.place() < log.entries.size() &&
-                           log.site(log.entries[discord.place()]).command == discord.site().command;
-    return has_entry ? DescribeValues(CheckKind::kChecksum, log.entries[discord.place()])
+    const bool has_entry =
+        mismatch.place() < log.entries.size() &&
+        log.site(log.entries[mismatch.place()]).command == mismatch.site().command;
+    return has_entry ? DescribeValues(CheckKind::kChecksum, log.entries[mismatch.place()])
                      : "takes another path";
   };
-  std::vector<std::string> lines = {StrCat(discord.a.name, ": ", describe(discord.a.log)),
-                                    StrCat(discord.b.name, ": ", describe(discord.b.log))};
-  if (inquiry.dissenters.size() > 1) {
+  std::vector<std::string> lines = {StrCat(mismatch.a.name, ": ", describe(mismatch.a.log)),
+                                    StrCat(mismatch.b.name, ": ", describe(mismatch.b.log))};
+  if (found.differing_logs.size() > 1) {
     lines.push_back(
-        StrCat(StrJoin(inquiry.dissenters, ", "), " all differ from ", discord.a.name, " here"));
+        StrCat(StrJoin(found.differing_logs, ", "), " all differ from ", mismatch.a.name, " here"));
   }
   return lines;
 }
 
-std::string Text(const Inquiry& inquiry) {
-  std::string text = Headline(inquiry) + "\n";
-  if (inquiry.discord) {
-    const CheckSite& site = inquiry.discord->site();
-    StrAppend(text, "  ", site.role, " ", site.buffer, " of ", site.command, " (", site.instruction,
-              ") ", site.shape, "\n    ", StrJoin(Checksums(inquiry), "\n    "), "\n");
+std::string Text(const Comparison& found) {
+  std::string text = Headline(found) + "\n";
+  if (found.mismatch) {
+    const CheckSite& site = found.mismatch->site();
+    StrAppend(text, "  ", site.role, " ", site.buffer, " of ", site.command, " (",
+              site.place.instruction, ") ", site.shape, "\n    ",
+              StrJoin(Checksums(found), "\n    "), "\n");
   }
-  const std::string advice = Advice(inquiry);
+  const std::string advice = Advice(found);
   return advice.empty() ? text : StrCat(text, advice, "\n");
 }
 
-std::string Report(const Inquiry& inquiry) {
-  Json json = FindingsJson(std::nullopt, {});
-  if (inquiry.discord && inquiry.fires()) {
-    const Discord& discord = *inquiry.discord;
-    json = FindingsJson(FindingFor(inquiry),
-                        {{"command", discord.site().command},
-                         {"inputs_agree", discord.comparison.culprit.has_value()},
-                         {"runs", Json::array({discord.a.name, discord.b.name})}});
+std::string ReportOf(const Comparison& found) {
+  std::vector<Finding> findings;
+  if (found.mismatch && found.fires()) {
+    const LogMismatch& mismatch = *found.mismatch;
+    findings.push_back(
+        FindingFor(found).AddDetails({{"command", mismatch.site().command},
+                                      {"inputs_agree", mismatch.comparison.culprit.has_value()},
+                                      {"runs", Json::array({mismatch.a.name, mismatch.b.name})}}));
   }
-  json["checksums"] = inquiry.checksums;
-  json["identical"] = !inquiry.discord && !inquiry.results_differ;
-  return ToFile(json);
+  Json json = {{"findings", ToJson(findings)}};
+  json["checksums"] = found.checksums;
+  json["identical"] = !found.mismatch && !found.results_differ;
+  return run::ToFile(json);
 }
 
-Page Draw(const DeterminismRequest& request, const Inquiry& inquiry) {
-  const Tone tone = inquiry.fires() ? Tone::kBad : inquiry.discord ? Tone::kWarning : Tone::kGood;
-  Page page("hilo-debug determinism " + StrJoin(request.paths, " "), Headline(inquiry), tone);
-  if (const std::string advice = Advice(inquiry); !advice.empty()) page.AddParagraph(advice);
-  if (!inquiry.discord) return page;
-  const Discord& discord = *inquiry.discord;
-  std::vector<PathNode> path = {NodeFor(discord.log(), discord.entry(), tone)};
-  path[0].notes = Checksums(inquiry);
-  if (inquiry.inside) {
-    path.insert(path.begin(), NodeFor(inquiry.inside->log(), inquiry.inside->entry(), tone));
-    path[0].notes = {"inside " + discord.site().command};
+Page Draw(const DeterminismRequest& request, const Comparison& found) {
+  const Tone tone = found.fires() ? Tone::kBad : found.mismatch ? Tone::kWarning : Tone::kGood;
+  Page page("hilo-debug determinism " + StrJoin(request.paths, " "), Headline(found), tone);
+  if (const std::string advice = Advice(found); !advice.empty()) page.AddParagraph(advice);
+  if (!found.mismatch) return page;
+  const LogMismatch& mismatch = *found.mismatch;
+  std::vector<PathNode> path = {NodeFor(mismatch.log(), mismatch.entry(), tone)};
+  path[0].notes = Checksums(found);
+  if (found.inside) {
+    path.insert(path.begin(), NodeFor(found.inside->log(), found.inside->entry(), tone));
+    path[0].notes = {"inside " + mismatch.site().command};
   }
-  const std::vector<size_t>& outputs = discord.comparison.outputs;
-  const auto later = std::ranges::upper_bound(outputs, discord.place());
+  const std::vector<size_t>& outputs = mismatch.comparison.outputs;
+  const auto later = std::ranges::upper_bound(outputs, mismatch.place());
   for (auto it = later; it != outputs.end() && path.size() <= kOutputsShown; ++it) {
-    path.push_back(NodeFor(discord.a.log, discord.a.log.entries[*it], Tone::kWarning));
+    path.push_back(NodeFor(mismatch.a.log, mismatch.a.log.entries[*it], Tone::kWarning));
     path.back().notes.clear();
   }
   page.AddHeading(StrCat("Where it starts, and the first of the ", outputs.end() - later,
@@ -312,10 +322,10 @@ Page Draw(const DeterminismRequest& request, const Inquiry& inquiry) {
 }
 
 absl::StatusOr<Answer> Run(const DeterminismRequest& request) {
-  HILO_ASSIGN_OR_RETURN(Inquiry found, Inquire(request));
-  const auto inquiry = std::make_shared<const Inquiry>(std::move(found));
-  return Answer{Text(*inquiry), [inquiry] { return Report(*inquiry); },
-                [inquiry, request] { return Draw(request, *inquiry); }, inquiry->fires()};
+  HILO_ASSIGN_OR_RETURN(Comparison comparison, CompareAsRequested(request));
+  const auto found = std::make_shared<const Comparison>(std::move(comparison));
+  return Answer{Text(*found), [found] { return ReportOf(*found); },
+                [found, request] { return Draw(request, *found); }, found->fires()};
 }
 
 }  // namespace
@@ -330,10 +340,7 @@ Subcommand AddDeterminismCommand(cli::Flags& tool) {
   flags.Add("runs", &request->runs, "N", "How often to run the module (3)", 2);
   flags.Add("check_filter", &request->run.compile.check_filter, "REGEX",
             "Checks only the commands that match");
-  run::AddInputFlags(flags, request->run);
-  run::AddDeviceFlags(flags, request->run);
-  run::AddCompileFlags(flags, request->run);
-  run::AddModuleFlags(flags, request->run);
+  run::AddRunFlags(flags, request->run);
   const auto find_misuse = [request, &flags]() -> std::string {
     for (const std::string& flag : flags.AllGiven()) {
       if (request->paths.size() > 1 && flag != "--report" && flag != "--html") {

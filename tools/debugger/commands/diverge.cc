@@ -11,10 +11,11 @@
 #include "ir/status.h"
 #include "runtime/device/byte_size.h"
 #include "tools/debugger/commands/commands.h"
-#include "tools/debugger/commands/json.h"
-#include "tools/debugger/commands/log_file.h"
-#include "tools/debugger/commands/rerun.h"
+#include "tools/debugger/finding.h"
+#include "tools/debugger/values/rerun.h"
 #include "tools/run/compiler.h"
+#include "tools/run/json.h"
+#include "tools/run/source.h"
 
 namespace hilo::debug {
 namespace {
@@ -29,28 +30,25 @@ struct DivergeRequest {
 };
 
 struct Divergence {
-  Contest contest;
+  PlatformPair platforms;
   ValueComparison comparison;
-  std::optional<Verdict> verdict;
+  std::optional<RerunResult> rerun;
   size_t not_rerun = 0;  // Of the large differences, if no fault was found.
 
-  bool is_fault() const { return verdict && IsFault(verdict->cause); }
+  bool is_fault() const { return rerun && IsFault(rerun->cause); }
   bool fires() const { return is_fault() || comparison.result_mismatch; }
 };
 
-std::string NameOf(const run::Request& request) {
+std::string NameOf(const run::Options& request) {
   return StrCat(request.compile.platform, request.compile.fast_math ? " with --fast_math" : "");
 }
 
-run::Finding FindingFor(const Instruction& instruction, Int64Span iterations) {
-  run::Finding finding = run::FindingAt("divergence", *instruction.origins()[0],
-                                        instruction.module().header().stack_frames);
-  finding.iterations.assign(iterations.begin(), iterations.end());
-  return finding;
+Finding FindingFor(const Instruction& instruction, Int64Span iterations) {
+  return {"divergence", SourcePlaceOf(instruction), Int64s(iterations.begin(), iterations.end())};
 }
 
-run::Finding FindingFor(const Verdict& verdict) {
-  return FindingFor(*verdict.culprit, verdict.difference.iterations);
+Finding FindingFor(const RerunResult& rerun) {
+  return FindingFor(*rerun.culprit, rerun.difference.iterations);
 }
 
 // "log.3 = f32[8] log"
@@ -60,22 +58,22 @@ std::string Title(const Instruction& instruction) {
 }
 
 std::string Headline(const Divergence& d) {
-  const std::string tested = NameOf(d.contest.tested);
-  const std::string reference = NameOf(d.contest.reference);
+  const std::string tested = NameOf(d.platforms.tested);
+  const std::string reference = NameOf(d.platforms.reference);
   if (!d.fires()) {
     return StrCat(
         tested, " agrees with ", reference, " on the results",
-        d.verdict ? "." : StrCat(", and on all ", d.comparison.values, " values compared."));
+        d.rerun ? "." : StrCat(", and on all ", d.comparison.values, " values compared."));
   }
-  const std::string where = d.verdict ? " at " + NameAndPlace(FindingFor(*d.verdict)) : "";
+  const std::string where = d.rerun ? " at " + NameAndSource(FindingFor(*d.rerun)) : "";
   return StrCat(tested, " parts from ", reference, where,
                 d.is_fault() ? ": a wrong kernel." : ": rounding.");
 }
 
-std::string Explanation(const Divergence& d, const Verdict& verdict) {
+std::string Explanation(const Divergence& d, const RerunResult& rerun) {
   const std::string fast_math =
-      d.contest.tested.compile.fast_math ? " --fast_math allows flushed denormals and TF32." : "";
-  switch (verdict.cause) {
+      d.platforms.tested.compile.fast_math ? " --fast_math allows flushed denormals and TF32." : "";
+  switch (rerun.cause) {
     case Cause::kAccumulatedRounding:
       return "Rerun alone on equal inputs, it agrees. So its inputs differed, by rounding that has "
              "accumulated, and it magnifies that.";
@@ -84,7 +82,7 @@ std::string Explanation(const Divergence& d, const Verdict& verdict) {
     case Cause::kWrongKernel:
       return "Rerun alone on equal inputs, it differs by more than rounding explains." + fast_math;
     case Cause::kWrongFusion:
-      return StrCat("Rerun on equal inputs, the ", verdict.rerun.size(),
+      return StrCat("Rerun on equal inputs, the ", rerun.members.size(),
                     " instructions that lead to it differ by more than rounding explains, although "
                     "each is right alone.",
                     fast_math);
@@ -106,18 +104,18 @@ std::string Caveat(const Divergence& d) {
 
 std::string Text(const Divergence& d, const DivergeRequest& request) {
   std::string text = Headline(d) + "\n";
-  if (d.verdict) {
-    const Verdict& verdict = *d.verdict;
-    const Difference& seen = verdict.difference;
+  if (d.rerun) {
+    const RerunResult& rerun = *d.rerun;
+    const Difference& seen = rerun.difference;
     if (!d.fires()) {
-      StrAppend(text, "On the way they part by rounding, at ", NameAndPlace(FindingFor(verdict)),
+      StrAppend(text, "On the way they part by rounding, at ", NameAndSource(FindingFor(rerun)),
                 ".\n");
     }
     StrAppend(text, "  ", Title(*seen.instruction),
               seen.command.empty() ? "" : ", written by " + seen.command, ": ",
-              Indented(seen.mismatch), "\n", Explanation(d, verdict), "\n");
-    if (!verdict.mismatch.empty()) {
-      StrAppend(text, "  ", Title(*verdict.culprit), ": ", Indented(verdict.mismatch), "\n");
+              Indented(seen.mismatch), "\n", Explanation(d, rerun), "\n");
+    if (!rerun.mismatch.empty()) {
+      StrAppend(text, "  ", Title(*rerun.culprit), ": ", Indented(rerun.mismatch), "\n");
     }
     if (!request.output.empty()) {
       StrAppend(text, "What was rerun is in ", request.output, ", and its inputs are in ",
@@ -131,21 +129,22 @@ std::string Text(const Divergence& d, const DivergeRequest& request) {
   return text;
 }
 
-std::string Report(const Divergence& d) {
+std::string ReportOf(const Divergence& d) {
   constexpr std::string_view kCauses[] = {"accumulated_rounding", "rounding", "wrong_kernel",
                                           "wrong_fusion", "wrong_in_module"};
-  Json json = FindingsJson(std::nullopt, {});
-  if (d.verdict && d.fires()) {
-    const Verdict& verdict = *d.verdict;
-    json = FindingsJson(FindingFor(verdict),
-                        {{"verdict", kCauses[static_cast<int>(verdict.cause)]},
-                         {"command", verdict.difference.command},
-                         {"seen_in", verdict.difference.instruction->origins()[0]->instruction},
-                         {"mismatch", verdict.difference.mismatch}});
+  std::vector<Finding> findings;
+  if (d.rerun && d.fires()) {
+    const RerunResult& rerun = *d.rerun;
+    findings.push_back(FindingFor(rerun).AddDetails(
+        {{"verdict", kCauses[static_cast<int>(rerun.cause)]},
+         {"command", rerun.difference.command},
+         {"seen_in", rerun.difference.instruction->origins()[0]->instruction},
+         {"mismatch", rerun.difference.mismatch}}));
   }
+  Json json = {{"findings", ToJson(findings)}};
   json["values_compared"] = d.comparison.values;
   if (d.comparison.result_mismatch) json["mismatch"] = *d.comparison.result_mismatch;
-  return ToFile(json);
+  return run::ToFile(json);
 }
 
 std::vector<std::string> Lines(std::string_view label, const std::string& text) {
@@ -154,24 +153,23 @@ std::vector<std::string> Lines(std::string_view label, const std::string& text) 
 
 PathNode NodeOf(const Instruction& instruction, Int64Span iterations, Tone tone,
                 std::vector<std::string> notes = {}) {
-  const run::Finding at = FindingFor(instruction, iterations);
-  return {Title(instruction), DescribePlace(at.source_file, at.source_line, iterations),
+  return {Title(instruction), DescribeSource(SourcePlaceOf(instruction), iterations),
           std::move(notes), tone};
 }
 
 // From the culprit through its users to the value in which the difference was seen.
-std::vector<PathNode> PathOf(const Verdict& verdict, Tone tone) {
-  const Difference& seen = verdict.difference;
-  std::vector<PathNode> path = {NodeOf(*verdict.culprit, seen.iterations, tone)};
-  if (!verdict.mismatch.empty()) path[0].notes = Lines("on equal inputs: ", verdict.mismatch);
+std::vector<PathNode> PathOf(const RerunResult& rerun, Tone tone) {
+  const Difference& seen = rerun.difference;
+  std::vector<PathNode> path = {NodeOf(*rerun.culprit, seen.iterations, tone)};
+  if (!rerun.mismatch.empty()) path[0].notes = Lines("on equal inputs: ", rerun.mismatch);
   absl::flat_hash_map<const Instruction*, const Instruction*> reached_from = {
-      {verdict.culprit, nullptr}};
-  for (const Instruction* member : verdict.rerun) {
+      {rerun.culprit, nullptr}};
+  for (const Instruction* member : rerun.members) {
     for (const Instruction* operand : member->operands()) {
       if (reached_from.contains(operand)) reached_from.emplace(member, operand);
     }
   }
-  for (const Instruction* step = seen.instruction; step != nullptr && step != verdict.culprit;
+  for (const Instruction* step = seen.instruction; step != nullptr && step != rerun.culprit;
        step = reached_from[step]) {
     path.insert(path.begin() + 1, NodeOf(*step, seen.iterations, Tone::kWarning));
   }
@@ -184,15 +182,15 @@ std::vector<PathNode> PathOf(const Verdict& verdict, Tone tone) {
   return path;
 }
 
-Page Draw(const Divergence& d) {
+Page Draw(const std::string& file, const Divergence& d) {
   const Tone tone = d.is_fault() ? Tone::kBad : d.fires() ? Tone::kWarning : Tone::kGood;
-  Page page("hilo-debug diverge " + d.contest.tested.file, Headline(d), tone);
-  if (d.verdict) {
+  Page page("hilo-debug diverge " + file, Headline(d), tone);
+  if (d.rerun) {
     if (!d.fires()) page.AddHeading("On the way they part by rounding");
-    page.AddParagraph(Explanation(d, *d.verdict));
-    page.AddPath(PathOf(*d.verdict, d.is_fault() ? Tone::kBad : Tone::kWarning));
+    page.AddParagraph(Explanation(d, *d.rerun));
+    page.AddPath(PathOf(*d.rerun, d.is_fault() ? Tone::kBad : Tone::kWarning));
     page.AddHeading("What was rerun");
-    page.AddCode(Print(*d.verdict->module, {.metadata = false, .large_constants = false}));
+    page.AddCode(Print(*d.rerun->module, {.metadata = false, .large_constants = false}));
   }
   if (d.not_rerun > 0) page.AddParagraph(Caveat(d));
   page.AddHeading("The results");
@@ -206,7 +204,7 @@ absl::Status FindCause(Divergence& d) {
   std::vector<Difference> suspects = comparison.large;
   suspects.resize(std::min(suspects.size(), kMostReruns));
   const size_t passed_over = comparison.large.size() - suspects.size();
-  Instruction* root = d.contest.flat.module().entry()->root();
+  Instruction* root = d.platforms.flat.module().entry()->root();
   if (comparison.first) {
     suspects.push_back(*comparison.first);
   } else if (comparison.result_mismatch && !root->is(Opcode::kParameter) &&
@@ -214,16 +212,16 @@ absl::Status FindCause(Divergence& d) {
     suspects.push_back(
         {.instruction = root, .outputs = {root}, .mismatch = *comparison.result_mismatch});
   }
-  HILO_ASSIGN_OR_RETURN(const std::vector<Verdict> verdicts,
-                        RerunAlone(d.contest, comparison, suspects));
-  if (verdicts.empty()) return absl::OkStatus();
-  d.verdict = verdicts.back();
+  HILO_ASSIGN_OR_RETURN(const std::vector<RerunResult> reruns,
+                        RerunAlone(d.platforms, comparison, suspects));
+  if (reruns.empty()) return absl::OkStatus();
+  d.rerun = reruns.back();
   if (!d.is_fault()) d.not_rerun = passed_over;
-  if (!d.fires() && !comparison.first) d.verdict.reset();
+  if (!d.fires() && !comparison.first) d.rerun.reset();
   return absl::OkStatus();
 }
 
-absl::StatusOr<Contest> Prepare(run::Request tested) {
+absl::StatusOr<PlatformPair> Prepare(run::Request tested) {
   if (tested.compile.platform == Platform::kInterpreter) {
     return InvalidArgument("the interpreter has no kernels to test; make it the ",
                            "--reference_platform");
@@ -240,22 +238,22 @@ absl::StatusOr<Contest> Prepare(run::Request tested) {
   HILO_ASSIGN_OR_RETURN(run::Arguments arguments,
                         run::LoadArguments(tested, *file.module, 1, file.arguments));
   HILO_ASSIGN_OR_RETURN(FlatModule flat, FlatModule::Create(*file.module));
-  return Contest{std::move(flat), std::move(arguments), tested, std::move(executable),
-                 run::ForReference(tested)};
+  return PlatformPair{std::move(flat), std::move(arguments), tested, std::move(executable),
+                      run::ForReference(tested)};
 }
 
 absl::StatusOr<Answer> Run(const DivergeRequest& request) {
-  HILO_ASSIGN_OR_RETURN(Contest contest, Prepare(request.run));
-  const auto d = std::make_shared<Divergence>(std::move(contest));
-  HILO_ASSIGN_OR_RETURN(d->comparison, CompareValues(d->contest, request.window_bytes));
+  HILO_ASSIGN_OR_RETURN(PlatformPair platforms, Prepare(request.run));
+  const auto d = std::make_shared<Divergence>(std::move(platforms));
+  HILO_ASSIGN_OR_RETURN(d->comparison, CompareValues(d->platforms, request.window_bytes));
   HILO_RETURN_IF_ERROR(FindCause(*d));
-  if (d->verdict && !request.output.empty()) {
-    const Literal arguments = Literal::Tuple(d->verdict->arguments);
-    HILO_RETURN_IF_ERROR(WriteFile(request.output, Print(*d->verdict->module)));
+  if (d->rerun && !request.output.empty()) {
+    const Literal arguments = Literal::Tuple(d->rerun->arguments);
+    HILO_RETURN_IF_ERROR(WriteFile(request.output, Print(*d->rerun->module)));
     if (request.output != "-") HILO_RETURN_IF_ERROR(WriteNpz(request.output + ".npz", arguments));
   }
-  return Answer{Text(*d, request), [d] { return Report(*d); }, [d] { return Draw(*d); },
-                d->fires()};
+  return Answer{Text(*d, request), [d] { return ReportOf(*d); },
+                [d, file = request.run.file] { return Draw(file, *d); }, d->fires()};
 }
 
 }  // namespace
@@ -267,10 +265,7 @@ Subcommand AddDivergeCommand(cli::Flags& tool) {
       "  hilo-debug diverge model.hlo --fast_math --reference_platform=cpu -o alone.hlo\n");
   const auto request = std::make_shared<DivergeRequest>();
   flags.AddPositional("FILE", &request->run.file, "The module");
-  run::AddInputFlags(flags, request->run);
-  run::AddDeviceFlags(flags, request->run);
-  run::AddCompileFlags(flags, request->run);
-  run::AddModuleFlags(flags, request->run);
+  run::AddRunFlags(flags, request->run);
   run::AddReferenceFlags(flags, request->run);
   flags.Add("o", &request->output, "OUT", "Saves what was rerun, and its inputs as OUT.npz");
   flags.AddParsed("window", "BYTES", "Holds this much of the values at a time (1GiB)",

@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "tools/debugger/checks/log_files.h"
 #include "tools/debugger/commands/commands.h"
-#include "tools/debugger/commands/json.h"
-#include "tools/debugger/commands/log_file.h"
+#include "tools/debugger/finding.h"
+#include "tools/debugger/html/log_node.h"
+#include "tools/run/json.h"
 
 namespace hilo::debug {
 namespace {
@@ -31,12 +33,12 @@ std::string Headline(const CheckLog& log) {
                   HasFloatChecks(log) ? ", and no NaN or infinity." : ".");
   }
   const CheckSite& site = log.site(*first);
-  const std::string place = DescribePlace(site.source_file, site.source_line, first->iterations);
+  const std::string place = DescribeSource(site.place, first->iterations);
   return StrCat("The first ", first->nan_count > 0 ? "NaN" : "infinity", " is in an ", site.role,
-                " of ", site.instruction, place.empty() ? "" : StrCat(" (", place, ")"), ".");
+                " of ", site.place.instruction, place.empty() ? "" : StrCat(" (", place, ")"), ".");
 }
 
-// The answer comes last, where it stays on the screen.
+// The answer comes last, where it stays on the scanner.
 std::string Text(const CheckLog& log) {
   std::string text;
   for (const CheckEntry& entry : log.entries) StrAppend(text, Describe(log, entry), "\n");
@@ -89,8 +91,8 @@ void AddCharts(const CheckLog& log, Page& page) {
   by_site.resize(std::min(by_site.size(), kChartsShown));
   for (const Entries& entries : by_site) {
     const CheckSite& site = log.site(*entries[0]);
-    const std::string place = DescribePlace(site.source_file, site.source_line, {});
-    page.AddHeading(StrCat("The finite values of ", site.instruction, " = ", site.shape,
+    const std::string place = DescribeSource(site.place);
+    page.AddHeading(StrCat("The finite values of ", site.place.instruction, " = ", site.shape,
                            place.empty() ? "" : StrCat(" (", place, ")")));
     page.AddChart(RangeByTrip(entries));
   }
@@ -119,11 +121,10 @@ Page Draw(const std::string& path, const CheckLog& log) {
   for (const CheckEntry& entry : log.entries) {
     if (rows.size() == kRowsShown) break;
     const CheckSite& site = log.site(entry);
-    rows.push_back(
-        {{StrJoin(entry.iterations), site.instruction,
-          StrCat(site.role, " ", site.buffer, ", ", site.shape), DescribeValues(site.kind, entry),
-          DescribePlace(site.source_file, site.source_line, {})},
-         entry.has_non_finite() ? Tone::kBad : Tone::kPlain});
+    rows.push_back({{StrJoin(entry.iterations), site.place.instruction,
+                     StrCat(site.role, " ", site.buffer, ", ", site.shape),
+                     DescribeValues(site.kind, entry), DescribeSource(site.place)},
+                    entry.has_non_finite() ? Tone::kBad : Tone::kPlain});
   }
   page.AddHeading(rows.size() < log.entries.size()
                       ? StrCat("The first ", rows.size(), " of ", log.entries.size(), " entries")
@@ -138,13 +139,9 @@ Json Encode(const CheckSite& site, const CheckEntry& entry) {
                {"role", Name(site.role)},
                {"buffer", site.buffer},
                {"type", Name(site.shape.type())},
-               {"dimensions", site.shape.dimensions()},
-               {"instruction", site.instruction},
-               {"computation", site.computation},
-               {"op_name", site.op_name},
-               {"source_file", site.source_file},
-               {"source_line", site.source_line},
-               {"iterations", entry.iterations}};
+               {"dimensions", site.shape.dimensions()}};
+  json.update(ToJson(site.place));
+  json["iterations"] = entry.iterations;
   if (site.kind == CheckKind::kChecksum) {
     json["xor"] = entry.folded_runs > 0 ? Json() : Json(entry.xor_word);
     json["hash"] = entry.hash;
@@ -164,7 +161,7 @@ std::string LogJson(const CheckLog& log) {
   std::string text = "{\"entries\": [";
   const char* separator = "\n";
   for (const CheckEntry& entry : log.entries) {
-    StrAppend(text, std::exchange(separator, ",\n"), ToLine(Encode(log.site(entry), entry)));
+    StrAppend(text, std::exchange(separator, ",\n"), run::ToLine(Encode(log.site(entry), entry)));
   }
   return text + "\n]}\n";
 }

@@ -12,9 +12,9 @@
 #include "ir/status.h"
 #include "runtime/device/byte_size.h"
 #include "tools/debugger/commands/commands.h"
-#include "tools/debugger/commands/json.h"
-#include "tools/debugger/commands/log_file.h"
+#include "tools/debugger/finding.h"
 #include "tools/run/inputs.h"
+#include "tools/run/json.h"
 #include "tools/run/source.h"
 
 namespace hilo::debug {
@@ -31,13 +31,13 @@ constexpr size_t kColumnsOfChart = 860;
 constexpr std::string_view kKindNames[] = {"arguments", "constants", "results", "temporaries"};
 
 struct Array {
-  run::Finding origin;
+  SourcePlace origin;
   Shape shape;
   int64_t bytes = 0;
   std::string source;  // "model.py:88", "arguments"
 };
 
-struct Source {
+struct SourceLineUsage {
   std::string name;
   int64_t bytes = 0;
   std::vector<const Array*> arrays;  // The largest first.
@@ -49,9 +49,9 @@ struct Usage {
   int64_t total = 0;
   Int64s timeline;  // The live bytes at each step.
   int64_t peak_step = 0;
-  std::optional<run::Finding> at_peak;
+  std::optional<SourcePlace> at_peak;
   std::vector<Array> arrays;  // At the peak. Both have the largest first.
-  std::vector<Source> sources;
+  std::vector<SourceLineUsage> sources;
 
   int64_t peak() const { return timeline[peak_step]; }
   bool is_over_limit() const {
@@ -63,14 +63,14 @@ struct Usage {
 void Add(int64_t& sum, int64_t bytes) { sum += std::min(bytes, INT64_MAX - sum); }
 
 // For result `leaf` of a kernel, the fused instruction that it is.
-run::Finding OriginOf(const Instruction& instruction, size_t leaf) {
+SourcePlace OriginOf(const Instruction& instruction, size_t leaf) {
   const Instruction* maker = &instruction;
   if (maker->is(Opcode::kAsyncStart)) maker = maker->called_computation()->root();
   if (maker->is(Opcode::kFusion)) {
     const std::vector<const Instruction*> results = AnalyzeFusion(*maker).results;
     maker = results[leaf < results.size() ? leaf : 0];
   }
-  return run::FindingAt("", *maker->origins()[0], maker->module().header().stack_frames);
+  return SourcePlaceOf(*maker);
 }
 
 Array Describe(const BufferAssignment& assignment, const BufferAssignment::LiveRange& range) {
@@ -80,8 +80,8 @@ Array Describe(const BufferAssignment& assignment, const BufferAssignment::LiveR
                  range.shape, range.slice.size};
   if (maker.is(Opcode::kParameter) && &maker.parent() == maker.module().entry()) {
     array.source = "arguments";
-  } else if (!array.origin.source_file.empty()) {
-    array.source = DescribePlace(array.origin.source_file, array.origin.source_line, {});
+  } else if (!array.origin.call_stack.empty()) {
+    array.source = array.origin.SourceLine();
   } else if (maker.is(Opcode::kConstant)) {
     array.source = "constants";
   } else {
@@ -108,14 +108,16 @@ void Summarize(const BufferAssignment& assignment, Usage& usage) {
   for (const BufferAssignment::LiveRange& range : assignment.LiveAt(peak)) {
     usage.arrays.push_back(Describe(assignment, range));
   }
-  std::map<std::string, Source> sources;
+  std::map<std::string, SourceLineUsage> sources;
   for (const Array& array : usage.arrays) {
-    Source& source = sources.try_emplace(array.source, Source{array.source}).first->second;
+    SourceLineUsage& source =
+        sources.try_emplace(array.source, SourceLineUsage{array.source}).first->second;
     Add(source.bytes, array.bytes);
     source.arrays.push_back(&array);
   }
   for (auto& [name, source] : sources) usage.sources.push_back(std::move(source));
-  std::ranges::sort(usage.sources, {}, [](const Source& s) { return std::pair(-s.bytes, s.name); });
+  std::ranges::sort(usage.sources, {},
+                    [](const SourceLineUsage& s) { return std::pair(-s.bytes, s.name); });
 }
 
 // Kernels are emitted, since only they know their scratch memory, but are not compiled.
@@ -160,11 +162,11 @@ std::string Allocated(const Usage& usage) {
 std::string Peak(const Usage& usage) {
   return StrCat("At most ", FormatBytes(usage.peak()), " are live, at step ", usage.peak_step,
                 " of ", usage.timeline.size(),
-                usage.at_peak ? ", in " + NameAndPlace(*usage.at_peak) : "");
+                usage.at_peak ? ", in " + NameAndSource(*usage.at_peak) : "");
 }
 
 // The steps in at most `columns` stretches, each with its most bytes.
-std::vector<Chart::Point> Thin(const Int64s& timeline, size_t columns) {
+std::vector<Chart::Point> Downsample(const Int64s& timeline, size_t columns) {
   std::vector<Chart::Point> points;
   columns = std::min(columns, timeline.size());
   const auto start = [&](size_t i) { return static_cast<int64_t>(i * timeline.size() / columns); };
@@ -182,7 +184,7 @@ std::string Share(const Usage& usage, int64_t bytes) {
 }
 
 // "dot.3 f32[8,8] and 2 more"
-std::string Contents(const Source& source) {
+std::string Contents(const SourceLineUsage& source) {
   return StrCat(source.arrays[0]->origin.instruction, " ", source.arrays[0]->shape,
                 source.arrays.size() > 1 ? StrCat(" and ", source.arrays.size() - 1, " more") : "");
 }
@@ -190,7 +192,7 @@ std::string Contents(const Source& source) {
 std::string Text(const Usage& usage) {
   constexpr std::string_view kBars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   std::string text = StrCat(Headline(usage), "\n  ", Allocated(usage), "\n", Peak(usage), ":\n  ");
-  for (const Chart::Point& point : Thin(usage.timeline, kColumnsOfText)) {
+  for (const Chart::Point& point : Downsample(usage.timeline, kColumnsOfText)) {
     const double height = point.high / std::max(static_cast<double>(usage.peak()), 1.0);
     text += kBars[static_cast<size_t>(height * (std::size(kBars) - 1))];
   }
@@ -198,8 +200,9 @@ std::string Text(const Usage& usage) {
   const std::span shown =
       std::span(usage.sources).first(std::min(usage.sources.size(), kLinesShown));
   int width = 0;
-  for (const Source& source : shown) width = std::max(width, static_cast<int>(source.name.size()));
-  for (const Source& source : shown) {
+  for (const SourceLineUsage& source : shown)
+    width = std::max(width, static_cast<int>(source.name.size()));
+  for (const SourceLineUsage& source : shown) {
     absl::StrAppendFormat(&text, "%12s %4s  %-*s  %s\n", FormatBytes(source.bytes),
                           Share(usage, source.bytes), width, source.name, Contents(source));
   }
@@ -209,7 +212,7 @@ std::string Text(const Usage& usage) {
   return text;
 }
 
-std::string Report(const Usage& usage) {
+std::string ReportOf(const Usage& usage) {
   Json json = {{"total_bytes", usage.total},
                {"argument_bytes", usage.allocated[static_cast<int>(Kind::kParameter)]},
                {"constant_bytes", usage.allocated[static_cast<int>(Kind::kConstant)]},
@@ -225,10 +228,10 @@ std::string Report(const Usage& usage) {
                             {"type", Name(array.shape.type())},
                             {"dimensions", array.shape.dimensions()},
                             {"op_name", array.origin.op_name},
-                            {"source_file", array.origin.source_file},
-                            {"source_line", array.origin.source_line}});
+                            {"source_file", array.origin.source().file},
+                            {"source_line", array.origin.source().line}});
   }
-  return ToFile(json);
+  return run::ToFile(json);
 }
 
 Page Draw(const Usage& usage) {
@@ -237,13 +240,13 @@ Page Draw(const Usage& usage) {
   page.AddParagraph(StrCat("It allocates ", Allocated(usage), ". ", Peak(usage), "."));
   Chart chart = {"step; a loop's body counts once",
                  /*is_bytes=*/true,
-                 Thin(usage.timeline, kColumnsOfChart),
+                 Downsample(usage.timeline, kColumnsOfChart),
                  {{usage.peak_step, "peak, " + FormatBytes(usage.peak())}}};
   chart.points.push_back({std::ssize(usage.timeline), 0, chart.points.back().high});
   page.AddChart(chart);
 
   std::vector<TableRow> rows;
-  for (const Source& source : usage.sources) {
+  for (const SourceLineUsage& source : usage.sources) {
     rows.push_back(
         {{FormatBytes(source.bytes), Share(usage, source.bytes), source.name, Contents(source)}});
   }
@@ -263,8 +266,8 @@ Page Draw(const Usage& usage) {
 absl::StatusOr<Answer> Run(const run::Request& request) {
   const auto usage = std::make_shared<Usage>(request);
   HILO_RETURN_IF_ERROR(Measure(*usage));
-  return Answer{Text(*usage), [usage] { return Report(*usage); }, [usage] { return Draw(*usage); },
-                usage->is_over_limit()};
+  return Answer{Text(*usage), [usage] { return ReportOf(*usage); },
+                [usage] { return Draw(*usage); }, usage->is_over_limit()};
 }
 
 }  // namespace
@@ -276,10 +279,7 @@ Subcommand AddMemoryCommand(cli::Flags& tool) {
                       "  hilo-debug memory model.hlo --platform=cuda --memory_limit=80GiB\n");
   const auto request = std::make_shared<run::Request>();
   flags.AddPositional("FILE", &request->file, "The module");
-  run::AddInputFlags(flags, *request);
-  run::AddDeviceFlags(flags, *request);
-  run::AddCompileFlags(flags, *request);
-  run::AddModuleFlags(flags, *request);
+  run::AddRunFlags(flags, *request);
   const auto run = [request, &flags] {
     flags.WarnIfGiven({"inputs", "inject", "timeout", "cache_dir"}, "here, since nothing runs");
     return Run(*request);

@@ -10,7 +10,9 @@
 #include "tools/debugger/nan/detector.h"
 #include "tools/debugger/nan/diagnose.h"
 #include "tools/debugger/nan/findings.h"
+#include "tools/debugger/report.h"
 #include "tools/run/compiler.h"
+#include "tools/run/source.h"
 
 namespace hilo::debug {
 namespace {
@@ -26,26 +28,22 @@ struct NanRequest {
   bool all = false;
 };
 
-std::string Line(const Place& place) {
-  return place.call_stack.empty() ? "" : place.call_stack[0].ToString();
-}
-
-PathNode NodeFor(const Birth& birth) {
-  PathNode node = {StrCat(birth.place.instruction, " = ", birth.shape, " ", birth.place.opcode),
-                   WhereAndWhen(birth),
+PathNode NodeFor(const NonFiniteOrigin& origin) {
+  PathNode node = {StrCat(origin.place.instruction, " = ", origin.shape, " ", origin.place.opcode),
+                   WhereAndWhen(origin),
                    {},
-                   birth.kind == Special::kNan ? Tone::kBad : Tone::kWarning};
-  if (birth.value.empty()) return node;
-  const bool has_index = birth.element && !birth.element->empty();
-  node.notes = {StrCat(has_index ? StrCat("at [", StrJoin(*birth.element, ", "), "]: ") : "",
-                       Formula(birth))};
+                   origin.kind == Special::kNan ? Tone::kBad : Tone::kWarning};
+  if (origin.value.empty()) return node;
+  const bool has_index = origin.element && !origin.element->empty();
+  node.notes = {StrCat(has_index ? StrCat("at [", StrJoin(*origin.element, ", "), "]: ") : "",
+                       Formula(origin))};
   return node;
 }
 
 // Of a long one, the two ends.
 void AddPath(const Diagnosis& diagnosis, Page& page) {
   constexpr size_t kStepsAtEachEnd = 3;
-  const std::vector<PathStep>& path = diagnosis.path;
+  const std::vector<PathEntry>& path = diagnosis.path;
   if (path.size() < 2) return;
   std::vector<PathNode> nodes;
   for (size_t i = 0; i < path.size(); ++i) {
@@ -55,7 +53,8 @@ void AddPath(const Diagnosis& diagnosis, Page& page) {
       i += left_out;
     }
     const auto& [place, shape, elements] = path[i];
-    nodes.push_back({StrCat(place.instruction, " = ", shape, " ", place.opcode), Line(place)});
+    nodes.push_back(
+        {StrCat(place.instruction, " = ", shape, " ", place.opcode), place.SourceLine()});
     StrAppend(nodes.back().title, ": ", elements, elements == 1 ? " element" : " elements");
   }
   nodes[0].tone = NodeFor(*diagnosis.origin).tone;
@@ -65,11 +64,11 @@ void AddPath(const Diagnosis& diagnosis, Page& page) {
 }
 
 // A chart for each operand that changes from trip to trip.
-void AddHistory(const Birth& birth, Page& page) {
-  if (!birth.history) return;
-  const auto& [loop, trips_per_point, all_series] = *birth.history;
+void AddHistory(const NonFiniteOrigin& origin, Page& page) {
+  if (!origin.history) return;
+  const auto& [loop, trips_per_point, all_series] = *origin.history;
   for (const Series& series : all_series) {
-    Chart chart = {.x_label = StrCat("trip of ", birth.loops[loop].instruction)};
+    Chart chart = {.x_label = StrCat("trip of ", origin.loops[loop].instruction)};
     for (int64_t i = 0; i < std::ssize(series.points); ++i) {
       const Series::Point& point = series.points[i];
       if (point.min) chart.points.push_back({i * trips_per_point, *point.min, *point.max});
@@ -78,10 +77,10 @@ void AddHistory(const Birth& birth, Page& page) {
       return point.low != chart.points[0].low || point.high != chart.points[0].high;
     };
     if (std::ranges::none_of(chart.points, differs)) continue;
-    const int64_t trip = birth.iterations[loop];
-    chart.marks = {{trip, StrCat(Noun(birth.kind), " in trip ", trip)}};
-    page.AddHeading(
-        StrCat("The range of ", series.instruction, ", which ", birth.place.instruction, " reads"));
+    const int64_t trip = origin.iterations[loop];
+    chart.marks = {{trip, StrCat(Noun(origin.kind), " in trip ", trip)}};
+    page.AddHeading(StrCat("The range of ", series.instruction, ", which ",
+                           origin.place.instruction, " reads"));
     page.AddChart(chart);
   }
 }
@@ -90,7 +89,7 @@ void AddOthers(const Diagnosis& diagnosis, Page& page) {
   std::vector<TableRow> rows;
   for (const auto& [first, reaches_result, vanishes_in] : diagnosis.others) {
     std::vector<std::string> ends;
-    for (const Place& place : vanishes_in) ends.push_back(place.instruction);
+    for (const SourcePlace& place : vanishes_in) ends.push_back(place.instruction);
     const std::string end = ends.empty() ? "is never read" : "vanishes in " + StrJoin(ends, ", ");
     rows.push_back({{first.place.instruction, WhereAndWhen(first), Formula(first),
                      reaches_result ? "reaches the result" : end},
@@ -118,9 +117,9 @@ Page Draw(const NanRequest& request, Special special, const Diagnosis& diagnosis
   Page page(title, diagnosis.origin ? Headline(diagnosis) : AllClear(special),
             diagnosis.origin ? Tone::kBad : Tone::kGood);
   if (diagnosis.origin) {
-    std::vector<PathNode> births = {NodeFor(*diagnosis.origin)};
-    if (diagnosis.cause) births.insert(births.begin(), NodeFor(*diagnosis.cause));
-    page.AddPath(births);
+    std::vector<PathNode> origins = {NodeFor(*diagnosis.origin)};
+    if (diagnosis.cause) origins.insert(origins.begin(), NodeFor(*diagnosis.cause));
+    page.AddPath(origins);
     if (diagnosis.cause) AddHistory(*diagnosis.cause, page);
     AddHistory(*diagnosis.origin, page);
     AddPath(diagnosis, page);
@@ -144,21 +143,21 @@ absl::StatusOr<Answer> Run(NanRequest request, bool pictures) {
       const run::Arguments arguments,
       run::LoadArguments(request.run, *file.module, executable.mesh().size(), file.arguments));
   Specials seen;
-  HILO_ASSIGN_OR_RETURN(run::Job job, RunScreenedJob(request.run, executable, arguments, seen));
+  HILO_ASSIGN_OR_RETURN(run::Job job, RunScannedJob(request.run, executable, arguments, seen));
   job.outcome = {};
 
   const Special special = request.inf ? Special::kInf : Special::kNan;
-  HILO_ASSIGN_OR_RETURN(const run::Replay replay, ReplayOf(request.run, executable, arguments));
+  HILO_ASSIGN_OR_RETURN(const Replay replay, ReplayOf(request.run, executable, arguments));
   HILO_ASSIGN_OR_RETURN(const Diagnosis diagnosis,
-                        run::Diagnose(replay, seen, {special, request.all, pictures}));
+                        Diagnose(replay, seen, {special, request.all, pictures}));
   const bool has_random_arguments =
       request.run.inputs.empty() && !file.arguments && !file.module->entry()->parameters().empty();
   const std::string text =
       diagnosis.origin ? "" : StrCat(AllClear(special), "\n", Hint(seen, has_random_arguments));
-  job.report.compile_seconds += compile_seconds;
-  job.report.findings = run::FindingsOf(diagnosis);
-  return Answer{text + Describe(diagnosis), [report = job.report] { return ToJson(report); },
-                [=] { return Draw(request, special, diagnosis); }, !job.report.findings.empty()};
+  Report report = {job.statistics, FindingsOf(diagnosis)};
+  report.run.compile_seconds += compile_seconds;
+  return Answer{text + Describe(diagnosis), [report] { return ToJson(report); },
+                [=] { return Draw(request, special, diagnosis); }, !report.findings.empty()};
 }
 
 }  // namespace
@@ -170,10 +169,7 @@ Subcommand AddNanCommand(cli::Flags& tool) {
   flags.AddPositional("FILE", &request->run.file, "HLO text or proto; - is standard input");
   flags.Add("inf", &request->inf, "Looks for the infinity that reaches the result, even as a NaN");
   flags.Add("all", &request->all, "Also lists the other makers, and where their values vanish");
-  AddInputFlags(flags, request->run);
-  AddDeviceFlags(flags, request->run);
-  AddCompileFlags(flags, request->run);
-  AddModuleFlags(flags, request->run);
+  run::AddRunFlags(flags, request->run);
   return {&flags, [request] { return FilesOf(request->run); },
           [request, &flags] { return Run(*request, flags.Given("html")); }};
 }

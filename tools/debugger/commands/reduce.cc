@@ -19,9 +19,9 @@
 #include "ir/status.h"
 #include "tools/cli/process.h"
 #include "tools/debugger/commands/commands.h"
-#include "tools/debugger/commands/edits.h"
-#include "tools/debugger/commands/json.h"
-#include "tools/debugger/commands/script.h"
+#include "tools/debugger/reduce/edits.h"
+#include "tools/debugger/reduce/script.h"
+#include "tools/run/json.h"
 #include "tools/run/session.h"
 #include "tools/run/source.h"
 
@@ -106,7 +106,7 @@ class Reducer {
 
   // The output always has the best so far, so the search can be interrupted.
   absl::Status Keep(const std::string& text) {
-    weight_ = Weigh(*result_.best.module);
+    best_score_ = SizeScore(*result_.best.module);
     const int64_t size = result_.best.module->InstructionCount();
     result_.sizes.push_back({result_.tests, 0, static_cast<double>(size)});
     if (isatty(STDERR_FILENO)) {
@@ -117,7 +117,7 @@ class Reducer {
 
   absl::StatusOr<bool> Try(const Edit& edit, size_t begin, size_t end) {
     Candidate candidate = result_.best.Clone();
-    if (!Apply(edit, begin, end, candidate).ok() || Weigh(*candidate.module) >= weight_) {
+    if (!Apply(edit, begin, end, candidate).ok() || SizeScore(*candidate.module) >= best_score_) {
       return false;
     }
     const std::string text = Print(*candidate.module);
@@ -154,7 +154,7 @@ class Reducer {
   const std::vector<Edit> edits_;
   double timeout_;
   Reduction result_;
-  double weight_ = 0;  // Of the best.
+  double best_score_ = 0;  // Of the best.
   absl::flat_hash_set<size_t> tested_;
 };
 
@@ -208,10 +208,10 @@ std::string Text(const ReduceRequest& request, const Reduction& reduction) {
           : "");
 }
 
-std::string Report(const Reduction& reduction) {
-  return ToFile({{"instructions_before", reduction.first_size()},
-                 {"instructions", reduction.best.module->InstructionCount()},
-                 {"tests", reduction.tests}});
+std::string ReportOf(const Reduction& reduction) {
+  return run::ToFile({{"instructions_before", reduction.first_size()},
+                      {"instructions", reduction.best.module->InstructionCount()},
+                      {"tests", reduction.tests}});
 }
 
 Page Draw(const ReduceRequest& request, const Reduction& reduction) {
@@ -228,7 +228,7 @@ Page Draw(const ReduceRequest& request, const Reduction& reduction) {
 absl::StatusOr<Answer> Run(const ReduceRequest& request) {
   HILO_ASSIGN_OR_RETURN(Reduction done, Reduce(request));
   const auto reduction = std::make_shared<const Reduction>(std::move(done));
-  return Answer{Text(request, *reduction), [reduction] { return Report(*reduction); },
+  return Answer{Text(request, *reduction), [reduction] { return ReportOf(*reduction); },
                 [request, reduction] { return Draw(request, *reduction); }};
 }
 

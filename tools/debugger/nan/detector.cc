@@ -8,9 +8,9 @@
 #include "ir/status.h"
 #include "tools/debugger/nan/diagnose.h"
 #include "tools/debugger/nan/findings.h"
-#include "tools/run/team.h"
+#include "tools/run/processes.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 namespace {
 
 using Level = DetectOptions::Level;
@@ -30,7 +30,7 @@ Level LevelFor(const DetectOptions& options, Special special) {
   return special == Special::kNan ? options.nan : options.inf;
 }
 
-bool IsSameEvent(const Birth& a, const Birth& b) {
+bool IsSameEvent(const NonFiniteOrigin& a, const NonFiniteOrigin& b) {
   return a.place.instruction == b.place.instruction && a.iterations == b.iterations &&
          a.replica == b.replica && a.partition == b.partition;
 }
@@ -52,19 +52,21 @@ absl::StatusOr<Diagnoses> SearchAsAsked(const DetectOptions& options, Specials s
 }
 
 // RunJob. Fills `seen` with what the results of any rank held, in each repeat.
-absl::StatusOr<Job> ScreenEachRepeat(Request request, const Executable& executable,
-                                     const Arguments& arguments, std::vector<Specials>& seen) {
-  request.make_result_check = [&](const Client& client, int device) -> absl::StatusOr<ResultCheck> {
-    HILO_ASSIGN_OR_RETURN(Screen screen, Screen::Create(client, executable, device));
-    return [&seen, screen = std::move(screen),
+absl::StatusOr<run::Job> ScanEachRepeat(run::Request request, const Executable& executable,
+                                        const run::Arguments& arguments,
+                                        std::vector<Specials>& seen) {
+  request.make_result_check = [&](const Client& client,
+                                  int device) -> absl::StatusOr<run::ResultCheck> {
+    HILO_ASSIGN_OR_RETURN(ResultScanner scanner, ResultScanner::Create(client, executable, device));
+    return [&seen, scanner = std::move(scanner),
             repeat = size_t{0}](absl::Span<const Buffer> results) mutable -> absl::Status {
-      HILO_ASSIGN_OR_RETURN(const Specials found, screen.Check(results));
+      HILO_ASSIGN_OR_RETURN(const Specials found, scanner.Check(results));
       seen.resize(std::max(seen.size(), repeat + 1));
       seen[repeat++] |= found;
       return absl::OkStatus();
     };
   };
-  HILO_ASSIGN_OR_RETURN(Job job, RunJob(request, executable, arguments));
+  HILO_ASSIGN_OR_RETURN(run::Job job, RunJob(request, executable, arguments));
   if (request.world == nullptr) return job;
   // All processes must search alike, and they share only the results of the last repeat.
   seen.assign(request.repeats, Specials());
@@ -72,7 +74,8 @@ absl::StatusOr<Job> ScreenEachRepeat(Request request, const Executable& executab
   return job;
 }
 
-// Repeats differ in what `rng` draws. This is the first that may fail, or else that may warn.
+// Repeats differ in what `rng` draws. The search is of the first repeat that may fail the run, or
+// else of the first that may give a warning.
 size_t RepeatToSearch(const DetectOptions& options, const std::vector<Specials>& seen) {
   for (const Level level : {Level::kFail, Level::kWarning}) {
     for (size_t repeat = 0; repeat < seen.size(); ++repeat) {
@@ -89,52 +92,54 @@ void AddDetectFlags(cli::Flags& flags, DetectOptions& options) {
   AddLevel(flags, "detect_inf", options.inf, "Names the origin of an infinity that reaches them");
 }
 
-Verdict Judge(const DetectOptions& options, const Diagnoses& diagnoses) {
-  Verdict verdict;
-  const std::optional<Birth>& told = diagnoses.nan.cause;
+Alert MakeAlert(const DetectOptions& options, const Diagnoses& diagnoses) {
+  Alert alert;
+  const std::optional<NonFiniteOrigin>& cause_of_nan = diagnoses.nan.cause;
   for (const Diagnosis* diagnosis : {&diagnoses.nan, &diagnoses.inf}) {
     if (!diagnosis->origin) continue;
-    verdict.findings.push_back(FindingsOf(*diagnosis)[0]);
-    verdict.fails |= LevelFor(options, diagnosis->origin->kind) == Level::kFail;
-    const bool is_told =
-        diagnosis == &diagnoses.inf && told && IsSameEvent(*told, *diagnosis->origin);
-    if (!is_told) verdict.text += Describe(*diagnosis);
+    alert.findings.push_back(FindingsOf(*diagnosis)[0]);
+    alert.fails |= LevelFor(options, diagnosis->origin->kind) == Level::kFail;
+    const bool is_described = diagnosis == &diagnoses.inf && cause_of_nan &&
+                              IsSameEvent(*cause_of_nan, *diagnosis->origin);
+    if (!is_described) alert.text += Describe(*diagnosis);
   }
-  return verdict;
+  return alert;
 }
 
-absl::StatusOr<Job> RunScreenedJob(const Request& request, const Executable& executable,
-                                   const Arguments& arguments, Specials& seen) {
+absl::StatusOr<run::Job> RunScannedJob(const run::Request& request, const Executable& executable,
+                                       const run::Arguments& arguments, Specials& seen) {
   std::vector<Specials> by_repeat;
-  HILO_ASSIGN_OR_RETURN(Job job, ScreenEachRepeat(request, executable, arguments, by_repeat));
+  HILO_ASSIGN_OR_RETURN(run::Job job, ScanEachRepeat(request, executable, arguments, by_repeat));
   for (const Specials found : by_repeat) seen |= found;
   return job;
 }
 
-absl::StatusOr<Job> RunJobAndDetect(const Request& request, const DetectOptions& options,
-                                    const Executable& executable, Arguments arguments) {
+absl::StatusOr<run::Job> RunJobAndDetect(const run::Request& request, const DetectOptions& options,
+                                         const Executable& executable, run::Arguments arguments,
+                                         std::vector<Finding>& findings) {
   if (!options.any()) return RunJob(request, executable, std::move(arguments));
   std::vector<Specials> seen(1);
-  HILO_ASSIGN_OR_RETURN(Job job, ScreenEachRepeat(request, executable, arguments, seen));
+  HILO_ASSIGN_OR_RETURN(run::Job job, ScanEachRepeat(request, executable, arguments, seen));
   const size_t repeat = RepeatToSearch(options, seen);
-  Request again = request;
+  run::Options again = request;
   again.rng_run += repeat;
   const auto make_replay = [&] { return ReplayOf(again, executable, arguments); };
   HILO_ASSIGN_OR_RETURN(const Diagnoses diagnoses,
                         SearchAsAsked(options, seen[repeat], std::nullopt, make_replay));
-  Verdict verdict = Judge(options, diagnoses);
-  if (!verdict.findings.empty() && FirstRank(request) == 0) {
-    std::fputs(StrCat(verdict.fails ? "error: " : "warning: ", verdict.text).c_str(), stderr);
+  Alert alert = MakeAlert(options, diagnoses);
+  if (!alert.findings.empty() && FirstRank(request) == 0) {
+    std::fputs(StrCat(alert.fails ? "error: " : "warning: ", alert.text).c_str(), stderr);
   }
-  job.report.findings = std::move(verdict.findings);
-  job.check_fired |= verdict.fails;
+  findings = std::move(alert.findings);
+  job.check_fired |= alert.fails;
   return job;
 }
 
-absl::StatusOr<Detector> Detector::Create(const Request& request, const DetectOptions& options,
+absl::StatusOr<Detector> Detector::Create(const run::Options& request, const DetectOptions& options,
                                           const Client& client, const Executable& executable) {
-  HILO_ASSIGN_OR_RETURN(Screen screen, Screen::Create(client, executable, request.load.device));
-  return Detector(request, options, client, executable, std::move(screen));
+  HILO_ASSIGN_OR_RETURN(ResultScanner scanner,
+                        ResultScanner::Create(client, executable, request.load.device));
+  return Detector(request, options, client, executable, std::move(scanner));
 }
 
 absl::StatusOr<Diagnoses> Detector::Search(const Run& run) const {
@@ -143,4 +148,4 @@ absl::StatusOr<Diagnoses> Detector::Search(const Run& run) const {
   });
 }
 
-}  // namespace hilo::run
+}  // namespace hilo::debug

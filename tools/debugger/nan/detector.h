@@ -1,4 +1,4 @@
-// --detect_nan and --detect_inf: screen the results of a run, and diagnose what the screen sees.
+// --detect_nan and --detect_inf: scan the results of a run, and diagnose what the scan finds.
 #ifndef HILO_TOOLS_DEBUGGER_NAN_DETECTOR_H_
 #define HILO_TOOLS_DEBUGGER_NAN_DETECTOR_H_
 
@@ -10,11 +10,12 @@
 
 #include "absl/status/statusor.h"
 #include "tools/cli/flags.h"
-#include "tools/debugger/nan/screen.h"
-#include "tools/debugger/trace/diagnosis.h"
+#include "tools/debugger/finding.h"
+#include "tools/debugger/nan/diagnosis.h"
+#include "tools/debugger/nan/result_scanner.h"
 #include "tools/run/job.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 
 struct DetectOptions {
   enum class Level : uint8_t { kOff, kWarning, kFail };
@@ -23,7 +24,7 @@ struct DetectOptions {
   Level inf = Level::kOff;
 
   bool any() const { return nan != Level::kOff || inf != Level::kOff; }
-  // Whether results that hold `seen` call for a search that has this level.
+  // Whether a flag of this level wants a search of results that hold `seen`.
   bool Asks(Level level, Specials seen) const {
     return (nan == level && seen.CallsForSearch(Special::kNan)) ||
            (inf == level && seen.CallsForSearch(Special::kInf));
@@ -40,33 +41,35 @@ struct Diagnoses {
   Diagnosis inf;
 };
 
-struct Verdict {
+// What to tell the user about the diagnoses.
+struct Alert {
   std::vector<Finding> findings;  // The origin of the NaN, then that of the infinity. Or none.
   std::string text;               // The same for a person, in lines that end in a newline.
   bool fails = false;             // One of them was asked for with =fail.
 };
 
-Verdict Judge(const DetectOptions& options, const Diagnoses& diagnoses);
+Alert MakeAlert(const DetectOptions& options, const Diagnoses& diagnoses);
 
-// RunJob, with the screen in each repeat. Fills `seen` with what the results of any rank held.
-absl::StatusOr<Job> RunScreenedJob(const Request& request, const Executable& executable,
-                                   const Arguments& arguments, Specials& seen);
+// RunJob, with the scanner in each repeat. Fills `seen` with what the results of any rank held.
+absl::StatusOr<run::Job> RunScannedJob(const run::Request& request, const Executable& executable,
+                                       const run::Arguments& arguments, Specials& seen);
 
-// RunJob, and then the verdict in the report and on standard error. Under MPI, set
-// request.share_results first, so that every process comes to the same verdict.
-absl::StatusOr<Job> RunJobAndDetect(const Request& request, const DetectOptions& options,
-                                    const Executable& executable, Arguments arguments);
+// RunJob, and then the alert in `findings` and on standard error. Under MPI, set
+// request.share_results first, so that every process comes to the same alert.
+absl::StatusOr<run::Job> RunJobAndDetect(const run::Request& request, const DetectOptions& options,
+                                         const Executable& executable, run::Arguments arguments,
+                                         std::vector<Finding>& findings);
 
 // For a host that has a client of its own, and runs an executable of one rank again and again. Safe
 // to use from many threads at once.
 class Detector {
  public:
-  static absl::StatusOr<Detector> Create(const Request& request, const DetectOptions& options,
+  static absl::StatusOr<Detector> Create(const run::Options& request, const DetectOptions& options,
                                          const Client& client, const Executable& executable);
 
   // Takes what Client::Execute gave.
   absl::StatusOr<Specials> Check(absl::Span<const Buffer> results) const {
-    return screen_.Check(results);
+    return scanner_.Check(results);
   }
 
   // A run that has ended. The replay needs its arguments, so execute with `donate = false`.
@@ -79,21 +82,21 @@ class Detector {
   absl::StatusOr<Diagnoses> Search(const Run& run) const;
 
  private:
-  Detector(Request request, DetectOptions options, Client client, Executable executable,
-           Screen screen)
+  Detector(run::Options request, DetectOptions options, Client client, Executable executable,
+           ResultScanner scanner)
       : request_(std::move(request)),
         options_(options),
         client_(std::move(client)),
         executable_(std::move(executable)),
-        screen_(std::move(screen)) {}
+        scanner_(std::move(scanner)) {}
 
-  Request request_;
+  run::Options request_;
   DetectOptions options_;
   Client client_;
   Executable executable_;
-  Screen screen_;
+  ResultScanner scanner_;
 };
 
-}  // namespace hilo::run
+}  // namespace hilo::debug
 
 #endif  // HILO_TOOLS_DEBUGGER_NAN_DETECTOR_H_

@@ -9,20 +9,20 @@
 #include "tools/debugger/trace/find_origin.h"
 #include "tools/run/compiler.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 namespace {
 
-absl::StatusOr<Outcome> CompileAndRun(const Replay& replay, const Request& request,
-                                      const Module& module) {
+absl::StatusOr<run::Outcome> CompileAndRun(const Replay& replay, const run::Options& request,
+                                           const Module& module) {
   HILO_ASSIGN_OR_RETURN(const Executable executable, CompileFor(request, module));
   return replay.run(executable, request);
 }
 
 absl::StatusOr<Diagnosis> Trace(const Replay& replay, const DiagnoseOptions& options) {
-  Request request = replay.request;
+  run::Options request = replay.request;
   request.load.flip_instruction.clear();
   const ModuleRunner run = [&](const Module& module) -> absl::StatusOr<Literal> {
-    HILO_ASSIGN_OR_RETURN(const Outcome outcome, CompileAndRun(replay, request, module));
+    HILO_ASSIGN_OR_RETURN(const run::Outcome outcome, CompileAndRun(replay, request, module));
     return outcome.results[0];
   };
   return FindOrigin(replay.executable.source(), run,
@@ -36,10 +36,10 @@ absl::StatusOr<Diagnosis> Trace(const Replay& replay, const DiagnoseOptions& opt
 }
 
 // The first buffer in which the checker kernels see such a value, on the first rank that has one.
-std::optional<Birth> FirstSeen(const Replay& replay, Special special) {
-  Request request = replay.request;
+std::optional<NonFiniteOrigin> FirstSeen(const Replay& replay, Special special) {
+  run::Options request = replay.request;
   request.compile.float_check = true;
-  const absl::StatusOr<Outcome> outcome =
+  const absl::StatusOr<run::Outcome> outcome =
       CompileAndRun(replay, request, replay.executable.source());
   if (!outcome.ok()) return std::nullopt;
   for (int64_t rank = 0; rank < std::ssize(outcome->logs); ++rank) {
@@ -49,26 +49,20 @@ std::optional<Birth> FirstSeen(const Replay& replay, Special special) {
     });
     if (entry == log.entries.end()) continue;
     const CheckSite& site = log.site(*entry);
-    Birth birth = {.kind = special,
-                   .place = {site.instruction, site.computation, "", site.op_name},
-                   .shape = site.shape,
-                   .iterations = entry->iterations};
-    if (!site.source_file.empty()) {
-      birth.place.call_stack = {{site.source_file, "", site.source_line}};
-    }
-    birth.SetRank(replay.executable.mesh(), rank);
-    return birth;
+    NonFiniteOrigin origin = {
+        .kind = special, .place = site.place, .shape = site.shape, .iterations = entry->iterations};
+
+    origin.SetRank(replay.executable.mesh(), rank);
+    return origin;
   }
   return std::nullopt;
 }
 
-Birth AtRoot(const Module& module, Special special) {
+NonFiniteOrigin AtRoot(const Module& module, Special special) {
   const Instruction& root = *module.entry()->root();
-  return {.kind = special,
-          .place = {root.name(), module.entry()->name(), std::string(Name(root.opcode())),
-                    root.metadata() ? root.metadata()->op_name : "",
-                    CallStack(*root.origins()[0], module.header().stack_frames)},
-          .shape = root.shape().WithoutLayouts()};
+  SourcePlace place = SourcePlaceOf(root);
+  place.opcode = Name(root.opcode());
+  return {.kind = special, .place = std::move(place), .shape = root.shape().WithoutLayouts()};
 }
 
 }  // namespace
@@ -90,4 +84,4 @@ absl::StatusOr<Diagnosis> Diagnose(const Replay& replay, Specials seen,
   return diagnosis;
 }
 
-}  // namespace hilo::run
+}  // namespace hilo::debug

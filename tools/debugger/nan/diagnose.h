@@ -1,4 +1,4 @@
-// What to do once the screen has seen something: replay the run, and say where it came from.
+// Replays a run whose results are not finite, and says where the NaN or the infinity came from.
 #ifndef HILO_TOOLS_DEBUGGER_NAN_DIAGNOSE_H_
 #define HILO_TOOLS_DEBUGGER_NAN_DIAGNOSE_H_
 
@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "tools/debugger/nan/diagnosis.h"
 #include "tools/debugger/nan/replay.h"
-#include "tools/debugger/trace/diagnosis.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 
 struct DiagnoseOptions {
   Special special = Special::kNan;
@@ -24,6 +24,6 @@ struct DiagnoseOptions {
 absl::StatusOr<Diagnosis> Diagnose(const Replay& replay, Specials seen,
                                    const DiagnoseOptions& options);
 
-}  // namespace hilo::run
+}  // namespace hilo::debug
 
 #endif  // HILO_TOOLS_DEBUGGER_NAN_DIAGNOSE_H_

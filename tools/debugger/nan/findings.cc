@@ -5,16 +5,13 @@
 
 #include "nlohmann/json.hpp"
 
-namespace hilo::run {
+namespace hilo::debug {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json Encode(const Place& place) {
-  const SourceLocation source = place.call_stack.empty() ? SourceLocation() : place.call_stack[0];
-  return {{"instruction", place.instruction}, {"computation", place.computation},
-          {"op_name", place.op_name},         {"source_file", source.file},
-          {"source_line", source.line},       {"opcode", place.opcode}};
+Json Encode(const SourcePlace& place) {
+  Json json = ToJson(place);
+  json["opcode"] = place.opcode;
+  return json;
 }
 
 // JSON has no NaN and no infinity, so a value is a string.
@@ -42,35 +39,27 @@ Json EncodeAll(const std::vector<T>& items) {
   return json;
 }
 
-Json Encode(const Birth& birth) {
-  Json json = Encode(birth.place);
-  json["kind"] = Name(birth.kind);
-  json["iterations"] = birth.iterations;
-  if (birth.replica) json["replica"] = *birth.replica;
-  if (birth.partition) json["partition"] = *birth.partition;
-  if (birth.parameter) json["parameter"] = *birth.parameter;
-  json["shape"] = birth.shape.ToString();
-  if (birth.element) json["index"] = *birth.element;
-  if (!birth.value.empty()) json["value"] = birth.value;
-  if (!birth.readers.empty()) json["used_at"] = EncodeAll(birth.readers);
-  if (!birth.reason.empty()) json["reason"] = birth.reason;
-  if (birth.is_fill) json.update({{"operation", birth.operation}, {"function", birth.function}});
-  json["operands"] = EncodeAll(birth.operands);
-  json["call_stack"] = EncodeAll(birth.place.call_stack);
+Json Encode(const NonFiniteOrigin& origin) {
+  Json json = Encode(origin.place);
+  json["kind"] = Name(origin.kind);
+  json["iterations"] = origin.iterations;
+  if (origin.replica) json["replica"] = *origin.replica;
+  if (origin.partition) json["partition"] = *origin.partition;
+  if (origin.parameter) json["parameter"] = *origin.parameter;
+  json["shape"] = origin.shape.ToString();
+  if (origin.element) json["index"] = *origin.element;
+  if (!origin.value.empty()) json["value"] = origin.value;
+  if (!origin.readers.empty()) json["used_at"] = EncodeAll(origin.readers);
+  if (!origin.reason.empty()) json["reason"] = origin.reason;
+  if (origin.is_fill) json.update({{"operation", origin.operation}, {"function", origin.function}});
+  json["operands"] = EncodeAll(origin.operands);
+  json["call_stack"] = EncodeAll(origin.place.call_stack);
   return json;
 }
 
-Finding ToFinding(const Birth& birth, const Json& more) {
-  Json json = Encode(birth);
-  json.update(more);
-  return {json["kind"],
-          birth.place.instruction,
-          birth.place.computation,
-          birth.place.op_name,
-          json["source_file"],
-          json["source_line"],
-          birth.iterations,
-          json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace)};
+Finding ToFinding(const NonFiniteOrigin& origin, const Json& more) {
+  Finding finding = {std::string(Name(origin.kind)), origin.place, origin.iterations};
+  return finding.AddDetails(Encode(origin)).AddDetails(more);
 }
 
 }  // namespace
@@ -84,11 +73,11 @@ std::vector<Finding> FindingsOf(const Diagnosis& diagnosis) {
     if (!diagnosis.fallback.empty()) more["fallback"] = diagnosis.fallback;
     findings.push_back(ToFinding(*diagnosis.origin, more));
   }
-  for (const OtherBirth& other : diagnosis.others) {
+  for (const OtherOrigin& other : diagnosis.others) {
     findings.push_back(ToFinding(other.first, {{"reaches_result", other.reaches_result},
                                                {"vanishes_in", EncodeAll(other.vanishes_in)}}));
   }
   return findings;
 }
 
-}  // namespace hilo::run
+}  // namespace hilo::debug

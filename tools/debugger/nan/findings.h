@@ -4,14 +4,14 @@
 
 #include <vector>
 
-#include "tools/debugger/trace/diagnosis.h"
-#include "tools/run/report.h"
+#include "tools/debugger/finding.h"
+#include "tools/debugger/nan/diagnosis.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 
 // The origin, and then the others. docs/debugging.md lists the keys.
 std::vector<Finding> FindingsOf(const Diagnosis& diagnosis);
 
-}  // namespace hilo::run
+}  // namespace hilo::debug
 
 #endif  // HILO_TOOLS_DEBUGGER_NAN_FINDINGS_H_

@@ -4,10 +4,10 @@
 
 #include "ir/status.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 namespace {
 
-Request ForReplay(Request request, const Executable& executable) {
+run::Options ForReplay(run::Options request, const Executable& executable) {
   const CompileOptions& options = executable.options();
   request.compile = {.platform = options.platform,
                      .arch = options.arch,
@@ -22,12 +22,12 @@ Request ForReplay(Request request, const Executable& executable) {
 
 }  // namespace
 
-absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
-                                const Arguments& arguments) {
+absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
+                                const run::Arguments& arguments) {
   Replay replay = {executable, ForReplay(request, executable)};
   replay.run = [&arguments](const Executable& other,
-                            const Request& how) -> absl::StatusOr<Outcome> {
-    HILO_ASSIGN_OR_RETURN(const Session session, Session::Create(other, how));
+                            const run::Options& how) -> absl::StatusOr<run::Outcome> {
+    HILO_ASSIGN_OR_RETURN(const run::Session session, run::Session::Create(other, how));
     return session.Run(arguments);
   };
   // Each process knows its own arguments, and all must make the same trace.
@@ -40,14 +40,15 @@ absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& execut
   return replay;
 }
 
-absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
+absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
                                 const Client& client, absl::Span<const Buffer> arguments,
                                 uint64_t rng_run) {
   Replay replay = {executable, ForReplay(request, executable)};
   replay.run = [client, rng_run, buffers = std::vector(arguments.begin(), arguments.end())](
-                   const Executable& other, const Request& how) -> absl::StatusOr<Outcome> {
+                   const Executable& other,
+                   const run::Options& how) -> absl::StatusOr<run::Outcome> {
     HILO_ASSIGN_OR_RETURN(const LoadedExecutable loaded, client.Load(other, how.load));
-    Outcome outcome;
+    run::Outcome outcome;
     CheckLog* log = other.options().float_check ? &outcome.logs.emplace_back() : nullptr;
     HILO_ASSIGN_OR_RETURN(
         const std::vector<Buffer> results,
@@ -66,4 +67,4 @@ absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& execut
   return replay;
 }
 
-}  // namespace hilo::run
+}  // namespace hilo::debug

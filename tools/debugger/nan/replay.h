@@ -8,32 +8,32 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/client.h"
-#include "tools/debugger/trace/specials.h"
-#include "tools/run/request.h"
+#include "tools/debugger/nan/specials.h"
+#include "tools/run/options.h"
 #include "tools/run/session.h"
 
-namespace hilo::run {
+namespace hilo::debug {
 
 struct Replay {
   Executable executable;  // What ran first.
   // Has what decides the values, but no checks, files or injected failures. It keeps a flipped bit.
-  Request request;
+  run::Options request;
   // Runs an executable on the same arguments. Fills the outcome's results and logs.
-  std::function<absl::StatusOr<Outcome>(const Executable&, const Request&)> run;
+  std::function<absl::StatusOr<run::Outcome>(const Executable&, const run::Options&)> run;
   // What each leaf of the parameters holds, on any rank. Empty if that is not known.
   std::vector<Specials> arguments;
 };
 
 // On devices of its own. `arguments` outlives the result.
-absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
-                                const Arguments& arguments);
+absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
+                                const run::Arguments& arguments);
 
 // On the one device of `client`, where the leaves of the parameters still are. `rng_run` is
 // that of ExecuteOptions in the first run.
-absl::StatusOr<Replay> ReplayOf(const Request& request, const Executable& executable,
+absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
                                 const Client& client, absl::Span<const Buffer> arguments,
                                 uint64_t rng_run);
 
-}  // namespace hilo::run
+}  // namespace hilo::debug
 
 #endif  // HILO_TOOLS_DEBUGGER_NAN_REPLAY_H_

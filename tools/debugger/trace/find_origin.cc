@@ -12,13 +12,13 @@
 #include "ir/compare_literals.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
-#include "tools/debugger/trace/fills.h"
+#include "tools/debugger/trace/fill_reason.h"
+#include "tools/debugger/trace/first_origin.h"
 #include "tools/debugger/trace/prepare.h"
 #include "tools/debugger/trace/probe.h"
-#include "tools/debugger/trace/spread.h"
-#include "tools/debugger/trace/stamps.h"
+#include "tools/debugger/trace/propagation.h"
 
-namespace hilo {
+namespace hilo::debug {
 namespace trace {
 namespace {
 
@@ -71,8 +71,8 @@ std::string OperationOfFill(const Instruction& choice, const std::string& op_nam
                                                       : primitive;
 }
 
-bool ReadsSpecial(const Reading& reading, Special special) {
-  return std::ranges::any_of(reading.operands, [&](const Reading::Operand& operand) {
+bool ReadsSpecial(const ProbedValues& probed, Special special) {
+  return std::ranges::any_of(probed.operands, [&](const ProbedValues::Operand& operand) {
     return FindSpecials(operand.values).Has(special);
   });
 }
@@ -92,7 +92,7 @@ class Input {
   const StackFrameIndex& frames() const { return module_.header().stack_frames; }
 
   // The one that an instruction of a prepared module works for.
-  const Instruction& Behind(const Instruction& instruction) const {
+  const Instruction& OriginalOf(const Instruction& instruction) const {
     const std::shared_ptr<const Origin> origin = instruction.origins()[0];
     const auto found = by_name_.find({origin->computation, origin->instruction});
     return found == by_name_.end() ? instruction : *found->second;
@@ -103,7 +103,7 @@ class Input {
   std::map<std::pair<std::string, std::string>, const Instruction*> by_name_;
 };
 
-// Says what happened in one prepared module in the words of the input module.
+// Runs the search on one prepared module, and names what it finds by the input module.
 class Search {
  public:
   Search(const Input& input, const Module& prepared, const ModuleRunner& run, SearchOptions options)
@@ -114,28 +114,29 @@ class Search {
         options_(std::move(options)) {}
 
   absl::StatusOr<Diagnosis> Run() const {
-    HILO_ASSIGN_OR_RETURN(const Traced traced, Trace(prepared_, run_, options_));
-    std::vector<Event> events = traced.births;
+    HILO_ASSIGN_OR_RETURN(const TraceResult traced, Trace(prepared_, run_, options_));
+    std::vector<Event> events = traced.origins;
     if (traced.origin) events.push_back(*traced.origin);
     Diagnosis diagnosis;
     if (events.empty()) return diagnosis;
-    HILO_ASSIGN_OR_RETURN(const std::vector<Reading> readings, Probe(prepared_, run_, events));
+    HILO_ASSIGN_OR_RETURN(const std::vector<ProbedValues> probes, Probe(prepared_, run_, events));
     if (traced.origin) {
       diagnosis.results = traced.results;
-      HILO_RETURN_IF_ERROR(AddOrigin(*traced.origin, readings.back(), diagnosis));
+      HILO_RETURN_IF_ERROR(AddOrigin(*traced.origin, probes.back(), diagnosis));
     }
-    HILO_RETURN_IF_ERROR(AddOthers(traced, readings, diagnosis));
+    HILO_RETURN_IF_ERROR(AddOthers(traced, probes, diagnosis));
     return diagnosis;
   }
 
  private:
   const Instruction& At(SiteId site) const { return *sites_[site].instruction; }
 
-  Place PlaceOf(SiteId site) const {
+  SourcePlace PlaceOf(SiteId site) const {
     const std::shared_ptr<const Origin> origin = At(site).origins()[0];
-    Place place = {origin->instruction, origin->computation,
-                   std::string(Name(input_.Behind(At(site)).opcode()))};
-    if (origin->metadata) place.op_name = origin->metadata->op_name;
+    SourcePlace place = {.instruction = origin->instruction,
+                         .computation = origin->computation,
+                         .op_name = origin->metadata ? origin->metadata->op_name : "",
+                         .opcode = std::string(Name(input_.OriginalOf(At(site)).opcode()))};
     for (; site != kNoSite; site = sites_[site].enclosing) {
       const std::shared_ptr<const Origin> own = At(site).origins()[0];
       for (const Origin* link = own.get(); link; link = link->caller.get()) {
@@ -183,8 +184,8 @@ class Search {
   }
 
   // Whether the site is all of its instruction, with the elements in the same places.
-  bool IsWhole(SiteId site) const {
-    const Instruction& original = input_.Behind(At(site));
+  bool IsWholeInstruction(SiteId site) const {
+    const Instruction& original = input_.OriginalOf(At(site));
     const auto is_in_place = [&](const Shape& before, const Shape& after) {
       const bool is_transposed =
           original.is(kCustomCall) && before.layout() && !before.layout()->IsRowMajor();
@@ -195,69 +196,71 @@ class Search {
   }
 
   // Prepare makes loops too, which are not the user's.
-  bool IsWritten(SiteId loop) const { return input_.Behind(At(loop)).is(kWhile); }
+  bool IsUsersLoop(SiteId loop) const { return input_.OriginalOf(At(loop)).is(kWhile); }
 
   std::string OperandName(SiteId site, int64_t number) const {
-    const Instruction& original = input_.Behind(At(site));
-    const bool is_whole = IsWhole(site) && number < original.operand_count();
+    const Instruction& original = input_.OriginalOf(At(site));
+    const bool is_whole = IsWholeInstruction(site) && number < original.operand_count();
     return is_whole ? original.operand(number)->name()
                     : At(site).operand(number)->origins()[0]->instruction;
   }
 
-  Birth BirthOf(const Event& event, const Reading& reading) const {
+  NonFiniteOrigin OriginOf(const Event& event, const ProbedValues& probed) const {
     const Instruction& instruction = At(event.site);
-    const bool is_whole = IsWhole(event.site);
-    Birth birth = {.kind = options_.special,
-                   .place = PlaceOf(event.site),
-                   .shape = is_whole ? instruction.shape().Leaves()[event.leaf]
-                                     : input_.Behind(instruction).shape().WithoutLayouts(),
-                   .operation = std::string(Name(instruction.opcode())),
-                   .value = FormatElement(reading.value, 0)};
-    if (is_whole) birth.element = IndexOfPosition(birth.shape.dimensions(), event.element);
-    if (instruction.is(kParameter)) birth.parameter = instruction.parameter_number();
-    if (instruction.is(kConstant) && birth.place.call_stack.empty()) {
-      birth.readers = ReadersOf(event.site);
+    const bool is_whole = IsWholeInstruction(event.site);
+    NonFiniteOrigin origin = {
+        .kind = options_.special,
+        .place = PlaceOf(event.site),
+        .shape = is_whole ? instruction.shape().Leaves()[event.leaf]
+                          : input_.OriginalOf(instruction).shape().WithoutLayouts(),
+        .operation = std::string(Name(instruction.opcode())),
+        .value = FormatElement(probed.value, 0)};
+    if (is_whole) origin.element = IndexOfPosition(origin.shape.dimensions(), event.element);
+    if (instruction.is(kParameter)) origin.parameter = instruction.parameter_number();
+    if (instruction.is(kConstant) && origin.place.call_stack.empty()) {
+      origin.readers = ReadersOf(event.site);
     }
-    if (instruction.is(kCustomCall)) birth.operation = instruction.Get(attr::kCustomCallTarget);
+    if (instruction.is(kCustomCall)) origin.operation = instruction.Get(attr::kCustomCallTarget);
     if (instruction.is(kCholesky) && options_.special == Special::kNan) {
-      birth.reason = "the matrix is not positive definite";
+      origin.reason = "the matrix is not positive definite";
     }
-    birth.SetRank(options_.mesh, event.rank);
+    origin.SetRank(options_.mesh, event.rank);
     const std::vector<SiteId> loops = LoopsAround(sites_, event.site);
     for (size_t i = 0; i < loops.size(); ++i) {
-      if (!IsWritten(loops[i])) continue;
-      birth.iterations.push_back(reading.trips[i]);
-      birth.loops.push_back(PlaceOf(loops[i]));
+      if (!IsUsersLoop(loops[i])) continue;
+      origin.iterations.push_back(probed.trips[i]);
+      origin.loops.push_back(PlaceOf(loops[i]));
     }
-    for (const auto& [number, values] : reading.operands) {
-      birth.operands.push_back(
+    for (const auto& [number, values] : probed.operands) {
+      origin.operands.push_back(
           {OperandName(event.site, number), Summarize(values),
            values.shape().element_count() == 1 ? FormatElement(values, 0) : ""});
     }
-    return birth;
+    return origin;
   }
 
-  absl::Status AddOrigin(const Event& event, const Reading& reading, Diagnosis& diagnosis) const {
+  absl::Status AddOrigin(const Event& event, const ProbedValues& probed,
+                         Diagnosis& diagnosis) const {
     // The two copies are fused in different ways, so a sum on the edge of overflow may differ.
-    if (!FindSpecials(reading.value).Has(options_.special)) {
+    if (!FindSpecials(probed.value).Has(options_.special)) {
       return absl::AbortedError(StrCat("it led to ", PlaceOf(event.site).instruction,
-                                       ", which gave ", FormatElement(reading.value, 0),
+                                       ", which gave ", FormatElement(probed.value, 0),
                                        " when it ran again"));
     }
-    diagnosis.origin = BirthOf(event, reading);
+    diagnosis.origin = OriginOf(event, probed);
     if (options_.history) {
-      HILO_ASSIGN_OR_RETURN(diagnosis.origin->history, HistoryOf(event, reading));
+      HILO_ASSIGN_OR_RETURN(diagnosis.origin->history, HistoryOf(event, probed));
     }
     // The operands of a collective are on other ranks too.
     if (options_.special == Special::kNan &&
-        (ReadsSpecial(reading, Special::kInf) || IsCollective(At(event.site).opcode()))) {
+        (ReadsSpecial(probed, Special::kInf) || IsCollective(At(event.site).opcode()))) {
       HILO_ASSIGN_OR_RETURN(diagnosis.cause, FindCause(*EndAt(prepared_, event), Special::kInf));
     }
     if (options_.special == Special::kNan && At(event.site).is(kConstant)) {
       HILO_RETURN_IF_ERROR(AddFill(event, diagnosis));
     }
     if (!options_.path) return absl::OkStatus();
-    HILO_ASSIGN_OR_RETURN(const std::vector<Stop> path,
+    HILO_ASSIGN_OR_RETURN(const std::vector<PathSite> path,
                           FindPath(prepared_, run_, options_.special, event));
     for (const auto& [site, elements] : path) {
       diagnosis.path.push_back({PlaceOf(site), At(site).shape(), elements});
@@ -266,7 +269,8 @@ class Search {
   }
 
   // The first `special` behind the result of `until_then`, a module that ends at some event.
-  absl::StatusOr<std::optional<Birth>> FindCause(const Module& until_then, Special special) const {
+  absl::StatusOr<std::optional<NonFiniteOrigin>> FindCause(const Module& until_then,
+                                                           Special special) const {
     SearchOptions inner = options_;
     inner.special = special;
     inner.others = inner.path = false;
@@ -282,10 +286,10 @@ class Search {
       HILO_ASSIGN_OR_RETURN(const std::optional<Event> select,
                             TraceFill(prepared_, run_, options_, constant.site, selects));
       if (select) {
-        HILO_ASSIGN_OR_RETURN(const std::vector<Reading> readings,
+        HILO_ASSIGN_OR_RETURN(const std::vector<ProbedValues> probes,
                               Probe(prepared_, run_, {*select}));
-        diagnosis.fill = BirthOf(*select, readings[0]);
-        return ExplainFill(*select, readings[0].operands[0].values.GetBits(0) != 0, diagnosis);
+        diagnosis.fill = OriginOf(*select, probes[0]);
+        return ExplainFill(*select, probes[0].operands[0].values.GetBits(0) != 0, diagnosis);
       }
     }
     const SiteId conditional = sites_[constant.site].enclosing;
@@ -304,7 +308,7 @@ class Search {
   absl::Status ExplainFill(const Event& choice, bool predicate, Diagnosis& diagnosis) const {
     HILO_ASSIGN_OR_RETURN(const std::optional<Decision> decision,
                           FindDecision(prepared_, run_, sites_, choice, predicate));
-    Birth& fill = *diagnosis.fill;
+    NonFiniteOrigin& fill = *diagnosis.fill;
     fill.is_fill = true;
     fill.operands.clear();
     fill.readers.clear();
@@ -316,21 +320,21 @@ class Search {
 
     // A test that fails on a NaN has only passed that one on.
     const std::optional<Event> call = CallBehind(sites_, *decision);
-    if (!call && !ReadsSpecial(decision->reading, Special::kNan)) return absl::OkStatus();
+    if (!call && !ReadsSpecial(decision->probed, Special::kNan)) return absl::OkStatus();
     const std::unique_ptr<Module> until_then = EndBefore(prepared_, call.value_or(decision->event));
     HILO_ASSIGN_OR_RETURN(diagnosis.cause, FindCause(*until_then, Special::kNan));
     return absl::OkStatus();
   }
 
-  // Over the outermost loop that has a past.
+  // The ranges of the operands by trip, over the outermost loop that is past its first trip.
   absl::StatusOr<std::optional<History>> HistoryOf(const Event& event,
-                                                   const Reading& reading) const {
+                                                   const ProbedValues& probed) const {
     const std::vector<SiteId> loops = LoopsAround(sites_, event.site);
     History history;
-    for (size_t i = 0; i < loops.size(); history.loop += IsWritten(loops[i++])) {
-      if (!IsWritten(loops[i]) || reading.trips[i] == 0) continue;
+    for (size_t i = 0; i < loops.size(); history.loop += IsUsersLoop(loops[i++])) {
+      if (!IsUsersLoop(loops[i]) || probed.trips[i] == 0) continue;
       HILO_ASSIGN_OR_RETURN(Ranges ranges,
-                            RangesByTrip(prepared_, run_, event, loops[i], reading.trips[i]));
+                            RangesByTrip(prepared_, run_, event, loops[i], probed.trips[i]));
       history.trips_per_point = ranges.trips_per_point;
       for (int64_t k = 0; k < std::ssize(ranges.arrays); ++k) {
         if (ranges.arrays[k].empty()) continue;
@@ -341,32 +345,34 @@ class Search {
     return std::nullopt;
   }
 
-  absl::Status AddOthers(const Traced& traced, const std::vector<Reading>& readings,
+  absl::Status AddOthers(const TraceResult& traced, const std::vector<ProbedValues>& probes,
                          Diagnosis& diagnosis) const {
-    std::vector<Brood> broods;
-    std::vector<size_t> births;  // For the first broods, which are the ones to report.
-    for (size_t i = 0; i < traced.births.size(); ++i) {
-      const Event& first = traced.births[i];
-      Brood brood = {first.site};
+    std::vector<TaintSource> sources;
+    std::vector<size_t> origins;  // For each source but the main origin's, its place in `traced`.
+    for (size_t i = 0; i < traced.origins.size(); ++i) {
+      const Event& first = traced.origins[i];
+      TaintSource source = {first.site};
       if (traced.origin && traced.origin->site == first.site) {
         if (first.epoch == traced.origin->epoch) continue;
-        brood.last_epoch = traced.origin->epoch - 1;
+        source.last_epoch = traced.origin->epoch - 1;
       }
-      broods.push_back(brood);
-      births.push_back(i);
+      sources.push_back(source);
+      origins.push_back(i);
     }
-    if (broods.empty()) return absl::OkStatus();
-    if (traced.origin) broods.push_back({traced.origin->site, traced.origin->epoch});
-    HILO_ASSIGN_OR_RETURN(const std::vector<Fate> fates,
-                          FindFates(prepared_, run_, options_.special, broods));
-    for (size_t i = 0; i < births.size(); ++i) {
-      // What comes and goes within one instruction is no event of the user's program.
-      const Event& first = traced.births[births[i]];
-      if (!fates[i].reaches_result && !IsWhole(first.site) && At(first.site).is(kConstant))
+    if (sources.empty()) return absl::OkStatus();
+    if (traced.origin) sources.push_back({traced.origin->site, traced.origin->epoch});
+    HILO_ASSIGN_OR_RETURN(const std::vector<Reach> reaches,
+                          FindReaches(prepared_, run_, options_.special, sources));
+    for (size_t i = 0; i < origins.size(); ++i) {
+      // A constant that an expansion made, and that vanishes again, is not part of the user's
+      // program.
+      const Event& first = traced.origins[origins[i]];
+      if (!reaches[i].reaches_result && !IsWholeInstruction(first.site) &&
+          At(first.site).is(kConstant))
         continue;
-      OtherBirth& other = diagnosis.others.emplace_back(
-          OtherBirth{BirthOf(first, readings[births[i]]), fates[i].reaches_result});
-      for (const SiteId site : fates[i].vanishes_in) other.vanishes_in.push_back(PlaceOf(site));
+      OtherOrigin& other = diagnosis.others.emplace_back(
+          OtherOrigin{OriginOf(first, probes[origins[i]]), reaches[i].reaches_result});
+      for (const SiteId site : reaches[i].vanishes_in) other.vanishes_in.push_back(PlaceOf(site));
     }
     return absl::OkStatus();
   }
@@ -394,4 +400,4 @@ absl::StatusOr<Diagnosis> FindOrigin(const Module& module, const ModuleRunner& r
   return trace::Search(trace::Input(module), *prepared, run, options).Run();
 }
 
-}  // namespace hilo
+}  // namespace hilo::debug

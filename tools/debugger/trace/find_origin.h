@@ -1,12 +1,15 @@
 // Finds the instruction that made a NaN, or an infinity, which flows into a module's result.
 //
-// It runs instrumented copies of the module. They are plain HLO, so any platform will do.
+// The method is taint tracking with shadow values, as in MemorySanitizer. It runs instrumented
+// copies of the module. They are plain HLO, so any platform can run them.
 //
-//   1. Trace. Each float array gets a shadow that says when each of its NaNs was born (stamps.h).
-//      The earliest birth in the result is the origin.
-//   2. Probe. A second copy stops at that moment to read the trips and the operands (probe.h).
-//   3. If an operand is infinite, the same two steps on the probe find where that came from.
-//   4. If the NaN is a constant, further runs find the select that chose it, and why (fills.h).
+//   1. Trace. Each float array gets a *shadow*: an array of labels that say when and where each of
+//      its NaNs was created (shadow_rules.h). The earliest label in the result names the origin
+//      (first_origin.h).
+//   2. Probe. A second copy reads the loop trips and the operands at that moment (probe.h).
+//   3. If an operand is infinite, steps 1 and 2 run again to find where that infinity came from.
+//   4. If the NaN is a constant, further runs find the select that chose it, and why
+//      (fill_reason.h).
 #ifndef HILO_TOOLS_DEBUGGER_TRACE_FIND_ORIGIN_H_
 #define HILO_TOOLS_DEBUGGER_TRACE_FIND_ORIGIN_H_
 
@@ -18,9 +21,9 @@
 #include "absl/status/statusor.h"
 #include "ir/collective_groups.h"
 #include "ir/module.h"
-#include "tools/debugger/trace/diagnosis.h"
+#include "tools/debugger/nan/diagnosis.h"
 
-namespace hilo {
+namespace hilo::debug {
 
 // Runs a module that has the parameters of the one under study, on the same arguments and mesh.
 // Every rank gets the same result, so any one's will do.
@@ -35,13 +38,13 @@ struct SearchOptions {
   // Each of these takes further runs.
   bool others = false;   // Fills Diagnosis::others.
   bool path = false;     // Fills Diagnosis::path.
-  bool history = false;  // Fills Birth::history, for the origin and its cause.
+  bool history = false;  // Fills NonFiniteOrigin::history, for the origin and its cause.
 };
 
 // Custom calls run again if the result depends on them; those that only print or log do not.
 absl::StatusOr<Diagnosis> FindOrigin(const Module& module, const ModuleRunner& run,
                                      const SearchOptions& options = {});
 
-}  // namespace hilo
+}  // namespace hilo::debug
 
 #endif  // HILO_TOOLS_DEBUGGER_TRACE_FIND_ORIGIN_H_

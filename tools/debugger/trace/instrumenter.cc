@@ -5,9 +5,9 @@
 #include <map>
 
 #include "ir/status.h"
-#include "tools/debugger/trace/specials.h"
+#include "tools/debugger/nan/specials.h"
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 namespace {
 
 using enum Opcode;
@@ -22,10 +22,10 @@ Instruction* Assemble(Builder& b, const Shape& shape, Leaves::const_iterator& ne
   return b.Tuple(elements);
 }
 
-void TakeApart(Builder& b, Instruction* value, int32_t node, Leaves& leaves) {
+void SplitIntoLeaves(Builder& b, Instruction* value, int32_t node, Leaves& leaves) {
   if (!value->shape().is_tuple()) return leaves.push_back({.value = value, .node = node});
   for (int64_t i = 0; i < std::ssize(value->shape().elements()); ++i) {
-    TakeApart(b, b.GetTupleElement(value, i), node, leaves);
+    SplitIntoLeaves(b, b.GetTupleElement(value, i), node, leaves);
   }
 }
 
@@ -159,41 +159,41 @@ Instruction* Instrumenter::MergeOverRanks(Builder& b, Opcode merge, ElementType 
 
 Leaves Instrumenter::CopyBody(const Computation& body, std::vector<Leaves> parameters) {
   std::vector<Leaves> copies(body.id_bound());
-  for (const Instruction* model : body.PostOrder()) {
-    Leaves& copy = copies[model->id()];
-    if (model->is(kParameter)) {
-      copy = std::move(parameters[model->parameter_number()]);
-    } else if (model->is(kGetTupleElement)) {
-      auto first = copies[model->operand(0)->id()].begin();
-      for (int64_t i = 0; i < model->tuple_index(); ++i) {
-        first += model->operand(0)->shape().element(i).leaf_count();
+  for (const Instruction* original : body.PostOrder()) {
+    Leaves& copy = copies[original->id()];
+    if (original->is(kParameter)) {
+      copy = std::move(parameters[original->parameter_number()]);
+    } else if (original->is(kGetTupleElement)) {
+      auto first = copies[original->operand(0)->id()].begin();
+      for (int64_t i = 0; i < original->tuple_index(); ++i) {
+        first += original->operand(0)->shape().element(i).leaf_count();
       }
-      copy.assign(first, first + model->shape().leaf_count());
+      copy.assign(first, first + original->shape().leaf_count());
     } else {
-      for (const Instruction* operand : model->operands()) {
+      for (const Instruction* operand : original->operands()) {
         copy.insert(copy.end(), copies[operand->id()].begin(), copies[operand->id()].end());
       }
-      if (!model->is(kTuple)) copy = CopySite(*model, copy);
+      if (!original->is(kTuple)) copy = CopySite(*original, copy);
     }
   }
   return std::move(copies[body.root()->id()]);
 }
 
-Leaves Instrumenter::CopySite(const Instruction& model, const Leaves& operands) {
+Leaves Instrumenter::CopySite(const Instruction& original, const Leaves& operands) {
   const SiteId site = next_site_++;
-  HILO_CHECK(sites_[site].instruction == &model);
-  Builder b(scope_->b.computation(), model);
-  if (model.is(kWhile)) return CopyLoop(b, site, operands);
-  if (model.is(kConditional)) return CopyConditional(b, site, operands);
+  HILO_CHECK(sites_[site].instruction == &original);
+  Builder b(scope_->b.computation(), original);
+  if (original.is(kWhile)) return CopyLoop(b, site, operands);
+  if (original.is(kConditional)) return CopyConditional(b, site, operands);
 
   Instructions arguments;
   auto next = operands.begin();
-  for (const Instruction* operand : model.operands()) {
+  for (const Instruction* operand : original.operands()) {
     arguments.push_back(Assemble(b, operand->shape(), next));
   }
   Leaves results;
-  TakeApart(b, b.computation().AddClone(model, arguments), site, results);
-  if (model.is(kOptimizationBarrier)) {
+  SplitIntoLeaves(b, b.computation().AddClone(original, arguments), site, results);
+  if (original.is(kOptimizationBarrier)) {
     for (size_t i = 0; i < results.size(); ++i) {
       results[i] = {results[i].value, operands[i].shadow, operands[i].node};
     }
@@ -206,7 +206,7 @@ Leaves Instrumenter::CopySite(const Instruction& model, const Leaves& operands) 
 
 // The new loop carries the leaves, then the shadows, then the registers.
 Leaves Instrumenter::CopyLoop(Builder& b, SiteId site, Leaves carried) {
-  const Instruction& loop = model(site);
+  const Instruction& loop = original(site);
   BeforeLoop(b, site);
   Scope body(b.NewComputation(loop.while_body()->name()));
   body.parameter = body.b.Parameter(Shape());
@@ -246,7 +246,7 @@ Leaves Instrumenter::CopyLoop(Builder& b, SiteId site, Leaves carried) {
 
   Builder test = b.NewComputation(loop.while_condition()->name());
   Leaves state;
-  TakeApart(test, test.Parameter(Shape::Tuple(body.slots)), site, state);
+  SplitIntoLeaves(test, test.Parameter(Shape::Tuple(body.slots)), site, state);
   auto first = state.cbegin();
   test.Return(test.Call(loop.while_condition(), {Assemble(test, loop.shape(), first)}));
 
@@ -260,7 +260,7 @@ Leaves Instrumenter::CopyLoop(Builder& b, SiteId site, Leaves carried) {
 
 // Each branch returns the leaves, then the shadows and the registers that any branch has.
 Leaves Instrumenter::CopyConditional(Builder& b, SiteId site, const Leaves& operands) {
-  const Instruction& conditional = model(site);
+  const Instruction& conditional = original(site);
   struct Branch {
     Scope scope;
     Instructions arguments;
@@ -329,4 +329,4 @@ void Instrumenter::NoteFlow(const Leaf& from, int32_t to) {
   if (from.shadow) flows_.emplace_back(from.node, to);
 }
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace

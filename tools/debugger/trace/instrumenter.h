@@ -1,7 +1,11 @@
-// Copies a prepared module site by site, so that a subclass can add code beside each.
+// Copies a prepared module site by site, so that a subclass can add code beside each site.
 //
-// It does the plumbing: each array may have a shadow that travels with it through tuples, loops and
-// branches, and registers hold what must outlive a loop or a branch.
+// It takes tuples apart into leaves, and threads two things through loops and branches: the shadow
+// of each leaf (shadow_rules.h), and registers, which are the subclass's own variables.
+//
+//   while (x) { y = log(x); ... }   =>   while (x, shadow of x, epoch, registers) {
+//                                          y = log(x); Visit(y); ...; AfterTrip(); ++epoch
+//                                        }
 #ifndef HILO_TOOLS_DEBUGGER_TRACE_INSTRUMENTER_H_
 #define HILO_TOOLS_DEBUGGER_TRACE_INSTRUMENTER_H_
 
@@ -15,7 +19,7 @@
 #include "ir/collective_groups.h"
 #include "tools/debugger/trace/sites.h"
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 
 // An array or a token of the copy.
 struct Leaf {
@@ -31,22 +35,22 @@ class Instrumenter {
   std::unique_ptr<Module> Run();
 
  protected:
-  // A variable of the copy, such as a counter or a latch.
+  // A variable of the copy, such as a counter. It becomes a carry of each loop that uses it.
   enum class Register : int32_t {};
 
   // Without a `shadow_type`, nothing has a shadow.
   explicit Instrumenter(const Module& prepared, std::optional<ElementType> shadow_type = {});
   ~Instrumenter();
 
-  // Follows the copy of each site but a while or conditional. `operands` has the leaves of all its
-  // operands. It may give `results` shadows.
+  // Is called after the copy of each site but a while or conditional. `operands` has the leaves of
+  // all its operands. It may give `results` shadows.
   virtual void Visit(Builder& b, SiteId site, const Leaves& operands, Leaves& results) = 0;
   virtual void BeforeLoop(Builder& b, SiteId loop) {}
   virtual void AfterTrip(Builder& b, SiteId loop) {}
   virtual Instructions Finish(Builder& b, const Leaves& result) = 0;
 
   const std::vector<Site>& sites() const { return sites_; }
-  const Instruction& model(SiteId site) const { return *sites_[site].instruction; }
+  const Instruction& original(SiteId site) const { return *sites_[site].instruction; }
   Mesh mesh() const;
 
   Register NewRegister(Shape shape, double initial = 0);
@@ -73,13 +77,13 @@ class Instrumenter {
 
   Instruction* Read(Scope& scope, Register variable);
   Leaves CopyBody(const Computation& body, std::vector<Leaves> parameters);
-  Leaves CopySite(const Instruction& model, const Leaves& operands);
+  Leaves CopySite(const Instruction& original, const Leaves& operands);
   Leaves CopyLoop(Builder& b, SiteId site, Leaves carried);
   Leaves CopyConditional(Builder& b, SiteId site, const Leaves& operands);
   Instruction* ShadowOrZeros(Builder& b, const Leaf& leaf) const;
   void NoteFlow(const Leaf& from, int32_t to);
 
-  std::unique_ptr<Module> module_;  // Holds the models too, until Run is done.
+  std::unique_ptr<Module> module_;  // Holds the originals too, until Run is done.
   const std::optional<ElementType> shadow_type_;
   const std::vector<Site> sites_;
   SiteId next_site_ = 0;
@@ -90,6 +94,6 @@ class Instrumenter {
   int32_t node_count_;
 };
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace
 
 #endif  // HILO_TOOLS_DEBUGGER_TRACE_INSTRUMENTER_H_

@@ -20,9 +20,9 @@
 #include "passes/simplify/dce.h"
 #include "passes/simplify/inliner.h"
 #include "passes/simplify/tuple_simplifier.h"
-#include "tools/debugger/trace/specials.h"
+#include "tools/debugger/nan/specials.h"
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 namespace {
 
 using enum Opcode;
@@ -38,7 +38,7 @@ Instruction* TurnIntoCall(Instruction& first) {
   return call;
 }
 
-// Leaves one instruction after another, in the order of the text, which is the order of births.
+// Leaves one instruction after another, in the order of the text, which decides what is first.
 absl::StatusOr<bool> Serialize(Module& module) {
   for (Computation* computation : module.PostOrder()) {
     computation->set_execution_thread("");
@@ -84,8 +84,9 @@ absl::StatusOr<bool> ExposeLoopTests(Module& module) {
   return ExpandEach(module, wanted, TestInBody);
 }
 
-// What a pass makes is added at the end, but has the position of the instruction that it replaces.
-// Between these two, positions are thus a record of the order.
+// A pass appends its new instructions, but each has the text position of the one that it replaces.
+// So NoteOrder stores the order in the positions before a pass, and RestoreOrder sorts by them
+// after.
 absl::StatusOr<bool> NoteOrder(Module& module) {
   for (const Computation* computation : module.PostOrder()) {
     int32_t line = 0;
@@ -176,4 +177,4 @@ absl::StatusOr<std::unique_ptr<Module>> Prepare(const Module& module, Mesh mesh,
   return copy;
 }
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace

@@ -8,7 +8,7 @@
 #include "ir/collective_groups.h"
 #include "ir/module.h"
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 
 // A copy that gives the same values, with no call, fusion, async pair, layout or donation, and with
 // the operations that have parts of their own (a batch norm, a scan) taken apart. No arithmetic is
@@ -23,6 +23,6 @@ namespace hilo::trace {
 // Refuses loops and branches that are nested too deeply for the instrumenters' stack.
 absl::StatusOr<std::unique_ptr<Module>> Prepare(const Module& module, Mesh mesh, bool loop_tests);
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace
 
 #endif  // HILO_TOOLS_DEBUGGER_TRACE_PREPARE_H_

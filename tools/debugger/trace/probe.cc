@@ -8,10 +8,10 @@
 #include "ir/status.h"
 #include "passes/expand/expander.h"
 #include "passes/simplify/dce.h"
-#include "tools/debugger/trace/footprint.h"
 #include "tools/debugger/trace/instrumenter.h"
+#include "tools/debugger/trace/operand_slice.h"
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 namespace {
 
 using enum Opcode;
@@ -42,7 +42,7 @@ class TripCounter : public Instrumenter {
   // The leaf of an operand that is an array.
   const Leaf& OperandLeaf(SiteId site, const Leaves& operands, int64_t number) const {
     int64_t first = 0;
-    for (int64_t i = 0; i < number; ++i) first += model(site).operand(i)->shape().leaf_count();
+    for (int64_t i = 0; i < number; ++i) first += original(site).operand(i)->shape().leaf_count();
     return operands[first];
   }
 
@@ -59,7 +59,9 @@ class TripCounter : public Instrumenter {
   std::map<SiteId, Register> counters_;
 };
 
-// The result has, for each event, the element, the trips and the parts of the operands.
+// Captures, for each event, the element, the trips and the slices of the operands. Each is a
+// register that the site overwrites until the event's epoch has passed, so it ends with the values
+// of then.
 class Prober final : public TripCounter {
  public:
   Prober(const Module& prepared, absl::Span<const Event> events) : TripCounter(prepared) {
@@ -70,17 +72,17 @@ class Prober final : public TripCounter {
     }
   }
 
-  std::vector<Reading> Decode(const Literal& result) const {
-    std::vector<Reading> readings;
+  std::vector<ProbedValues> Decode(const Literal& result) const {
+    std::vector<ProbedValues> probes;
     auto next = result.elements().begin();
     for (const Target& target : targets_) {
-      Reading& reading = readings.emplace_back(Reading{*next++});
+      ProbedValues& probed = probes.emplace_back(ProbedValues{*next++});
       for (size_t i = 0; i < target.loops.size(); ++i) {
-        reading.trips.push_back((next++)->GetInteger(0));
+        probed.trips.push_back((next++)->GetInteger(0));
       }
-      for (const int64_t number : target.operands) reading.operands.push_back({number, *next++});
+      for (const int64_t number : target.operands) probed.operands.push_back({number, *next++});
     }
-    return readings;
+    return probes;
   }
 
  private:
@@ -88,7 +90,7 @@ class Prober final : public TripCounter {
     Event event;
     std::vector<SiteId> loops;
     Int64s operands;
-    std::vector<Register> latches;
+    std::vector<Register> captures;
   };
 
   void Visit(Builder& b, SiteId site, const Leaves& operands, Leaves& results) override {
@@ -96,19 +98,19 @@ class Prober final : public TripCounter {
       Target& target = targets_[entry->second];
       Instruction* is_now =
           target.loops.empty() ? nullptr : CompareEpoch(b, Direction::kLe, target.event);
-      const auto latch = [&](Instruction* x) {
-        const Register variable = target.latches.emplace_back(NewRegister(x->shape()));
+      const auto capture = [&](Instruction* x) {
+        const Register variable = target.captures.emplace_back(NewRegister(x->shape()));
         Write(variable, is_now ? b.Select(is_now, x, Read(variable)) : x);
       };
       Instruction* array = results[target.event.leaf].value;
       const Int64s index = IndexOfPosition(array->shape().dimensions(), target.event.element);
-      latch(b.Reshape(b.Slice(array, OneElement(index)), {}));
-      for (const SiteId loop : target.loops) latch(Trip(loop));
-      for (int64_t i = 0; i < model(site).operand_count(); ++i) {
-        const std::optional<SliceRanges> part = PartRead(model(site), i, index);
+      capture(b.Reshape(b.Slice(array, OneElement(index)), {}));
+      for (const SiteId loop : target.loops) capture(Trip(loop));
+      for (int64_t i = 0; i < original(site).operand_count(); ++i) {
+        const std::optional<SliceRanges> part = OperandSliceRead(original(site), i, index);
         if (!part) continue;
         target.operands.push_back(i);
-        latch(b.Slice(OperandLeaf(site, operands, i).value, *part));
+        capture(b.Slice(OperandLeaf(site, operands, i).value, *part));
       }
     }
   }
@@ -116,8 +118,8 @@ class Prober final : public TripCounter {
   Instructions Finish(Builder& b, const Leaves& result) override {
     Instructions values;
     for (const Target& target : targets_) {
-      for (const Register latch : target.latches) {
-        values.push_back(FromRank(b, latch, target.event.rank));
+      for (const Register capture : target.captures) {
+        values.push_back(FromRank(b, capture, target.event.rank));
       }
     }
     return values;
@@ -159,8 +161,8 @@ class RangeRecorder final : public TripCounter {
 
   void Visit(Builder& b, SiteId site, const Leaves& operands, Leaves& results) override {
     if (site != event_.site) return;
-    for (int64_t i = 0; i < model(site).operand_count(); ++i) {
-      const Shape& shape = model(site).operand(i)->shape();
+    for (int64_t i = 0; i < original(site).operand_count(); ++i) {
+      const Shape& shape = original(site).operand(i)->shape();
       is_recorded_.push_back(CanHoldSpecials(shape.type()) && shape.element_count() > 0);
       if (!is_recorded_.back()) continue;
       Instruction* x = OperandLeaf(site, operands, i).value;
@@ -203,8 +205,8 @@ class RangeRecorder final : public TripCounter {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Reading>> Probe(const Module& prepared, const ModuleRunner& run,
-                                           absl::Span<const Event> events) {
+absl::StatusOr<std::vector<ProbedValues>> Probe(const Module& prepared, const ModuleRunner& run,
+                                                absl::Span<const Event> events) {
   Prober prober(prepared, events);
   const std::unique_ptr<Module> module = prober.Run();
   HILO_RETURN_IF_ERROR(EliminateDeadCode(*module).status());
@@ -221,10 +223,10 @@ std::unique_ptr<Module> EndAt(const Module& prepared, const Event& event) {
 
 std::unique_ptr<Module> EndBefore(const Module& prepared, const Event& event) {
   std::unique_ptr<Module> module = Prober(prepared, {event}).Run();
-  const Instruction& latches = *module->entry()->root();
+  const Instruction& captures = *module->entry()->root();
   const size_t first_operand = 1 + LoopsAround(ListSites(prepared), event.site).size();
-  Builder b(latches);
-  b.Return(b.Tuple(latches.operands().subspan(first_operand)));
+  Builder b(captures);
+  b.Return(b.Tuple(captures.operands().subspan(first_operand)));
   HILO_CHECK(EliminateDeadCode(*module).ok());
   return module;
 }
@@ -238,4 +240,4 @@ absl::StatusOr<Ranges> RangesByTrip(const Module& prepared, const ModuleRunner& 
   return recorder.Decode(result);
 }
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace

@@ -9,9 +9,9 @@
 #include "tools/debugger/trace/find_origin.h"
 #include "tools/debugger/trace/sites.h"
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 
-struct Reading {
+struct ProbedValues {
   struct Operand {
     int64_t number = 0;
     Literal values;  // The part of it that the element is computed from, or more.
@@ -24,8 +24,8 @@ struct Reading {
 
 // One for each event, from the last execution of its site up to its epoch. The compiler drops all
 // that comes after the last.
-absl::StatusOr<std::vector<Reading>> Probe(const Module& prepared, const ModuleRunner& run,
-                                           absl::Span<const Event> events);
+absl::StatusOr<std::vector<ProbedValues>> Probe(const Module& prepared, const ModuleRunner& run,
+                                                absl::Span<const Event> events);
 
 // A prepared module whose result is the one element of `event`, to be traced in its turn.
 std::unique_ptr<Module> EndAt(const Module& prepared, const Event& event);
@@ -42,6 +42,6 @@ struct Ranges {
 absl::StatusOr<Ranges> RangesByTrip(const Module& prepared, const ModuleRunner& run,
                                     const Event& event, SiteId loop, int64_t trip);
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace
 
 #endif  // HILO_TOOLS_DEBUGGER_TRACE_PROBE_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 namespace {
 
 using enum Opcode;
@@ -39,4 +39,4 @@ std::vector<SiteId> LoopsAround(const std::vector<Site>& sites, SiteId site) {
   return loops;
 }
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace

@@ -1,9 +1,11 @@
-// Numbers for all that a run of a prepared module can do.
+// Numbers every execution of every instruction of a prepared module.
 //
 // A site is an instruction, on one path of loops and branches. Sites are numbered in the order in
 // which they run, so the number only falls when a loop starts its next trip. The epoch counts how
 // often that has happened. So (epoch, site) names one execution, and orders them all, whatever the
-// trip counts turn out to be.
+// trip counts turn out to be:
+//
+//   a; while { b; c }; d    runs as    (0, a) (0, b) (0, c) (1, b) (1, c) (2, d)
 #ifndef HILO_TOOLS_DEBUGGER_TRACE_SITES_H_
 #define HILO_TOOLS_DEBUGGER_TRACE_SITES_H_
 
@@ -12,7 +14,7 @@
 
 #include "ir/module.h"
 
-namespace hilo::trace {
+namespace hilo::debug::trace {
 
 using SiteId = int32_t;
 inline constexpr SiteId kNoSite = -1;
@@ -38,6 +40,6 @@ std::vector<Site> ListSites(const Module& module);
 // The while instructions around a site, outermost first.
 std::vector<SiteId> LoopsAround(const std::vector<Site>& sites, SiteId site);
 
-}  // namespace hilo::trace
+}  // namespace hilo::debug::trace
 
 #endif  // HILO_TOOLS_DEBUGGER_TRACE_SITES_H_

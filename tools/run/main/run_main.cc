@@ -1,0 +1,88 @@
+// hilo-run: compiles a module and runs it. See docs/tools.md.
+#include <optional>
+#include <utility>
+
+#include "ir/status.h"
+#include "tools/cli/process.h"
+#include "tools/debugger/checks/log_files.h"
+#include "tools/debugger/nan/detector.h"
+#include "tools/library/mains.h"
+#include "tools/run/compiler.h"
+#include "tools/run/job.h"
+#include "tools/run/main/deliver.h"
+#include "tools/run/processes.h"
+#include "tools/run/source.h"
+
+namespace hilo::run {
+namespace {
+
+constexpr char kSummary[] = "Compiles an HLO module and runs it.";
+
+constexpr char kExamples[] = R"(  hilo-run model.hlo
+  hilo-run model.hlo --inputs=in.npz --outputs=out.npz
+  hilo-run model.hlo --inputs=in.npz --detect_nan=fail
+  hilo-run model.hlo --platform=cuda-sim --reference_platform=interpreter
+  hilo-run model.hlo --num_repeats=100 --report=report.json --profile=trace.json
+  hilo-run model.hlo --memory_limit=512MiB
+  mpirun -n 4 hilo-run step.hlo --collectives=mpi --inputs=in.npz --outputs=out.npz
+)";
+
+absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& detect,
+                                  const cli::Flags& flags, std::vector<debug::Finding>& findings) {
+  HILO_ASSIGN_OR_RETURN(Source file, LoadSource(request));
+  const Module& module = *file.module;
+  HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/true));
+  HILO_RETURN_IF_ERROR(CheckFiles(request, MeshOf(module, request.compile.num_replicas).size()));
+  const bool replays_snapshot = file.arguments && file.result && request.inputs.empty();
+  WarnOfIdleFlags(flags, request);
+  if (!request.reference_platform && !replays_snapshot) {
+    flags.WarnIfGiven({"abs_error_bound", "rel_error_bound"}, "without --reference_platform");
+  }
+  const Stopwatch stopwatch;
+  HILO_ASSIGN_OR_RETURN(const Executable executable, ExecutableFor(request, file));
+  const double compile_seconds = stopwatch.Seconds();
+
+  HILO_ASSIGN_OR_RETURN(Arguments arguments,
+                        LoadArguments(request, module, executable.mesh().size(),
+                                      std::exchange(file.arguments, std::nullopt)));
+  const Arguments for_reference = request.reference_platform ? arguments : Arguments();
+  HILO_RETURN_IF_ERROR(debug::RequireChecks(request, executable));
+  HILO_ASSIGN_OR_RETURN(
+      Job job, debug::RunJobAndDetect(request, detect, executable, std::move(arguments), findings));
+  job.statistics.compile_seconds += compile_seconds;
+  if (replays_snapshot) CompareWithSnapshot(request, *file.result, job);
+  if (request.reference_platform) {
+    HILO_ASSIGN_OR_RETURN(const Executable reference, CompileFor(ForReference(request), module));
+    HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, for_reference, job));
+  }
+  return job;
+}
+
+int Main(int argc, char** argv) {
+  Request request;
+  cli::Flags flags("hilo-run", kSummary, kExamples);
+  flags.AddPositional("FILE", &request.file,
+                      "HLO text or proto, perhaps gzipped; - is standard input");
+  AddInputFlags(flags, request);
+  AddOutputFlags(flags, request);
+  AddDeviceFlags(flags, request);
+  AddCompileFlags(flags, request);
+  AddModuleFlags(flags, request);
+  AddMpiFlags(flags, request);
+  AddReferenceFlags(flags, request);
+  debug::DetectOptions detect;
+  debug::AddDetectFlags(flags, detect);
+  if (const std::optional<int> status = flags.Parse(argc, argv)) return *status;
+  request.share_results = detect.any();
+  request.keeps_arguments = detect.any() || request.reference_platform;
+  return RunAndDeliver(request, [&](std::vector<debug::Finding>& findings) {
+    return CompileAndRun(request, detect, flags, findings);
+  });
+}
+
+}  // namespace
+}  // namespace hilo::run
+
+int hilo::RunMain(int argc, char** argv) {
+  return hilo::cli::RunTool([&] { return hilo::run::Main(argc, argv); });
+}
