@@ -9,7 +9,6 @@
 #include "absl/container/flat_hash_set.h"
 #include "ir/collective_groups.h"
 #include "ir/fusion.h"
-#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "passes/expand/collectives.h"
 #include "passes/memory/buffer_checker.h"
@@ -98,8 +97,7 @@ class CommandEmitter {
   CommandEmitter(const Module& module, const CompileOptions& options, FusionCodeLookup code,
                  std::vector<Allocation>& allocations)
       : module_(module),
-        mesh_{options.num_replicas > 0 ? options.num_replicas : module.header().replica_count,
-              PartitionCount(module)},
+        mesh_(module.mesh(options.num_replicas)),
         code_(code),
         allocations_(allocations) {}
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "ir/formats/proto/opaque_codec.h"
+#include "ir/formats/text/attribute_text.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -13,20 +14,12 @@ namespace {
 // A function that is computed in a wider type and then rounded is this close.
 constexpr double kRoundedUlps = 1;
 
-template <typename... Reason>
-absl::Status Refuse(const Instruction& instruction, AttributeKey<std::string> key,
-                    const Reason&... reason) {
-  return Unimplemented(instruction.origins()[0]->instruction, ": ", key.id, "=",
-                       instruction.Get(key), " is not supported", reason...);
-}
-
-// The attribute, in its field of an otherwise empty message.
-absl::StatusOr<hlo::Instruction> Decode(const Instruction& instruction,
-                                        AttributeKey<std::string> key) {
-  hlo::Instruction proto;
-  const absl::Status status = OpaqueToProto(key.id, instruction.Get(key), proto);
-  if (!status.ok()) return Refuse(instruction, key, ": ", status.message());
-  return proto;
+template <typename T, typename... Reason>
+absl::Status Refuse(const Instruction& instruction, AttributeKey<T> key, const Reason&... reason) {
+  std::string value;
+  AppendValue(value, *instruction.attributes().Find(key.id));
+  return Unimplemented(instruction.origins()[0]->instruction, ": ", key.id, "=", value,
+                       " is not supported", reason...);
 }
 
 // The bounds of docs/numerics.md.
@@ -52,29 +45,26 @@ double UsualUlps(Opcode opcode, ElementType type) {
 
 // The error in ULPs that is within `tolerance` for every operand. A ULP is at most epsilon times
 // the result, so `atol` counts only for a function whose results lie between -1 and 1.
-double AllowedUlps(const hlo::ResultAccuracy::Tolerance& tolerance, Opcode opcode,
+double AllowedUlps(const ResultAccuracy::Tolerance& tolerance, Opcode opcode,
                    ElementType type) {
   using enum Opcode;
   const double epsilon = std::ldexp(1.0, -FormatOf(type).mantissa_bits);
   const bool is_bounded =
       opcode == kCos || opcode == kErf || opcode == kLogistic || opcode == kSin || opcode == kTanh;
-  return std::max({static_cast<double>(tolerance.ulps()), tolerance.rtol() / epsilon,
-                   is_bounded ? tolerance.atol() / epsilon : 0});
+  return std::max({static_cast<double>(tolerance.ulps), tolerance.rtol / epsilon,
+                   is_bounded ? tolerance.atol / epsilon : 0});
 }
 
 // Whether the usual function falls short of `result_accuracy`. Fails if a wider one does too.
 absl::StatusOr<bool> NeedsWidening(const Instruction& instruction) {
   if (!instruction.Has(attr::kResultAccuracy)) return false;
-  HILO_ASSIGN_OR_RETURN(const hlo::Instruction proto, Decode(instruction, attr::kResultAccuracy));
-  const hlo::ResultAccuracy& accuracy = proto.result_accuracy();
+  const ResultAccuracy& accuracy = instruction.Get(attr::kResultAccuracy);
   const ElementType type = instruction.shape().type();
   const bool can_widen = BitWidth(ComponentType(type)) < 64;
   if (instruction.is(Opcode::kSqrt) && IsFloat(type)) return false;  // It is correctly rounded.
-  if (!accuracy.has_tolerance()) {
-    return can_widen && accuracy.mode() == hlo::ResultAccuracy::HIGHEST;
-  }
+  if (!accuracy.tolerance) return can_widen && accuracy.is_highest;
   if (!IsFloat(type)) return Refuse(instruction, attr::kResultAccuracy, " for ", type);
-  const double allowed = AllowedUlps(accuracy.tolerance(), instruction.opcode(), type);
+  const double allowed = AllowedUlps(*accuracy.tolerance, instruction.opcode(), type);
   const double usual = UsualUlps(instruction.opcode(), type);
   if (allowed >= usual) return false;
   if (can_widen && allowed >= kRoundedUlps) return true;
@@ -85,9 +75,11 @@ absl::StatusOr<bool> NeedsWidening(const Instruction& instruction) {
 
 absl::Status CheckDense(const Instruction& instruction) {
   if (!instruction.Has(attr::kSparsityConfig)) return absl::OkStatus();
-  HILO_ASSIGN_OR_RETURN(const hlo::Instruction proto, Decode(instruction, attr::kSparsityConfig));
+  hlo::Instruction proto;
+  const absl::Status read =
+      OpaqueToProto(AttributeId::kSparsityConfig, instruction.Get(attr::kSparsityConfig), proto);
   const hlo::SparsityConfig& sparsity = proto.sparsity_config();
-  if (!sparsity.has_lhs() && !sparsity.has_rhs()) return absl::OkStatus();
+  if (read.ok() && !sparsity.has_lhs() && !sparsity.has_rhs()) return absl::OkStatus();
   return Refuse(instruction, attr::kSparsityConfig, "; give the operand as a dense array");
 }
 
@@ -105,9 +97,11 @@ absl::Status CheckAttributesSupported(const Instruction& instruction) {
     return Unimplemented(instruction.origins()[0]->instruction,
                          ": a collective-permute in place is not supported");
   }
-  // The known precisions only allow less than Hilo gives. One such as packed_nibble means more.
-  if (!instruction.Has(attr::kOperandPrecision)) return absl::OkStatus();
-  return Decode(instruction, attr::kOperandPrecision).status();
+  // The other precisions only allow less than Hilo gives. This one changes what the operands mean.
+  if (std::ranges::count(instruction.Get(attr::kOperandPrecision), Precision::kPackedNibble) > 0) {
+    return Refuse(instruction, attr::kOperandPrecision);
+  }
+  return absl::OkStatus();
 }
 
 bool NeedsWiderArithmetic(const Instruction& instruction) {

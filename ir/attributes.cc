@@ -4,6 +4,7 @@
 
 #include "absl/hash/hash.h"
 #include "ir/schema.h"
+#include "ir/sharding.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -52,6 +53,38 @@ const Row& RowOf(AttributeId id) { return kRows[static_cast<int>(id)]; }
 std::string_view Name(Direction direction) {
   constexpr std::string_view kNames[] = {"EQ", "NE", "LT", "LE", "GT", "GE"};
   return kNames[static_cast<int>(direction)];
+}
+
+OperandRounding RoundingOf(DotAlgorithm algorithm) {
+  using enum DotAlgorithm;
+  switch (algorithm) {
+    case kF16F16F16:
+    case kF16F16F32: return {ElementType::kF16};
+    case kBF16BF16BF16:
+    case kBF16BF16F32: return {ElementType::kBF16};
+    case kTF32TF32F32: return {ElementType::kF32, /*is_tf32=*/true};
+    case kF32F32F32: return {ElementType::kF32};
+    case kF64F64F64: return {ElementType::kF64};
+    default: return {};  // Several passes approach the operands' own precision.
+  }
+}
+
+Attribute EnumAttribute(AttributeId id, size_t number) {
+  switch (id) {
+    case AttributeId::kDirection: return {attr::kDirection, static_cast<Direction>(number)};
+    case AttributeId::kAlgorithm: return {attr::kAlgorithm, static_cast<DotAlgorithm>(number)};
+    case AttributeId::kRngAlgorithm: return {attr::kRngAlgorithm, static_cast<RngAlgorithm>(number)};
+    default: HILO_UNREACHABLE(id, " is no enum");
+  }
+}
+
+size_t EnumNumber(const Attribute& attribute) {
+  switch (attribute.id()) {
+    case AttributeId::kDirection: return static_cast<size_t>(attribute.value<Direction>());
+    case AttributeId::kAlgorithm: return static_cast<size_t>(attribute.value<DotAlgorithm>());
+    case AttributeId::kRngAlgorithm: return static_cast<size_t>(attribute.value<RngAlgorithm>());
+    default: HILO_UNREACHABLE(attribute.id(), " is no enum");
+  }
 }
 
 std::string_view Name(AttributeId id) { return RowOf(id).name; }
@@ -111,6 +144,11 @@ HILO_ATTRIBUTE_TYPE(Int64s);
 HILO_ATTRIBUTE_TYPE(Int64Lists);
 HILO_ATTRIBUTE_TYPE(StringPairs);
 HILO_ATTRIBUTE_TYPE(Direction);
+HILO_ATTRIBUTE_TYPE(Precisions);
+HILO_ATTRIBUTE_TYPE(DotAlgorithm);
+HILO_ATTRIBUTE_TYPE(RngAlgorithm);
+HILO_ATTRIBUTE_TYPE(ResultAccuracy);
+HILO_ATTRIBUTE_TYPE(Sharding);
 HILO_ATTRIBUTE_TYPE(SliceRanges);
 HILO_ATTRIBUTE_TYPE(Padding);
 HILO_ATTRIBUTE_TYPE(Window);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -20,6 +21,55 @@ namespace hilo {
 
 enum class Direction : uint8_t { kEq, kNe, kLt, kLe, kGt, kGe };
 std::string_view Name(Direction direction);  // "EQ"
+
+// The least precision that a dot or convolution may use for an operand.
+enum class Precision : uint8_t { kDefault, kHigh, kHighest, kPackedNibble };
+using Precisions = std::vector<Precision>;
+
+// The arithmetic of a dot: the types of its two operands and of its sums. With the suffix Xn, each
+// operand is split into parts of that type, and n of their products are added.
+enum class DotAlgorithm : uint8_t {
+  kUnset,
+  kF8F8F32,
+  kF8F8F32FastAccumulation,
+  kF16F16F16,
+  kF16F16F32,
+  kBF16BF16BF16,
+  kBF16BF16F32,
+  kBF16BF16F32X3,
+  kBF16BF16F32X6,
+  kTF32TF32F32,
+  kTF32TF32F32X3,
+  kF32F32F32,
+  kF64F64F64,
+  kBF16BF16F32X9,
+};
+
+// What an algorithm rounds float operands to before it multiplies them.
+struct OperandRounding {
+  std::optional<ElementType> type;  // Nothing if they stay as they are.
+  bool is_tf32 = false;             // To f32, and then to 10 bits of mantissa.
+};
+OperandRounding RoundingOf(DotAlgorithm algorithm);
+
+enum class RngAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
+
+// How exact a math function must be.
+struct ResultAccuracy {
+  // A result is good if it meets any one of the three.
+  struct Tolerance {
+    double atol = 0;
+    double rtol = 0;
+    int64_t ulps = 0;
+    bool operator==(const Tolerance&) const = default;
+  };
+
+  std::optional<Tolerance> tolerance;
+  bool is_highest = false;  // `mode=highest`, which stands in place of a tolerance.
+  bool operator==(const ResultAccuracy&) const = default;
+};
+
+struct Sharding;  // In ir/sharding.h.
 
 struct SliceRange {
   int64_t start = 0;
@@ -63,7 +113,7 @@ struct ConvolutionDimensions {
 using Int64Lists = std::vector<Int64s>;
 
 struct ReplicaGroups {
-  Int64Lists groups;     // Spelled out. None means one group of all.
+  Int64Lists groups;     // The ids in each group. No groups means one group of all devices.
   std::string spelling;  // The iota or mesh form that they were written in, if any.
   bool operator==(const ReplicaGroups&) const = default;
 };

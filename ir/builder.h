@@ -1,4 +1,5 @@
-// Makes instructions on behalf of an existing one, so that none loses its way back to the source.
+// Makes instructions on behalf of an existing one. They inherit its origins and its source line, so
+// that an error in any of them can name the user's code.
 //
 //   Builder b(*logistic);
 //   Instruction* one = b.Splat(x->shape(), 1);
@@ -33,7 +34,7 @@ class Builder {
   // The computation (a, b) -> opcode(a, b) on scalars.
   Computation* ScalarBinary(Opcode opcode, ElementType type) const;
 
-  // Any instruction. The second form is for those whose shape is a choice.
+  // Any instruction. The second form is for opcodes whose shape does not follow from the operands.
   Instruction* Make(Opcode opcode, InstructionSpan operands, Attributes attributes = {},
                     absl::Span<Computation* const> called = {});
   Instruction* Make(Opcode opcode, Shape shape, InstructionSpan operands,
@@ -61,6 +62,8 @@ class Builder {
   Instruction* Divide(Instruction* x, Instruction* y) { return Binary(Opcode::kDivide, x, y); }
   Instruction* And(Instruction* x, Instruction* y) { return Binary(Opcode::kAnd, x, y); }
   Instruction* Or(Instruction* x, Instruction* y) { return Binary(Opcode::kOr, x, y); }
+  Instruction* Minimum(Instruction* x, Instruction* y) { return Binary(Opcode::kMinimum, x, y); }
+  Instruction* Maximum(Instruction* x, Instruction* y) { return Binary(Opcode::kMaximum, x, y); }
   Instruction* Compare(Direction direction, Instruction* x, Instruction* y);
   Instruction* Select(Instruction* predicate, Instruction* on_true, Instruction* on_false);
   Instruction* Convert(Instruction* x, ElementType type);
@@ -85,7 +88,8 @@ class Builder {
                    Int64Span rhs_contracting, Int64Span lhs_batch = {}, Int64Span rhs_batch = {});
 
   Instruction* Tuple(InstructionSpan elements) { return Make(Opcode::kTuple, elements); }
-  Instruction* GetTupleElement(Instruction* tuple, int64_t index);  // Sees through a tuple.
+  // If `tuple` is a tuple instruction, this returns its operand and makes nothing.
+  Instruction* GetTupleElement(Instruction* tuple, int64_t index);
   Instruction* Call(Computation* callee, InstructionSpan arguments);
   Instruction* While(Instruction* init, Computation* condition, Computation* body);
   // `body` has one parameter for each operand, and its root is the wrapped instruction.

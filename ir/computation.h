@@ -11,6 +11,8 @@
 
 namespace hilo {
 
+struct KernelPlan;  // In ir/kernel_plan.h.
+
 // Owned by its module. Several instructions may call one computation.
 class Computation {
  public:
@@ -26,12 +28,17 @@ class Computation {
 
   Instruction* root() const { return root_; }
   void set_root(Instruction* root) { root_ = root; }
-  // By number. Before verification, an entry may be null.
+  // In the order of their numbers. Until the module is verified, a number may have none: null.
   InstructionSpan parameters() const { return parameters_; }
   Instruction* parameter(int64_t number) const { return parameters_[number]; }
 
+  // For the body of a fusion, what the fusion pass has decided about its kernel. Otherwise null.
+  // The plan names instructions of this computation, so adding or removing one drops it.
+  const KernelPlan* kernel_plan() const { return kernel_plan_.get(); }
+  void set_kernel_plan(std::shared_ptr<const KernelPlan> plan) { kernel_plan_ = std::move(plan); }
+
   int64_t instruction_count() const { return instruction_count_; }
-  int32_t id_bound() const { return id_bound_; }
+  int32_t id_bound() const { return id_bound_; }  // Above every Instruction::id().
 
   // Every instruction, dead ones too, after its operands and control predecessors. It keeps the
   // order in which they were added wherever that is valid, so in a scheduled module it is the
@@ -55,12 +62,12 @@ class Computation {
   void Remove(Instruction* instruction);
 
   // Gives the uses, rootness and control edges of `old` to `replacement`, which has the same value.
-  // Then removes `old`, and those of its operands that this leaves dead, transitively. Parameters,
-  // side effects and instructions that call computations with side effects are not swept up.
+  // Then removes `old`, and every instruction that was only there to compute it. It keeps
+  // parameters, and instructions that have a side effect or call a computation with one.
   // If `old` has control edges, `replacement` must be new, or taking them could close a cycle.
   void Replace(Instruction* old, Instruction* replacement);
 
-  // Gives the parameters, of which `parameters` has all, the numbers of their positions in it.
+  // Makes `parameters[i]` parameter number i. The list must have all of the parameters.
   void RenumberParameters(InstructionSpan parameters);
 
  private:
@@ -75,6 +82,7 @@ class Computation {
   std::vector<std::unique_ptr<Instruction>> instructions_;  // Removed ones too, until Compact.
   Instructions parameters_;
   Instruction* root_ = nullptr;
+  std::shared_ptr<const KernelPlan> kernel_plan_;
   int64_t instruction_count_ = 0;
   int32_t id_bound_ = 0;
 };

@@ -15,7 +15,7 @@ constexpr size_t kMostOrigins = 8;
 
 }  // namespace
 
-struct Instruction::Rare {
+struct Instruction::Extras {
   Instructions control_predecessors;
   Instructions control_successors;
   Origins origins;  // Empty while the instruction is its own origin.
@@ -27,9 +27,9 @@ Instruction::Instruction(Computation* parent, int32_t id, Opcode opcode, Shape s
 
 Instruction::~Instruction() = default;
 
-Instruction::Rare& Instruction::rare() {
-  if (!rare_) rare_ = std::make_unique<Rare>();
-  return *rare_;
+Instruction::Extras& Instruction::extras() {
+  if (!extras_) extras_ = std::make_unique<Extras>();
+  return *extras_;
 }
 
 void Instruction::set_name(std::string name) {
@@ -88,11 +88,11 @@ void Instruction::ReplaceAllUsesWith(Instruction* replacement) {
 }
 
 InstructionSpan Instruction::control_predecessors() const {
-  return rare_ ? InstructionSpan(rare_->control_predecessors) : InstructionSpan();
+  return extras_ ? InstructionSpan(extras_->control_predecessors) : InstructionSpan();
 }
 
 InstructionSpan Instruction::control_successors() const {
-  return rare_ ? InstructionSpan(rare_->control_successors) : InstructionSpan();
+  return extras_ ? InstructionSpan(extras_->control_successors) : InstructionSpan();
 }
 
 bool Instruction::has_control_edges() const {
@@ -100,8 +100,8 @@ bool Instruction::has_control_edges() const {
 }
 
 void Instruction::AddControlPredecessor(Instruction* predecessor) {
-  Instructions& predecessors = rare().control_predecessors;
-  Instructions& successors = predecessor->rare().control_successors;
+  Instructions& predecessors = extras().control_predecessors;
+  Instructions& successors = predecessor->extras().control_successors;
   const bool present = predecessors.size() < successors.size()
                            ? std::ranges::count(predecessors, predecessor)
                            : std::ranges::count(successors, this);
@@ -111,12 +111,12 @@ void Instruction::AddControlPredecessor(Instruction* predecessor) {
 }
 
 void Instruction::DropControlEdges() {
-  if (!rare_) return;
-  for (Instruction* other : std::exchange(rare_->control_predecessors, {})) {
-    std::erase(other->rare_->control_successors, this);
+  if (!extras_) return;
+  for (Instruction* other : std::exchange(extras_->control_predecessors, {})) {
+    std::erase(other->extras_->control_successors, this);
   }
-  for (Instruction* other : std::exchange(rare_->control_successors, {})) {
-    std::erase(other->rare_->control_predecessors, this);
+  for (Instruction* other : std::exchange(extras_->control_successors, {})) {
+    std::erase(other->extras_->control_predecessors, this);
   }
 }
 
@@ -126,19 +126,19 @@ bool Instruction::HasSideEffect() const {
 }
 
 Origins Instruction::origins() const {
-  if (rare_ && !rare_->origins.empty()) return rare_->origins;
+  if (extras_ && !extras_->origins.empty()) return extras_->origins;
   return {equals()};
 }
 
 std::shared_ptr<const Origin> Instruction::equals() const {
-  if (rare_ && !rare_->origins.empty()) return rare_->equals;
+  if (extras_ && !extras_->origins.empty()) return extras_->equals;
   return std::make_shared<const Origin>(Origin{name_, parent_->name(), metadata_, nullptr});
 }
 
 void Instruction::SetProvenance(Origins origins, std::shared_ptr<const Origin> equals) {
   HILO_CHECK(!origins.empty());
-  rare().origins = std::move(origins);
-  rare().equals = std::move(equals);
+  extras().origins = std::move(origins);
+  extras().equals = std::move(equals);
 }
 
 void Instruction::StandInFor(const Instruction& other) {

@@ -67,8 +67,8 @@ class Instruction {
 
   // One for each operand slot that holds this instruction. Any change to operands reorders them.
   absl::Span<const Use> uses() const { return uses_; }
-  Instructions Users() const;  // Each once.
-  // Also as the root. If `replacement` itself uses this instruction, that use stays.
+  Instructions Users() const;  // Without repeats.
+  // If this is the root, `replacement` becomes the root. A use by `replacement` itself stays.
   void ReplaceAllUsesWith(Instruction* replacement);
 
   // while: condition, body. conditional: the branches, of which true comes first.
@@ -117,8 +117,8 @@ class Instruction {
   TextPosition position() const { return position_; }
   void set_position(TextPosition position) { position_ = position; }
 
-  // The instructions of the input module that this one works for, for blame. Never empty: an
-  // instruction that no pass made is its own origin.
+  // The instructions of the input module that this one helps to compute. Errors and findings name
+  // them. Never empty: an instruction that no pass made is its own origin.
   Origins origins() const;
   // The instruction of the input module whose exact value this is, or null.
   std::shared_ptr<const Origin> equals() const;
@@ -128,10 +128,10 @@ class Instruction {
 
  private:
   friend class Computation;
-  struct Rare;
+  struct Extras;
 
   Instruction(Computation* parent, int32_t id, Opcode opcode, Shape shape);
-  Rare& rare();
+  Extras& extras();
   void Link(int32_t i);
   void Unlink(int32_t i);
 
@@ -143,13 +143,14 @@ class Instruction {
   Shape shape_;
   std::string name_;
   absl::InlinedVector<Instruction*, 2> operands_;
-  // Where each operand lists our use, which makes an edit O(1) however many users there are.
+  // operands_[i]->uses_[use_slots_[i]] is our use of it. This makes changing an operand O(1).
   absl::InlinedVector<int32_t, 4> use_slots_;
   absl::InlinedVector<Use, 1> uses_;
   absl::InlinedVector<Computation*, 2> called_;
   Attributes attributes_;
   std::shared_ptr<const Metadata> metadata_;
-  std::unique_ptr<Rare> rare_;  // Control edges and provenance, which parsed instructions lack.
+  // Control edges and provenance. Made on demand, since few parsed instructions have either.
+  std::unique_ptr<Extras> extras_;
 };
 
 }  // namespace hilo

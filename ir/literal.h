@@ -63,7 +63,7 @@ class Literal {
   void SetDouble(int64_t i, double value);    // Rounds, or saturates to an integer type.
   void SetComplex(int64_t i, std::complex<double> value);
 
-  // An array with at least one element, all with the same bits.
+  // Whether this is an array of one or more elements that all have the same bits.
   bool IsSplat() const;
 
   // Shapes and bits agree. An elided array equals only its own copies.

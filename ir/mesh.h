@@ -16,6 +16,7 @@ struct Mesh {
   }
   int64_t ReplicaOf(int64_t rank) const { return rank / partitions; }
   int64_t PartitionOf(int64_t rank) const { return rank % partitions; }
+  bool operator==(const Mesh&) const = default;
 };
 
 }  // namespace hilo

@@ -38,7 +38,7 @@ struct StackFrameIndex {
   };
   struct Frame {
     int32_t file_location_id = 0;
-    int32_t parent_frame_id = 0;  // The real id. Text spells it one higher.
+    int32_t parent_frame_id = 0;  // HLO text writes this plus one.
   };
 
   std::vector<std::string> file_names;

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
 
@@ -50,6 +51,11 @@ Instructions CopyInstructions(const Computation& model, Computation& copy, bool 
 
 Module::Module(std::string name) { header_.name = std::move(name); }
 Module::~Module() = default;
+
+Mesh Module::mesh(int64_t replicas) const {
+  return {replicas > 0 ? replicas : header_.replica_count,
+          NeedsPartitioning(*this) ? 1 : header_.num_partitions};
+}
 
 Computation* Module::AddComputation(std::string name) {
   NoteName(name);

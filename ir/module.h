@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/computation.h"
+#include "ir/mesh.h"
 
 namespace hilo {
 
@@ -34,6 +35,11 @@ struct ModuleHeader {
   std::vector<BufferDonor> buffer_donors;
   int64_t replica_count = 1;
   int64_t num_partitions = 1;
+  // With several partitions: whether this is the program of one of them, or else the whole program,
+  // which the partitioner has yet to split. A reader always sets it. See Module::mesh.
+  std::optional<bool> is_partitioned;
+  // If a reader had to infer that, what it went by: "it is scheduled".
+  std::string partitioning_evidence;
   StringPairs frontend_attributes;
   StringPairs other;  // Further attributes, with their values as written.
   StackFrameIndex stack_frames;
@@ -51,6 +57,10 @@ class Module {
   const ModuleHeader& header() const { return header_; }
   ModuleHeader& header() { return header_; }
 
+  // The ranks that run the module as it stands. One that is not partitioned runs whole, on one
+  // partition. `replicas`, unless it is 0, takes the place of the header's replica_count.
+  Mesh mesh(int64_t replicas = 0) const;
+
   Computation* entry() const { return entry_; }
   void set_entry(Computation* entry) { entry_ = entry; }
 
@@ -59,8 +69,8 @@ class Module {
   // A copy with fresh names, which calls the same computations as `model` does.
   Computation* CloneComputation(const Computation& model);
 
-  // Every computation, unreachable ones too, after all that it calls. A snapshot, which keeps the
-  // order in which they were added wherever that is valid.
+  // Every computation, unreachable ones too, with callees before their callers. Otherwise they are
+  // in the order in which they were added. The module may be changed while the list is walked.
   std::vector<Computation*> PostOrder() const;
   int64_t InstructionCount() const;
 
@@ -72,7 +82,7 @@ class Module {
   // A copy with the same names and provenance.
   std::unique_ptr<Module> Clone() const;
 
-  // "add.17" from "add" or "add.3": a name that nothing in the module has had.
+  // A name that nothing in the module has ever had: "add.17" from "add" or "add.3".
   std::string FreshName(std::string_view base);
 
  private:
@@ -83,7 +93,7 @@ class Module {
   ModuleHeader header_;
   std::vector<std::unique_ptr<Computation>> computations_;
   Computation* entry_ = nullptr;
-  int64_t highest_suffix_ = 0;  // Of all names, so that fresh names need no set.
+  int64_t highest_suffix_ = 0;  // The largest N of any name "x.N". Fresh names count on from it.
 };
 
 }  // namespace hilo

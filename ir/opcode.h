@@ -29,7 +29,7 @@ bool IsExpensive(Opcode opcode);
 bool IsControlFlow(Opcode opcode);
 // Its computations become the inside of a kernel, as a fusion's, a reducer or a comparator does.
 bool CallsKernelComputations(Opcode opcode);
-bool IsCollective(Opcode opcode);  // The start forms too, but not the done forms.
+bool IsCollective(Opcode opcode);  // True of all-reduce-start, but not of all-reduce-done.
 // The two ends of an async pair: async-start, and the older forms such as copy-start.
 bool IsAsyncStart(Opcode opcode);
 bool IsAsyncDone(Opcode opcode);

@@ -2,8 +2,9 @@
 //
 // `num_partitions=4` stands both on the program of one partition and on a whole program that a
 // partitioner has yet to split, and XLA's header does not tell them apart. The signs that do are
-// not stable: a pass may schedule a module, or remove its last collective. So a tool infers the
-// answer once, when it reads the module, and states it there:
+// not stable: a pass may schedule a module, or remove its last collective. So a reader infers the
+// answer once, and keeps it in ModuleHeader::is_partitioned. Where the next reader could infer
+// otherwise, a writer states it:
 //
 //   HloModule m, num_partitions=4, frontend_attributes={hilo.partitioned="false"}
 //
@@ -11,9 +12,6 @@
 #ifndef HILO_IR_PARTITIONING_H_
 #define HILO_IR_PARTITIONING_H_
 
-#include <cstdint>
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include "ir/module.h"
@@ -22,20 +20,15 @@ namespace hilo {
 
 inline constexpr std::string_view kPartitionedKey = "hilo.partitioned";
 
-std::optional<bool> StatedPartitioned(const Module& module);
-void StatePartitioned(Module& module, std::optional<bool> is_partitioned);  // None removes it.
+// Whether the module has several partitions and is still the whole program.
+bool NeedsPartitioning(const Module& module);
 
-struct PartitioningGuess {
-  bool is_partitioned = false;
-  std::string reason;  // "it is scheduled"
-};
+// Sets `is_partitioned`, if the module has several partitions and nobody has yet: from the frontend
+// attribute, which it removes, or else by inference. Readers call it.
+void SettlePartitioning(Module& module);
 
-// From the module's schedule and instructions alone.
-PartitioningGuess InferPartitioned(const Module& module);
-
-// The partitions on which the module runs: `num_partitions` if it is partitioned, as stated or else
-// as inferred, and otherwise 1.
-int64_t PartitionCount(const Module& module);
+// The module's frontend attributes as a writer gives them: with kPartitionedKey where it is needed.
+StringPairs FrontendAttributesToWrite(const Module& module);
 
 }  // namespace hilo
 

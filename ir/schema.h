@@ -13,7 +13,8 @@ namespace hilo {
 
 // How a value is spelled. Four codecs hold a std::string: kKeyword is a bare word, kString is
 // quoted in text and held unquoted, kOpaque is held as written (braces included), and
-// kBackendConfig is held as its bytes, whether it was quoted or a bare dictionary.
+// kBackendConfig is held as its bytes, whether it was quoted or a bare dictionary. kEnum is
+// a bare word too, held as the case of an enum.
 enum class AttributeCodec : uint8_t {
   kBoolean,
   kInteger,
@@ -25,7 +26,10 @@ enum class AttributeCodec : uint8_t {
   kOpaque,
   kBackendConfig,
   kStringPairs,
-  kDirection,
+  kEnum,
+  kPrecisions,
+  kResultAccuracy,
+  kSharding,
   kSlice,
   kPadding,
   kWindow,
@@ -38,6 +42,10 @@ enum class AttributeCodec : uint8_t {
 };
 
 AttributeCodec CodecOf(AttributeId id);
+
+// For the codec kEnum: between an attribute and the number of its case.
+Attribute EnumAttribute(AttributeId id, size_t number);
+size_t EnumNumber(const Attribute& attribute);
 
 inline constexpr int kAttributeCount = static_cast<int>(AttributeId::kBackendConfig) + 1;
 

@@ -66,7 +66,7 @@ class Shape {
   int64_t rank() const { return static_cast<int64_t>(rep_->dimensions.size()); }
   const Int64s& dimensions() const { return rep_->dimensions; }
   int64_t dimension(int64_t i) const { return rep_->dimensions[i]; }
-  // Of an array, with dynamic dimensions at their bounds. 0 for all else, and when unbounded.
+  // Counts dynamic dimensions at their bounds. It is 0 for an unbounded array, a tuple or a token.
   int64_t element_count() const { return rep_->element_count; }
   // Over all leaves, with ByteWidth() to an element. Both counts saturate rather than overflow.
   int64_t byte_size() const { return rep_->byte_size; }
@@ -77,7 +77,7 @@ class Shape {
 
   const std::vector<Shape>& elements() const { return rep_->elements; }
   const Shape& element(int64_t i) const { return rep_->elements[i]; }
-  // The shapes that are not tuples, depth first. Such a shape is its own one leaf.
+  // The arrays and tokens in the shape, depth first. An array or a token is its own only leaf.
   std::vector<Shape> Leaves() const;
   int64_t leaf_count() const { return rep_->leaf_count; }
   int nesting() const { return rep_->nesting; }  // 0 for an array, 1 for a flat tuple.

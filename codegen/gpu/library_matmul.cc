@@ -69,8 +69,9 @@ std::optional<StridedOperand> MatchStrides(const Instruction& dot, int64_t opera
 }
 
 bool AllowsTf32(const Instruction& dot, const Target& target) {
-  if (dot.Has(attr::kAlgorithm)) return dot.Get(attr::kAlgorithm) == "dot_tf32_tf32_f32";
-  return target.fast_math && dot.Get(attr::kOperandPrecision).find("highest") == std::string::npos;
+  if (dot.Has(attr::kAlgorithm)) return RoundingOf(dot.Get(attr::kAlgorithm)).is_tf32;
+  return target.fast_math &&
+         std::ranges::count(dot.Get(attr::kOperandPrecision), Precision::kHighest) == 0;
 }
 
 // A product of two f16 or two bf16 is the same whether they are widened before or within the dot.

@@ -132,7 +132,7 @@ void AppendComputation(std::string& out, const Computation& computation,
 
 std::string Print(const Module& module, const PrintOptions& options) {
   std::string out;
-  AppendHeader(out, module.header());
+  AppendHeader(out, module);
   out += "\n\n";
   if (options.metadata) AppendStackFrameTables(out, module.header().stack_frames);
   for (const Computation* computation : module.PostOrder()) {

@@ -21,11 +21,6 @@ absl::StatusOr<Shape> InferRng(const Operation& op) {
 
 // Gives the new state and the bits, or the bits alone.
 absl::StatusOr<Shape> InferRngBitGenerator(const Operation& op) {
-  const std::string& algorithm = op.attributes.Get(attr::kAlgorithm);
-  if (algorithm != "rng_default" && algorithm != "rng_three_fry" && algorithm != "rng_philox") {
-    return InvalidArgument("has algorithm=", algorithm,
-                           ", which is not rng_default, rng_three_fry or rng_philox");
-  }
   HILO_ASSIGN_OR_RETURN(Shape result, Declared(op));
   if (result.is_array()) return result;
   if (result.elements().size() != 2 || !result.element(1).is_array()) {

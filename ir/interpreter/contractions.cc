@@ -92,16 +92,12 @@ ElementType SumType(const Instruction& instruction, const Literal& lhs, const Li
 // The operand as the instruction's algorithm sees it, in `type` and with its dimensions in `order`.
 absl::StatusOr<Literal> Prepared(const Instruction& instruction, Literal x, ElementType type,
                                  Int64Span order) {
-  const std::string& algorithm = instruction.Get(attr::kAlgorithm);
-  const bool rounds = IsFloat(x.shape().type()) && algorithm.find("_x") == std::string::npos;
-  if (rounds && algorithm.starts_with("dot_bf16")) {
-    HILO_ASSIGN_OR_RETURN(x, Converted(x, ElementType::kBF16));
-  } else if (rounds && algorithm.starts_with("dot_f16")) {
-    HILO_ASSIGN_OR_RETURN(x, Converted(x, ElementType::kF16));
-  } else if (rounds && algorithm.starts_with("dot_f32")) {
-    HILO_ASSIGN_OR_RETURN(x, Converted(x, ElementType::kF32));
-  } else if (rounds && algorithm.starts_with("dot_tf32")) {
-    HILO_ASSIGN_OR_RETURN(x, Converted(x, ElementType::kF32));
+  const OperandRounding rounding =
+      IsFloat(x.shape().type()) ? RoundingOf(instruction.Get(attr::kAlgorithm)) : OperandRounding();
+  if (rounding.type) {
+    HILO_ASSIGN_OR_RETURN(x, Converted(x, *rounding.type));
+  }
+  if (rounding.is_tf32) {
     for (float& value : x.mutable_data<float>()) {
       if (!std::isfinite(value) || value == 0) continue;
       const int unit = std::max(std::ilogb(value), -126) - 10;

@@ -105,7 +105,7 @@ absl::StatusOr<Literal> RngBitGenerator(const Instruction& generator, const Lite
   HILO_ASSIGN_OR_RETURN(Literal bits, Literal::Create(shape));
   Literal next = state;
   const uint64_t key = state.GetBits(0);
-  if (generator.Get(attr::kAlgorithm) == "rng_three_fry") {
+  if (generator.Get(attr::kRngAlgorithm) == RngAlgorithm::kThreeFry) {
     next.SetBits(1, state.GetBits(1) + FillByThreefry(key, state.GetBits(1), bits));
   } else {
     const bool is_long = state.shape().dimension(0) > 2;  // Else the key is also the high half.

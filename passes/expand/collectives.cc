@@ -6,7 +6,6 @@
 #include "ir/builder.h"
 #include "ir/collective_groups.h"
 #include "ir/fusion.h"
-#include "ir/partitioning.h"
 #include "ir/reducer.h"
 #include "ir/status.h"
 
@@ -326,8 +325,7 @@ bool IsBasicCollective(const Instruction& instruction) {
 }
 
 absl::StatusOr<bool> ExpandCollectives(Module& module, int64_t num_replicas) {
-  const Mesh mesh = {num_replicas > 0 ? num_replicas : module.header().replica_count,
-                     PartitionCount(module)};
+  const Mesh mesh = module.mesh(num_replicas);
   bool changed = false;
   for (Computation* computation : module.PostOrder()) {
     for (Instruction* instruction : computation->PostOrder()) {

@@ -134,18 +134,14 @@ Instruction* RoundedToTf32(Builder& b, Instruction* x) {
                 {{attr::kExponentBits, kExponentBits}, {attr::kMantissaBits, kMantissaBits}});
 }
 
-// An algorithm is named dot_LHS_RHS_ACCUMULATOR, with _xN after it if it takes N passes.
-Instruction* RoundedFor(Builder& b, const std::string& algorithm, Instruction* x) {
-  if (!IsFloat(x->shape().type()) || algorithm.find("_x") != std::string::npos) return x;
-  if (algorithm.starts_with("dot_bf16_")) return b.Convert(x, kBF16);
-  if (algorithm.starts_with("dot_f16_")) return b.Convert(x, kF16);
-  if (algorithm.starts_with("dot_f32_")) return b.Convert(x, kF32);
-  if (algorithm.starts_with("dot_f64_")) return b.Convert(x, kF64);
-  return algorithm.starts_with("dot_tf32_") ? RoundedToTf32(b, x) : x;
+Instruction* RoundedFor(Builder& b, DotAlgorithm algorithm, Instruction* x) {
+  const OperandRounding rounding = RoundingOf(algorithm);
+  if (!IsFloat(x->shape().type()) || !rounding.type) return x;
+  return rounding.is_tf32 ? RoundedToTf32(b, x) : b.Convert(x, *rounding.type);
 }
 
 Instruction* ExpandAlgorithm(Builder& b, const Instruction& dot) {
-  const std::string& algorithm = dot.Get(attr::kAlgorithm);
+  const DotAlgorithm algorithm = dot.Get(attr::kAlgorithm);
   const Instructions operands = {RoundedFor(b, algorithm, dot.operand(0)),
                                  RoundedFor(b, algorithm, dot.operand(1))};
   if (operands == dot.operands()) return nullptr;

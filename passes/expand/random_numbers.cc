@@ -139,7 +139,7 @@ Instruction* ExpandBitGenerator(Builder& b, const Instruction& generator) {
   Instructions words;
   Instruction* vector = b.BitcastConvert(generator.operand(0), kU64);
   for (int64_t i = 0; i < state.dimension(0); ++i) words.push_back(Word(b, vector, i));
-  const bool is_threefry = generator.Get(attr::kAlgorithm) == "rng_three_fry";
+  const bool is_threefry = generator.Get(attr::kRngAlgorithm) == RngAlgorithm::kThreeFry;
   const Pair counter = {words[1], words[words.size() > 2 ? 2 : 0]};
   const Bits bits = is_threefry ? ThreefryBits(b, words[0], words[1], shape)
                                 : PhiloxBits(b, words[0], counter, shape);

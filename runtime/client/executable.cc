@@ -61,7 +61,7 @@ const Module& Executable::source() const { return *program_->source; }
 
 const CompileOptions& Executable::options() const { return program_->options; }
 
-Mesh Executable::mesh() const { return MeshOf(source(), options().num_replicas); }
+Mesh Executable::mesh() const { return source().mesh(options().num_replicas); }
 
 int64_t Executable::temp_bytes() const {
   int64_t bytes = 0;

@@ -8,7 +8,6 @@
 #include <thread>
 #include <utility>
 
-#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "runtime/collectives/communicator.h"
 #include "runtime/collectives/mpi/world.h"
@@ -79,10 +78,6 @@ absl::StatusOr<Results> ExecuteWatched(const Client& client, absl::Span<const Ra
 }
 
 }  // namespace
-
-Mesh MeshOf(const Module& module, int64_t num_replicas) {
-  return {num_replicas > 0 ? num_replicas : module.header().replica_count, PartitionCount(module)};
-}
 
 absl::StatusOr<Results> ExecuteRanksAndAwait(const Client& client,
                                              absl::Span<const RankExecution> ranks,

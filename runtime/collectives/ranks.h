@@ -13,10 +13,6 @@ namespace hilo {
 
 class MpiWorld;
 
-// The ranks that run `module`. A `num_replicas` of 0 takes the module's. One that was never
-// partitioned runs whole, whatever its num_partitions.
-Mesh MeshOf(const Module& module, int64_t num_replicas);
-
 struct RankOptions {
   double timeout_seconds = 0;  // For the whole run. 0 means no limit.
   // If set, this process runs one rank, and the other processes of the world run the rest.

@@ -28,14 +28,17 @@ absl::StatusOr<ModuleBytes> ReadModuleBytes(const std::string& path, const Modul
 }
 
 std::optional<std::string> SettlePartitions(const ModuleFlags& flags, Module& module) {
-  int64_t& partitions = module.header().num_partitions;
-  if (flags.num_partitions > 0) partitions = flags.num_partitions;
-  if (flags.partitioned) StatePartitioned(module, flags.partitioned);
-  if (partitions == 1 || StatedPartitioned(module)) return std::nullopt;
-
-  const auto [is_partitioned, reason] = InferPartitioned(module);
-  StatePartitioned(module, is_partitioned);
-  if (is_partitioned) {
+  ModuleHeader& header = module.header();
+  if (flags.num_partitions > 0) header.num_partitions = flags.num_partitions;
+  if (flags.partitioned) {
+    header.is_partitioned = flags.partitioned;
+    header.partitioning_evidence.clear();
+  }
+  SettlePartitioning(module);
+  const int64_t partitions = header.num_partitions;
+  const std::string& reason = header.partitioning_evidence;
+  if (partitions == 1 || reason.empty()) return std::nullopt;
+  if (*header.is_partitioned) {
     return StrCat(module.name(), " is taken to be already partitioned, since ", reason,
                   ", and runs on ", partitions,
                   " partitions; --partitioned=false runs it whole, on one");

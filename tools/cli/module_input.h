@@ -32,8 +32,8 @@ struct ModuleBytes {
 // The file at `path`, or the HLO that it has been converted to.
 absl::StatusOr<ModuleBytes> ReadModuleBytes(const std::string& path, const ModuleFlags& flags);
 
-// Writes the flags into the module's header. If it then has several partitions, and nobody has said
-// whether it is partitioned, this infers and states that, and returns a note for the user.
+// Writes the flags into the module's header. If it had to be inferred whether the module is
+// partitioned, this returns a note that tells the user.
 std::optional<std::string> SettlePartitions(const ModuleFlags& flags, Module& module);
 
 }  // namespace hilo::cli

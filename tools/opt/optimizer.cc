@@ -8,7 +8,6 @@
 #include "absl/strings/str_format.h"
 #include "ir/formats/file.h"
 #include "ir/formats/printer.h"
-#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "ir/verifier.h"
 #include "tools/cli/process.h"
@@ -76,11 +75,6 @@ absl::StatusOr<std::string> Optimizer::Run(Module& module) {
   }
   const std::unique_ptr<Module> source = request_.needs_back_end() ? module.Clone() : nullptr;
   HILO_RETURN_IF_ERROR(platform_.Run(module).status());
-  // A module gains no attribute as long as its next reader will infer the same.
-  if (inference && !request_.needs_back_end() &&
-      StatedPartitioned(module) == InferPartitioned(module).is_partitioned) {
-    StatePartitioned(module, std::nullopt);
-  }
   HILO_ASSIGN_OR_RETURN(std::string artifact, MakeArtifact(request_, source.get(), module));
   if (dumps) {
     const std::string kind = request_.emit_proto ? "pb" : request_.stage;

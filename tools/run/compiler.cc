@@ -30,7 +30,7 @@ std::string FindDifference(const Request& request, const Source& source) {
     return StrCat("it was compiled for --platform=", saved.platform, ", and this is ",
                   wanted.platform);
   }
-  const Mesh mesh = MeshOf(*source.module, wanted.num_replicas);
+  const Mesh mesh = source.module->mesh(wanted.num_replicas);
   const Mesh saved_mesh = source.saved->mesh();
   const bool wants_checks = wanted.float_check || wanted.checksums;
   const std::pair<bool, const char*> differences[] = {

@@ -166,7 +166,7 @@ absl::Status AgreeOnRun(Request& request, const Module& module, bool may_replica
     }
   }
   const int64_t processes = std::ssize(settings);
-  Mesh mesh = MeshOf(module, request.compile.num_replicas);
+  Mesh mesh = module.mesh(request.compile.num_replicas);
   if (may_replicate && request.compile.num_replicas == 0 && mesh.replicas == 1 &&
       processes % mesh.partitions == 0) {
     request.compile.num_replicas = mesh.replicas = processes / mesh.partitions;

@@ -86,6 +86,44 @@ void DimLabelsToProto(const ConvolutionDimensions& d, hlo::ConvolutionDimensions
   ToProto(d.output_spatial, *proto.mutable_output_spatial_dimensions());
 }
 
+absl::StatusOr<Precisions> PrecisionsFromProto(const hlo::PrecisionConfig& proto) {
+  Precisions precisions;
+  for (int number : proto.operand_precision()) {
+    if (!hlo::PrecisionConfig::Precision_IsValid(number)) {
+      return InvalidArgument("unknown value ", number);
+    }
+    precisions.push_back(static_cast<Precision>(number));
+  }
+  return precisions;
+}
+
+absl::Status PrecisionsToProto(const Precisions& precisions, hlo::PrecisionConfig& proto) {
+  for (Precision precision : precisions) {
+    if (precision == Precision::kPackedNibble) return InvalidArgument("protos lack packed_nibble");
+    proto.add_operand_precision(static_cast<hlo::PrecisionConfig::Precision>(precision));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ResultAccuracy> AccuracyFromProto(const hlo::ResultAccuracy& proto) {
+  if (proto.has_tolerance()) {
+    const hlo::ResultAccuracy::Tolerance& from = proto.tolerance();
+    return ResultAccuracy{.tolerance = {{from.atol(), from.rtol(), from.ulps()}}};
+  }
+  if (proto.mode() == hlo::ResultAccuracy::HIGHEST) return ResultAccuracy{.is_highest = true};
+  return InvalidArgument("unknown value ", static_cast<int>(proto.mode()));
+}
+
+void AccuracyToProto(const ResultAccuracy& accuracy, hlo::ResultAccuracy& proto) {
+  if (!accuracy.tolerance) {
+    return proto.set_mode(accuracy.is_highest ? hlo::ResultAccuracy::HIGHEST
+                                              : hlo::ResultAccuracy::DEFAULT);
+  }
+  proto.mutable_tolerance()->set_atol(accuracy.tolerance->atol);
+  proto.mutable_tolerance()->set_rtol(accuracy.tolerance->rtol);
+  proto.mutable_tolerance()->set_ulps(accuracy.tolerance->ulps);
+}
+
 // The proto runs the lists together. Each is as long as the rank of the array that it slices, and
 // the third operand has as many start indices for that array as its lists have numbers.
 absl::StatusOr<Int64Lists> PermuteSlicesFromProto(const AttributeSource& source) {
@@ -225,6 +263,19 @@ absl::Status ReadField(AttributeId id, const AttributeSource& source, Attributes
     case AttributeId::kFrontendAttributes:
       return set_if(proto.frontend_attributes().map_size() > 0, attr::kFrontendAttributes,
                     [&] { return FromProto(proto.frontend_attributes()); });
+    case AttributeId::kOperandPrecision: {
+      const hlo::PrecisionConfig& config = proto.precision_config();
+      return set_if(std::ranges::any_of(config.operand_precision(), std::identity()),
+                    attr::kOperandPrecision, [&] { return PrecisionsFromProto(config); });
+    }
+    case AttributeId::kResultAccuracy: {
+      const hlo::ResultAccuracy& accuracy = proto.result_accuracy();
+      return set_if(accuracy.has_tolerance() || accuracy.mode() != hlo::ResultAccuracy::DEFAULT,
+                    attr::kResultAccuracy, [&] { return AccuracyFromProto(accuracy); });
+    }
+    case AttributeId::kSharding:
+      return set_if(proto.has_sharding(), attr::kSharding,
+                    [&] { return FromProto(proto.sharding(), source.payloads); });
     case AttributeId::kReplicaGroups: {
       HILO_ASSIGN_OR_RETURN(Attribute groups, ReplicaGroupsFromProto(proto, source.replica_groups));
       attributes.Set(std::move(groups));
@@ -246,6 +297,12 @@ absl::Status WriteField(AttributeId id, const Instruction& instruction, hlo::Ins
     case AttributeId::kEpsilon: proto.set_epsilon(static_cast<float>(get(attr::kEpsilon))); break;
     case AttributeId::kWindow: WindowToProto(get(attr::kWindow), *proto.mutable_window()); break;
     case AttributeId::kReplicaGroups: ToProto(get(attr::kReplicaGroups), proto); break;
+    case AttributeId::kSharding: return ToProto(get(attr::kSharding), *proto.mutable_sharding());
+    case AttributeId::kOperandPrecision:
+      return PrecisionsToProto(get(attr::kOperandPrecision), *proto.mutable_precision_config());
+    case AttributeId::kResultAccuracy:
+      AccuracyToProto(get(attr::kResultAccuracy), *proto.mutable_result_accuracy());
+      break;
     case AttributeId::kIsAssociative:
       proto.set_is_associative(get(attr::kIsAssociative) ? hlo::Instruction::TRI_STATE_TRUE
                                                          : hlo::Instruction::TRI_STATE_FALSE);

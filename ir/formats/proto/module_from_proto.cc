@@ -11,6 +11,7 @@
 #include "ir/formats/proto/opaque_codec.h"
 #include "ir/formats/proto/unique_names.h"
 #include "ir/formats/text/other_releases.h"
+#include "ir/partitioning.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -100,6 +101,7 @@ class ProtoReader {
                              proto_.entry_computation_id());
     }
     module_->set_entry(entry->second);
+    SettlePartitioning(*module_);
     return std::move(module_);
   }
 

@@ -9,6 +9,8 @@
 #include "ir/formats/proto/opaque_codec.h"
 #include "ir/formats/proto/unique_names.h"
 #include "ir/mesh.h"
+#include "ir/formats/proto/sharding_codec.h"
+#include "ir/partitioning.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -68,6 +70,16 @@ absl::Status WriteDeviceAssignment(Mesh mesh, hlo::DeviceAssignment& proto) {
   return absl::OkStatus();
 }
 
+// PJRT's callers learn from these how a partitioned module takes and gives its arrays.
+absl::Status WriteEntryShardings(const Computation& entry, hlo::Module& proto) {
+  if (!entry.root()->Has(attr::kSharding)) return absl::OkStatus();
+  for (const Instruction* parameter : entry.parameters()) {
+    HILO_RETURN_IF_ERROR(
+        ToProto(parameter->Get(attr::kSharding), *proto.add_spmd_parameters_shardings()));
+  }
+  return ToProto(entry.root()->Get(attr::kSharding), *proto.mutable_spmd_output_sharding());
+}
+
 absl::Status WriteHeader(const Module& module, hlo::Module& proto) {
   const ModuleHeader& header = module.header();
   proto.set_name(header.name);
@@ -75,6 +87,7 @@ absl::Status WriteHeader(const Module& module, hlo::Module& proto) {
     HILO_RETURN_IF_ERROR(WriteDeviceAssignment({header.replica_count, header.num_partitions},
                                                *proto.mutable_device_assignment()));
   }
+  if (module.mesh().partitions > 1) HILO_RETURN_IF_ERROR(WriteEntryShardings(*module.entry(), proto));
   for (const Alias& alias : header.input_output_alias) {
     hlo::Aliases::Entry& to = *proto.mutable_input_output_alias()->add_entries();
     ToProto(alias.output_index, *to.mutable_output_shape_index());
@@ -87,7 +100,7 @@ absl::Status WriteHeader(const Module& module, hlo::Module& proto) {
     to.set_parameter_number(donor.parameter);
     ToProto(donor.index, *to.mutable_parameter_shape_index());
   }
-  ToProto(header.frontend_attributes, *proto.mutable_frontend_attributes());
+  ToProto(FrontendAttributesToWrite(module), *proto.mutable_frontend_attributes());
   ToProto(header.stack_frames, *proto.mutable_stack_frame_index());
   if (proto.stack_frame_index().ByteSizeLong() == 0) proto.clear_stack_frame_index();
   for (const auto& [key, value] : header.other) {

@@ -5,99 +5,19 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "ir/formats/limits.h"
-#include "ir/formats/near_name.h"
 #include "ir/formats/proto/sharding_codec.h"
+#include "ir/formats/text/sharding_text.h"
 #include "ir/status.h"
 
 namespace hilo {
 namespace {
 
-using google::protobuf::EnumDescriptor;
-
-// Text has an enum's own names, in lower case.
-int ReadEnum(Scanner& in, const EnumDescriptor& type) {
-  const std::string_view word = in.Word("a word");
-  if (const auto* value = type.FindValueByName(absl::AsciiStrToUpper(ToAbsl(word)))) {
-    return value->number();
-  }
-  in.Fail(0, "unknown value ", Quoted(word));
-  return 0;
-}
-
-absl::StatusOr<std::string> SpellEnum(int number, const EnumDescriptor& type) {
-  if (const auto* value = type.FindValueByNumber(number))
-    return absl::AsciiStrToLower(value->name());
-  return InvalidArgument("unknown value ", number);
-}
-
-// Reads `{key=value key=value}`, with or without commas. `read_value` says if it knows the key.
-void ReadRecord(Scanner& in, absl::FunctionRef<bool(std::string_view)> read_value) {
-  in.Expect('{');
-  while (in.ok() && !in.Accept('}')) {
-    const std::string_view key = in.Key();
-    if (!read_value(key)) in.Fail(0, "unknown field ", Quoted(key));
-    in.Accept(',');
-  }
-}
-
-// {high,default}
-void ReadPrecision(Scanner& in, hlo::PrecisionConfig& proto) {
-  in.List('{', '}', [&] {
-    proto.mutable_operand_precision()->Add(
-        ReadEnum(in, *hlo::PrecisionConfig::Precision_descriptor()));
-  });
-}
-
-absl::StatusOr<std::string> SpellPrecision(const hlo::PrecisionConfig& proto) {
-  if (std::ranges::none_of(proto.operand_precision(), std::identity())) return "";
-  std::vector<std::string> words;
-  for (int precision : proto.operand_precision()) {
-    HILO_ASSIGN_OR_RETURN(words.emplace_back(),
-                          SpellEnum(precision, *hlo::PrecisionConfig::Precision_descriptor()));
-  }
-  return StrCat("{", StrJoin(words), "}");
-}
-
-// {mode=highest} or {tolerance={atol=0,rtol=0,ulps=10}}
-void ReadAccuracy(Scanner& in, hlo::ResultAccuracy& proto) {
-  ReadRecord(in, [&](std::string_view kind) {
-    if (kind == "mode") {
-      proto.set_mode(static_cast<hlo::ResultAccuracy::Mode>(
-          ReadEnum(in, *hlo::ResultAccuracy::Mode_descriptor())));
-      return true;
-    }
-    hlo::ResultAccuracy::Tolerance& tolerance = *proto.mutable_tolerance();
-    ReadRecord(in, [&](std::string_view key) {
-      if (key == "atol") tolerance.set_atol(in.Float());
-      if (key == "rtol") tolerance.set_rtol(in.Float());
-      if (key == "ulps") tolerance.set_ulps(in.Integer());
-      return key == "atol" || key == "rtol" || key == "ulps";
-    });
-    return kind == "tolerance";
-  });
-}
-
-absl::StatusOr<std::string> SpellAccuracy(const hlo::ResultAccuracy& proto) {
-  if (proto.has_tolerance()) {
-    std::string out = "{tolerance={atol=";
-    AppendFloat(out, proto.tolerance().atol());
-    out += ",rtol=";
-    AppendFloat(out, proto.tolerance().rtol());
-    return StrCat(out, ",ulps=", proto.tolerance().ulps(), "}}");
-  }
-  if (proto.mode() == hlo::ResultAccuracy::DEFAULT) return "";
-  HILO_ASSIGN_OR_RETURN(const std::string mode,
-                        SpellEnum(proto.mode(), *hlo::ResultAccuracy::Mode_descriptor()));
-  return StrCat("{mode=", mode, "}");
-}
-
 // {rhs={sparsity=1x4 dimension=2 stride=1}}
 void ReadSparsity(Scanner& in, hlo::SparsityConfig& proto) {
-  ReadRecord(in, [&](std::string_view side) {
+  in.Record([&](std::string_view side) {
     auto& operand = side == "lhs" ? *proto.mutable_lhs() : *proto.mutable_rhs();
-    ReadRecord(in, [&](std::string_view key) {
+    in.Record([&](std::string_view key) {
       if (key == "dimension") operand.set_dimension(in.Integer());
       if (key == "stride") operand.set_stride(in.Integer());
       if (key != "sparsity") return key == "dimension" || key == "stride";
@@ -124,21 +44,25 @@ std::string SpellSparsity(const hlo::SparsityConfig& proto) {
 // {kind="sharding", entry={replicated}, exit={maximal device=1}}
 // What text calls the entry, protos call the exit.
 void ReadDomain(Scanner& in, hlo::Instruction& proto) {
-  ReadRecord(in, [&](std::string_view key) {
-    if (key == "entry") ReadSharding(in, *proto.mutable_domain_exit_sharding());
-    if (key == "exit") ReadSharding(in, *proto.mutable_domain_entry_sharding());
+  const auto read = [&](hlo::Sharding& to) {
+    const Sharding sharding = ReadSharding(in);
+    if (const absl::Status status = ToProto(sharding, to); !status.ok()) in.Fail(0, status.message());
+  };
+  in.Record([&](std::string_view key) {
+    if (key == "entry") read(*proto.mutable_domain_exit_sharding());
+    if (key == "exit") read(*proto.mutable_domain_entry_sharding());
     return key == "entry" || key == "exit" || (key == "kind" && in.String() == "sharding");
   });
 }
 
 absl::StatusOr<std::string> SpellDomain(const hlo::Instruction& proto, const Payloads& payloads) {
-  std::string entry = "{}";
-  std::string exit = "{}";
+  Sharding entry{.kind = Sharding::Kind::kTuple};  // Printed as `{}`.
+  Sharding exit = entry;
   if (proto.has_domain_exit_sharding()) {
-    HILO_ASSIGN_OR_RETURN(entry, SpellSharding(proto.domain_exit_sharding(), payloads));
+    HILO_ASSIGN_OR_RETURN(entry, FromProto(proto.domain_exit_sharding(), payloads));
   }
   if (proto.has_domain_entry_sharding()) {
-    HILO_ASSIGN_OR_RETURN(exit, SpellSharding(proto.domain_entry_sharding(), payloads));
+    HILO_ASSIGN_OR_RETURN(exit, FromProto(proto.domain_entry_sharding(), payloads));
   }
   return StrCat("{kind=\"sharding\", entry=", entry, ", exit=", exit, "}");
 }
@@ -234,14 +158,10 @@ std::string SpellOrigin(const hlo::OriginalValue& proto, const Shape& shape) {
 absl::StatusOr<std::string> OpaqueFromProto(AttributeId id, const hlo::Instruction& proto,
                                             const Shape& shape, const Payloads& payloads) {
   switch (id) {
-    case AttributeId::kOperandPrecision: return SpellPrecision(proto.precision_config());
-    case AttributeId::kResultAccuracy: return SpellAccuracy(proto.result_accuracy());
     case AttributeId::kSparsityConfig: return SpellSparsity(proto.sparsity_config());
     case AttributeId::kDomain: return SpellDomain(proto, payloads);
     case AttributeId::kParameterReplication: return SpellReplication(proto);
     case AttributeId::kStatistics: return SpellStatistics(proto.statistics_viz());
-    case AttributeId::kSharding:
-      return proto.has_sharding() ? SpellSharding(proto.sharding(), payloads) : "";
     case AttributeId::kOriginalValue:
       return proto.has_original_value() ? SpellOrigin(proto.original_value(), shape) : "";
     default: HILO_UNREACHABLE(id, " is not opaque");
@@ -251,14 +171,9 @@ absl::StatusOr<std::string> OpaqueFromProto(AttributeId id, const hlo::Instructi
 absl::Status OpaqueToProto(AttributeId id, std::string_view text, hlo::Instruction& proto) {
   Scanner in(text);
   switch (id) {
-    case AttributeId::kOperandPrecision:
-      ReadPrecision(in, *proto.mutable_precision_config());
-      break;
-    case AttributeId::kResultAccuracy: ReadAccuracy(in, *proto.mutable_result_accuracy()); break;
     case AttributeId::kSparsityConfig: ReadSparsity(in, *proto.mutable_sparsity_config()); break;
     case AttributeId::kDomain: ReadDomain(in, proto); break;
     case AttributeId::kStatistics: ReadStatistics(in, *proto.mutable_statistics_viz()); break;
-    case AttributeId::kSharding: ReadSharding(in, *proto.mutable_sharding()); break;
     case AttributeId::kOriginalValue: ReadOrigin(in, *proto.mutable_original_value()); break;
     case AttributeId::kParameterReplication: {
       hlo::Instruction::Replication& leaves = *proto.mutable_parameter_replication();

@@ -73,6 +73,7 @@ constexpr Row kRows[] = {
     {kFftLength},
     {kFeatureIndex},
     {kDistribution},
+    {kRngAlgorithm, "rng_algorithm"},
     {kDelta},
     {kFusionKind, "fusion_kind"},
     {kIsComposite},
@@ -103,7 +104,6 @@ std::string PathOf(const Row& row, Opcode opcode) {
   if (opcode == Opcode::kRaggedDot && path.starts_with("dot_")) {
     return "ragged_dot_dimension_numbers." + path;
   }
-  if (opcode == Opcode::kRngBitGenerator && row.id == kAlgorithm) return "rng_algorithm";
   if (opcode == Opcode::kCholesky && row.id == kLower) return "cholesky_options.lower";
   if (opcode == Opcode::kScatter && row.id == kIndexVectorDim) {
     return "scatter_dimension_numbers.index_vector_dim";
@@ -129,9 +129,9 @@ void Set(Attributes& attributes, AttributeId id, T value) {
 }
 
 // A keyword is an enum in some fields and a string in others.
-absl::Status ReadKeyword(const Row& row, Opcode opcode, bool required, const Message& message,
+absl::Status ReadKeyword(const Row& row, bool required, const Message& message,
                          const FieldDescriptor* field, Attributes& attributes) {
-  const Words words = KeywordsOf(row.id, opcode);
+  const Words words = KeywordsOf(row.id);
   int64_t number = 0;
   if (field->enum_type()) {
     number = message.GetReflection()->GetEnumValue(message, field);
@@ -146,18 +146,21 @@ absl::Status ReadKeyword(const Row& row, Opcode opcode, bool required, const Mes
     number = std::ranges::find(words, word) - words.begin();
     if (number == words.size()) return InvalidArgument("unknown value ", Quoted(word));
   }
-  row.id == kDirection ? Set(attributes, row.id, static_cast<Direction>(number))
-                       : Set(attributes, row.id, std::string(words[number]));
+  if (CodecOf(row.id) == AttributeCodec::kEnum) {
+    attributes.Set(EnumAttribute(row.id, number));
+  } else {
+    Set(attributes, row.id, std::string(words[number]));
+  }
   return absl::OkStatus();
 }
 
-absl::Status WriteKeyword(const Row& row, Opcode opcode, std::string_view word, Message& message,
+absl::Status WriteKeyword(const Row& row, std::string_view word, Message& message,
                           const FieldDescriptor* field) {
   if (!field->enum_type()) {
     message.GetReflection()->SetString(&message, field, std::string(word));
     return absl::OkStatus();
   }
-  const Words words = KeywordsOf(row.id, opcode);
+  const Words words = KeywordsOf(row.id);
   const int64_t number = word.empty() ? row.absent : std::ranges::find(words, word) - words.begin();
   if (number == words.size()) return InvalidArgument("unknown value ", Quoted(word));
   message.GetReflection()->SetEnumValue(&message, field, static_cast<int>(number));
@@ -185,8 +188,8 @@ absl::Status ReadPlainField(AttributeId id, Opcode opcode, const hlo::Instructio
   for (int i = 0; i < list.size(); ++i) list[i] = fields.GetRepeatedInt64(*message, field, i);
   switch (CodecOf(id)) {
     case AttributeCodec::kKeyword:
-    case AttributeCodec::kDirection:
-      return ReadKeyword(row, opcode, required, *message, field, attributes);
+    case AttributeCodec::kEnum:
+      return ReadKeyword(row, required, *message, field, attributes);
     case AttributeCodec::kBoolean: {
       const bool value = fields.GetBool(*message, field);
       return set_unless(!value, value);
@@ -220,10 +223,10 @@ absl::Status WritePlainField(AttributeId id, Opcode opcode, const Attributes& at
   const google::protobuf::Reflection& fields = *message->GetReflection();
   const Attribute* attribute = attributes.Find(id);
   switch (CodecOf(id)) {
-    case AttributeCodec::kDirection:
-      return WriteKeyword(row, opcode, Name(attributes.Get(attr::kDirection)), *message, field);
+    case AttributeCodec::kEnum:
+      return WriteKeyword(row, KeywordsOf(id)[attribute ? EnumNumber(*attribute) : 0], *message, field);
     case AttributeCodec::kKeyword:
-      return WriteKeyword(row, opcode, attributes.Get(AttributeKey<std::string>{id}), *message,
+      return WriteKeyword(row, attributes.Get(AttributeKey<std::string>{id}), *message,
                           field);
     case AttributeCodec::kBoolean:
       fields.SetBool(message, field, attribute ? attribute->value<bool>() : row.absent != 0);

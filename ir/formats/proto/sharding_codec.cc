@@ -1,22 +1,15 @@
 #include "ir/formats/proto/sharding_codec.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "ir/formats/near_name.h"
-#include "ir/formats/text/metadata_text.h"
-#include "ir/formats/text/shape_text.h"
 #include "ir/status.h"
 
 namespace hilo {
 namespace {
 
-using Parts = ProtoList<hlo::MeshPart>;
-
-// By hlo::Sharding::Type. A tuple and a tiling have no word.
-constexpr std::string_view kTypes[] = {"replicated", "maximal", "",         "",
-                                       "manual",     "unknown", "unreduced"};
+using Kind = Sharding::Kind;
+using PartProtos = ProtoList<hlo::MeshPart>;
 
 absl::StatusOr<NamedMesh> MeshFromProto(const hlo::Mesh& proto) {
   if (proto.axes_size() > kMostDimensions) return InvalidArgument("a mesh has too many axes");
@@ -39,9 +32,9 @@ void MeshToProto(const NamedMesh& mesh, hlo::Mesh& proto) {
   ToProto(mesh.iota.permutation, *proto.mutable_iota_transform()->mutable_transpose_perm());
 }
 
-absl::StatusOr<std::vector<NamedMesh::Part>> PartsFromProto(const Parts& protos,
+absl::StatusOr<NamedMesh::Parts> PartsFromProto(const PartProtos& protos,
                                                             const NamedMesh& mesh) {
-  std::vector<NamedMesh::Part> parts;
+  NamedMesh::Parts parts;
   for (const hlo::MeshPart& proto : protos) {
     const int64_t axis = proto.mesh_axis_index();
     if (axis < 0 || axis >= mesh.axes.size()) return InvalidArgument("the mesh has no axis ", axis);
@@ -51,216 +44,136 @@ absl::StatusOr<std::vector<NamedMesh::Part>> PartsFromProto(const Parts& protos,
   return parts;
 }
 
-void PartToProto(const NamedMesh::Part& part, hlo::MeshPart& proto) {
-  proto.set_mesh_axis_index(part.axis);
-  if (part.size == 0) return;
-  proto.mutable_sub_axis_info()->set_pre_size(part.before);
-  proto.mutable_sub_axis_info()->set_size(part.size);
-}
-
-// `{op_name="a"}`, or a list of those in braces.
-void ReadMetadataList(Scanner& in, ProtoList<hlo::Metadata>& protos) {
-  const auto read_one = [&] {
-    const std::shared_ptr<const Metadata> metadata = MetadataReader(in).Read();
-    const absl::Status status = ToProto(metadata ? *metadata : Metadata(), *protos.Add());
-    if (!status.ok()) in.Fail(0, status.message());
-  };
-  Scanner ahead(in.rest());
-  ahead.Accept('{') && ahead.Accept('{') ? in.List('{', '}', read_one) : read_one();
-}
-
-absl::StatusOr<std::string> SpellMetadata(const ProtoList<hlo::Metadata>& protos,
-                                          const Payloads& payloads) {
-  std::string out;
-  for (const hlo::Metadata& proto : protos) {
-    HILO_ASSIGN_OR_RETURN(const Metadata metadata, FromProto(proto, payloads));
-    if (!out.empty()) out += ", ";
-    AppendMetadata(out, metadata);
-  }
-  return out;
-}
-
-// mesh['a'=2,'b'=2], [{'a', ?}, {}], replicated={'b'}
-void ReadNamedSharding(Scanner& in, hlo::NamedSharding& proto) {
-  const NamedMesh mesh = ReadMesh(in);
-  MeshToProto(mesh, *proto.mutable_mesh());
-  while (in.Accept(',')) {
-    if (in.Peek() == '[') {
-      in.List('[', ']', [&] {
-        hlo::NamedSharding::Dimension& dimension = *proto.add_dim_shardings();
-        dimension.set_is_closed(true);
-        in.List('{', '}', [&] {
-          in.Accept('?') ? dimension.set_is_closed(false)
-                         : PartToProto(ReadPart(in, mesh), *dimension.add_axes());
-        });
-      });
-      continue;
-    }
-    const std::string_view word = in.Word("a part of a sharding");
-    Parts* parts = word == "replicated"  ? proto.mutable_replicated_axes()
-                   : word == "unreduced" ? proto.mutable_unreduced_axes()
-                   : word == "manual"    ? proto.mutable_manual_axes()
-                                         : nullptr;
-    if (word == "metadata" && in.Accept('=')) {
-      ReadMetadataList(in, *proto.mutable_metadata());
-    } else if (!parts) {
-      in.Fail(0, "a sharding has no ", Quoted(word));
-    } else if (in.Accept('=')) {
-      in.List('{', '}', [&] { PartToProto(ReadPart(in, mesh), *parts->Add()); });
-    } else if (word != "replicated") {
-      for (int64_t axis = 0; axis < mesh.axes.size(); ++axis)
-        parts->Add()->set_mesh_axis_index(axis);
-    }
+void PartsToProto(const NamedMesh::Parts& parts, PartProtos& protos) {
+  for (const NamedMesh::Part& part : parts) {
+    hlo::MeshPart& proto = *protos.Add();
+    proto.set_mesh_axis_index(part.axis);
+    if (part.size == 0) continue;
+    proto.mutable_sub_axis_info()->set_pre_size(part.before);
+    proto.mutable_sub_axis_info()->set_size(part.size);
   }
 }
 
-absl::StatusOr<std::string> SpellNamedSharding(const hlo::NamedSharding& proto,
-                                               const Payloads& payloads) {
-  HILO_ASSIGN_OR_RETURN(const NamedMesh mesh, MeshFromProto(proto.mesh()));
-  const auto spell = [&](const Parts& protos, bool is_closed) -> absl::StatusOr<std::string> {
-    HILO_ASSIGN_OR_RETURN(const std::vector<NamedMesh::Part> parts, PartsFromProto(protos, mesh));
-    std::vector<std::string> words;
-    for (const NamedMesh::Part& part : parts) words.push_back(Spell(part, mesh));
-    if (!is_closed) words.emplace_back("?");
-    return StrCat("{", StrJoin(words, ", "), "}");
-  };
-  std::vector<std::string> dimensions;
-  for (const auto& dimension : proto.dim_shardings()) {
-    HILO_ASSIGN_OR_RETURN(dimensions.emplace_back(),
-                          spell(dimension.axes(), dimension.is_closed()));
+absl::StatusOr<NamedSharding> NamedFromProto(const hlo::NamedSharding& proto) {
+  NamedSharding named;
+  HILO_ASSIGN_OR_RETURN(named.mesh, MeshFromProto(proto.mesh()));
+  for (const hlo::NamedSharding::Dimension& from : proto.dim_shardings()) {
+    HILO_ASSIGN_OR_RETURN(NamedMesh::Parts axes, PartsFromProto(from.axes(), named.mesh));
+    named.dimensions.push_back({std::move(axes), !from.is_closed()});
   }
-  std::string lists;
-  for (const auto [word, parts] : {std::pair("replicated", &proto.replicated_axes()),
-                                   std::pair("unreduced", &proto.unreduced_axes()),
-                                   std::pair("manual", &proto.manual_axes())}) {
-    HILO_ASSIGN_OR_RETURN(const std::string list, spell(*parts, /*is_closed=*/true));
-    if (!parts->empty()) StrAppend(lists, ", ", word, "=", list);
-  }
-  std::string out = Spell(mesh);
-  if (!dimensions.empty() || !lists.empty()) {
-    StrAppend(out, ", [", StrJoin(dimensions, ", "), "]", lists);
-  } else if (!out.starts_with("maximal")) {
-    out += ", replicated";
-  }
-  HILO_ASSIGN_OR_RETURN(const std::string metadata, SpellMetadata(proto.metadata(), payloads));
-  return metadata.empty() ? out : StrCat(out, ", metadata={", metadata, "}");
+  HILO_ASSIGN_OR_RETURN(named.replicated, PartsFromProto(proto.replicated_axes(), named.mesh));
+  HILO_ASSIGN_OR_RETURN(named.unreduced, PartsFromProto(proto.unreduced_axes(), named.mesh));
+  HILO_ASSIGN_OR_RETURN(named.manual, PartsFromProto(proto.manual_axes(), named.mesh));
+  return named;
 }
 
-hlo::Sharding::Type TypeNamed(Scanner& in, std::string_view word) {
-  const auto* found = std::ranges::find(kTypes, word);
-  if (found != std::end(kTypes)) return static_cast<hlo::Sharding::Type>(found - kTypes);
-  in.Fail(0, "a sharding has no ", Quoted(word), DidYouMean(word, kTypes));
-  return hlo::Sharding::REPLICATED;
+void NamedToProto(const NamedSharding& named, hlo::NamedSharding& proto) {
+  MeshToProto(named.mesh, *proto.mutable_mesh());
+  for (const NamedSharding::Dimension& dimension : named.dimensions) {
+    hlo::NamedSharding::Dimension& to = *proto.add_dim_shardings();
+    PartsToProto(dimension.axes, *to.mutable_axes());
+    to.set_is_closed(!dimension.is_open);
+  }
+  PartsToProto(named.replicated, *proto.mutable_replicated_axes());
+  PartsToProto(named.unreduced, *proto.mutable_unreduced_axes());
+  PartsToProto(named.manual, *proto.mutable_manual_axes());
 }
 
-absl::StatusOr<std::string_view> NameOfType(int type) {
-  if (type >= 0 && type < std::size(kTypes) && !kTypes[type].empty()) return kTypes[type];
+// A kind that needs no further fields, as those of subgroups are.
+absl::StatusOr<Kind> PlainKind(int type) {
+  if (hlo::Sharding::Type_IsValid(type) && type != hlo::Sharding::TUPLE &&
+      type != hlo::Sharding::OTHER) {
+    return static_cast<Kind>(type);
+  }
   return InvalidArgument("a sharding has the unknown or misplaced type ", type);
 }
 
-// [2,2]0,1,2,3 or [2,2]<=[4]
-void ReadTiling(Scanner& in, hlo::Sharding& proto) {
-  proto.set_type(hlo::Sharding::OTHER);
-  ToProto(in.Integers('[', ']'), *proto.mutable_tile_assignment_dimensions());
-  if (in.Accept("<=")) {
-    const IotaList iota = ReadIotaList(in);
-    ToProto(iota.dimensions, *proto.mutable_iota_reshape_dims());
-    return ToProto(iota.permutation, *proto.mutable_iota_transpose_perm());
-  }
-  do {
-    proto.add_tile_assignment_devices(in.Integer());
-  } while (in.Accept(','));
-}
-
-void ReadLeaf(Scanner& in, hlo::Sharding& proto) {
-  in.Expect('{');
-  if (in.PeekWord().ends_with("mesh")) ReadNamedSharding(in, *proto.mutable_named_sharding());
-  while (in.ok() && !in.Accept('}')) {
-    const std::string_view word = in.Word("a part of a sharding");
-    in.Accept('=');
-    if (word == "devices") {
-      ReadTiling(in, proto);
-    } else if (word == "device") {
-      proto.add_tile_assignment_dimensions(1);
-      proto.add_tile_assignment_devices(in.Integer());
-    } else if (word == "last_tile_dim_replicate") {
-      proto.set_replicate_on_last_tile_dim(true);
-    } else if (word == "last_tile_dims") {
-      in.List('{', '}', [&] { proto.add_last_tile_dims(TypeNamed(in, in.Word("a type"))); });
-    } else if (word == "shard_as" || word == "shard_like") {
-      proto.set_is_shard_group(true);
-      proto.set_shard_group_id(in.Integer());
-      proto.set_shard_group_type(word == "shard_as" ? hlo::Sharding::AS : hlo::Sharding::LIKE);
-    } else if (word == "metadata") {
-      ReadMetadataList(in, *proto.mutable_metadata());
-    } else {
-      proto.set_type(TypeNamed(in, word));
-    }
-  }
-}
-
-absl::StatusOr<std::string> SpellTiling(const hlo::Sharding& proto) {
-  std::string out = StrCat("devices=[", StrJoin(proto.tile_assignment_dimensions()), "]");
+absl::StatusOr<Sharding> TilingFromProto(const hlo::Sharding& proto) {
+  Sharding sharding{.kind = Kind::kTiled, .tiles = FromProto(proto.tile_assignment_dimensions())};
   if (proto.iota_reshape_dims().empty()) {
-    out += StrJoin(proto.tile_assignment_devices());
+    sharding.devices = FromProto(proto.tile_assignment_devices());
+    if (sharding.devices.empty()) return InvalidArgument("a tiled sharding has no devices");
   } else {
-    out += "<=";
-    AppendIotaList(out,
-                   {FromProto(proto.iota_reshape_dims()), FromProto(proto.iota_transpose_perm())});
+    sharding.iota = {FromProto(proto.iota_reshape_dims()), FromProto(proto.iota_transpose_perm())};
   }
-  if (proto.replicate_on_last_tile_dim()) out += " last_tile_dim_replicate";
-  std::vector<std::string_view> last;
+  if (proto.replicate_on_last_tile_dim()) sharding.subgroups.push_back(Kind::kReplicated);
   for (int type : proto.last_tile_dims()) {
-    HILO_ASSIGN_OR_RETURN(last.emplace_back(), NameOfType(type));
+    HILO_ASSIGN_OR_RETURN(sharding.subgroups.emplace_back(), PlainKind(type));
   }
-  return last.empty() ? out : StrCat(out, " last_tile_dims={", StrJoin(last, ", "), "}");
+  return sharding;
 }
 
-absl::StatusOr<std::string> SpellLeaf(const hlo::Sharding& proto, const Payloads& payloads) {
-  if (proto.has_named_sharding()) return SpellNamedSharding(proto.named_sharding(), payloads);
-  std::string out;
-  if (proto.type() == hlo::Sharding::OTHER) {
-    HILO_ASSIGN_OR_RETURN(out, SpellTiling(proto));
+absl::StatusOr<Sharding> LeafFromProto(const hlo::Sharding& proto, const Payloads& payloads) {
+  Sharding sharding;
+  const bool is_named = proto.has_named_sharding();
+  if (is_named) {
+    sharding.kind = Kind::kNamed;
+    HILO_ASSIGN_OR_RETURN(sharding.named, NamedFromProto(proto.named_sharding()));
+  } else if (proto.type() == hlo::Sharding::OTHER) {
+    HILO_ASSIGN_OR_RETURN(sharding, TilingFromProto(proto));
   } else {
-    HILO_ASSIGN_OR_RETURN(out, NameOfType(proto.type()));
+    HILO_ASSIGN_OR_RETURN(sharding.kind, PlainKind(proto.type()));
   }
-  if (proto.type() == hlo::Sharding::MAXIMAL) {
-    if (proto.tile_assignment_devices_size() != 1) {
+  if (sharding.kind == Kind::kMaximal) {
+    sharding.devices = FromProto(proto.tile_assignment_devices());
+    if (sharding.devices.size() != 1) {
       return InvalidArgument("a maximal sharding must name one device");
     }
-    StrAppend(out, " device=", proto.tile_assignment_devices(0));
   }
-  if (proto.is_shard_group()) {
-    StrAppend(out, proto.shard_group_type() == hlo::Sharding::AS ? " shard_as " : " shard_like ",
-              proto.shard_group_id());
+  if (proto.is_shard_group() && !is_named) {
+    sharding.group = {proto.shard_group_id(), proto.shard_group_type() != hlo::Sharding::AS};
   }
-  HILO_ASSIGN_OR_RETURN(const std::string metadata, SpellMetadata(proto.metadata(), payloads));
-  if (proto.metadata_size() == 1) StrAppend(out, " metadata=", metadata);
-  if (proto.metadata_size() > 1) StrAppend(out, " metadata={", metadata, "}");
-  return out;
+  for (const hlo::Metadata& from : is_named ? proto.named_sharding().metadata() : proto.metadata()) {
+    HILO_ASSIGN_OR_RETURN(sharding.metadata.emplace_back(), FromProto(from, payloads));
+  }
+  return sharding;
+}
+
+void UnnamedToProto(const Sharding& sharding, hlo::Sharding& proto) {
+  const auto type_of = [](Kind kind) { return static_cast<hlo::Sharding::Type>(kind); };
+  proto.set_type(type_of(sharding.kind));
+  ToProto(sharding.kind == Kind::kMaximal ? Int64s{1} : sharding.tiles,
+          *proto.mutable_tile_assignment_dimensions());
+  ToProto(sharding.devices, *proto.mutable_tile_assignment_devices());
+  ToProto(sharding.iota.dimensions, *proto.mutable_iota_reshape_dims());
+  ToProto(sharding.iota.permutation, *proto.mutable_iota_transpose_perm());
+  if (sharding.subgroups == std::vector{Kind::kReplicated}) {
+    proto.set_replicate_on_last_tile_dim(true);
+  } else {
+    for (Kind kind : sharding.subgroups) proto.add_last_tile_dims(type_of(kind));
+  }
+  if (!sharding.group) return;
+  proto.set_is_shard_group(true);
+  proto.set_shard_group_id(sharding.group->id);
+  proto.set_shard_group_type(sharding.group->is_hint ? hlo::Sharding::LIKE : hlo::Sharding::AS);
 }
 
 }  // namespace
 
-void ReadSharding(Scanner& in, hlo::Sharding& proto) {
-  Scanner ahead(in.rest());
-  if (ahead.Accept('{') && StartsWord(ahead.Peek())) return ReadLeaf(in, proto);
-  proto.set_type(hlo::Sharding::TUPLE);
-  in.List('{', '}', [&] { ReadLeaf(in, *proto.add_tuple_shardings()); });
+absl::StatusOr<Sharding> FromProto(const hlo::Sharding& proto, const Payloads& payloads) {
+  if (proto.type() != hlo::Sharding::TUPLE) return LeafFromProto(proto, payloads);
+  Sharding tuple{.kind = Kind::kTuple};
+  for (const hlo::Sharding& leaf : proto.tuple_shardings()) {
+    HILO_ASSIGN_OR_RETURN(tuple.leaves.emplace_back(), LeafFromProto(leaf, payloads));
+  }
+  return tuple;
 }
 
-absl::StatusOr<std::string> SpellSharding(const hlo::Sharding& proto, const Payloads& payloads) {
-  if (proto.type() != hlo::Sharding::TUPLE) {
-    HILO_ASSIGN_OR_RETURN(const std::string leaf, SpellLeaf(proto, payloads));
-    return StrCat("{", leaf, "}");
+absl::Status ToProto(const Sharding& sharding, hlo::Sharding& proto) {
+  const bool is_named = sharding.kind == Kind::kNamed;
+  if (is_named) {
+    NamedToProto(sharding.named, *proto.mutable_named_sharding());
+  } else {
+    UnnamedToProto(sharding, proto);
   }
-  std::string out = "{";
-  for (int i = 0; i < proto.tuple_shardings_size(); ++i) {
-    HILO_ASSIGN_OR_RETURN(const std::string leaf, SpellLeaf(proto.tuple_shardings(i), payloads));
-    AppendSeparator(out, i);
-    StrAppend(out, "{", leaf, "}");
+  for (const Sharding& leaf : sharding.leaves) {
+    HILO_RETURN_IF_ERROR(ToProto(leaf, *proto.add_tuple_shardings()));
   }
-  return out + '}';
+  for (const Metadata& metadata : sharding.metadata) {
+    HILO_RETURN_IF_ERROR(ToProto(
+        metadata, is_named ? *proto.mutable_named_sharding()->add_metadata() : *proto.add_metadata()));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Attribute> ReplicaGroupsFromProto(const hlo::Instruction& proto,
@@ -313,7 +226,7 @@ void ToProto(const ReplicaGroups& groups, hlo::Instruction& proto) {
     const MeshGroups mesh = ReadMeshGroups(in);
     hlo::MeshGroups& to = *proto.mutable_mesh_axes_replica_group_list();
     MeshToProto(mesh.mesh, *to.mutable_mesh());
-    for (const NamedMesh::Part& part : mesh.parts) PartToProto(part, *to.add_axes());
+    PartsToProto(mesh.parts, *to.mutable_axes());
   }
   HILO_CHECK(in.ok(), groups.spelling, ": ", in.failure());
 }

@@ -2,18 +2,15 @@
 #ifndef HILO_IR_FORMATS_PROTO_SHARDING_CODEC_H_
 #define HILO_IR_FORMATS_PROTO_SHARDING_CODEC_H_
 
-#include <string>
-
 #include "absl/status/statusor.h"
 #include "ir/formats/proto/metadata_codec.h"
 #include "ir/formats/text/device_list.h"
-#include "ir/formats/text/scanner.h"
+#include "ir/sharding.h"
 
 namespace hilo {
 
-// The IR holds a sharding as its text, so these go between that and the proto.
-void ReadSharding(Scanner& in, hlo::Sharding& proto);
-absl::StatusOr<std::string> SpellSharding(const hlo::Sharding& proto, const Payloads& payloads);
+absl::StatusOr<Sharding> FromProto(const hlo::Sharding& proto, const Payloads& payloads);
+absl::Status ToProto(const Sharding& sharding, hlo::Sharding& proto);
 
 // Protos have four encodings of replica groups. The one written follows the spelling.
 absl::StatusOr<Attribute> ReplicaGroupsFromProto(const hlo::Instruction& proto,

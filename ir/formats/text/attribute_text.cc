@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "ir/formats/near_name.h"
 #include "ir/formats/text/literal_text.h"
+#include "ir/formats/text/sharding_text.h"
 #include "ir/formats/text/vocabulary.h"
 #include "ir/formats/text/window_text.h"
 #include "ir/schema.h"
@@ -20,7 +21,8 @@ Attribute Make(AttributeId id, T value) {
 }
 
 // Returns the word's position. Like XLA, takes it in any case.
-size_t ReadKeyword(Scanner& in, AttributeId id, Words words) {
+size_t ReadKeyword(Scanner& in, AttributeId id) {
+  const Words words = KeywordsOf(id);
   const size_t start = in.Mark();
   const std::string_view word = in.Word(StrCat("a value for ", id));
   for (size_t i = 0; i < words.size(); ++i) {
@@ -30,6 +32,53 @@ size_t ReadKeyword(Scanner& in, AttributeId id, Words words) {
   in.Fail(start, Quoted(word), " is no value of ", id,
           near.empty() ? "; use one of " + StrJoin(words.subspan(words[0].empty()), ", ") : near);
   return 0;
+}
+
+// {high,default}
+Precisions ReadPrecisions(Scanner& in) {
+  Precisions precisions;
+  in.List('{', '}', [&] {
+    precisions.push_back(static_cast<Precision>(ReadKeyword(in, AttributeId::kOperandPrecision)));
+  });
+  return precisions;
+}
+
+void AppendPrecisions(std::string& out, const Precisions& precisions) {
+  std::vector<std::string_view> words;
+  for (Precision precision : precisions) {
+    words.push_back(KeywordsOf(AttributeId::kOperandPrecision)[static_cast<size_t>(precision)]);
+  }
+  StrAppend(out, "{", StrJoin(words), "}");
+}
+
+// {mode=highest} or {tolerance={atol=0,rtol=0,ulps=10}}
+ResultAccuracy ReadResultAccuracy(Scanner& in) {
+  ResultAccuracy accuracy;
+  in.Record([&](std::string_view kind) {
+    if (kind == "mode") accuracy = {.is_highest = ReadKeyword(in, AttributeId::kResultAccuracy) != 0};
+    if (kind != "tolerance") return kind == "mode";
+    ResultAccuracy::Tolerance tolerance;
+    in.Record([&](std::string_view key) {
+      if (key == "atol") tolerance.atol = in.Float();
+      if (key == "rtol") tolerance.rtol = in.Float();
+      if (key == "ulps") tolerance.ulps = in.Integer();
+      return key == "atol" || key == "rtol" || key == "ulps";
+    });
+    accuracy = {.tolerance = tolerance};
+    return true;
+  });
+  return accuracy;
+}
+
+void AppendResultAccuracy(std::string& out, const ResultAccuracy& accuracy) {
+  if (!accuracy.tolerance) {
+    return StrAppend(out, "{mode=", accuracy.is_highest ? "highest" : "default", "}");
+  }
+  out += "{tolerance={atol=";
+  AppendFloat(out, accuracy.tolerance->atol);
+  out += ",rtol=";
+  AppendFloat(out, accuracy.tolerance->rtol);
+  StrAppend(out, ",ulps=", accuracy.tolerance->ulps, "}}");
 }
 
 Int64Lists ReadIntegerLists(Scanner& in) {
@@ -100,20 +149,20 @@ void AppendShapes(std::string& out, const Shapes& shapes) {
 
 }  // namespace
 
-Attribute AttributeReader::Read(AttributeId id, Opcode opcode) {
-  if (in_.Peek() != '{') return ReadUncached(id, opcode);
+Attribute AttributeReader::Read(AttributeId id) {
+  if (in_.Peek() != '{') return ReadUncached(id);
   const size_t start = in_.Mark();
   const bool has_comments =
       CodecOf(id) != AttributeCodec::kBackendConfig && CodecOf(id) != AttributeCodec::kStringPairs;
   const std::pair key(id, ToAbsl(in_.Balanced('{', '}', has_comments)));
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   in_.Seek(start);
-  Attribute attribute = ReadUncached(id, opcode);
+  Attribute attribute = ReadUncached(id);
   if (in_.ok()) known_.emplace(key, attribute);
   return attribute;
 }
 
-Attribute AttributeReader::ReadUncached(AttributeId id, Opcode opcode) {
+Attribute AttributeReader::ReadUncached(AttributeId id) {
   switch (CodecOf(id)) {
     case AttributeCodec::kBoolean: return Make(id, in_.Boolean());
     case AttributeCodec::kInteger: return Make(id, in_.Integer());
@@ -132,12 +181,11 @@ Attribute AttributeReader::ReadUncached(AttributeId id, Opcode opcode) {
     case AttributeCodec::kAliases: return Make(id, ReadAliases(in_));
     case AttributeCodec::kLiteral: return Make(id, ReadLiteral(in_, shapes_));
     case AttributeCodec::kShape: return Make(id, shapes_.Read());
-    case AttributeCodec::kDirection:
-      return Make(id, static_cast<Direction>(ReadKeyword(in_, id, KeywordsOf(id, opcode))));
-    case AttributeCodec::kKeyword: {
-      const Words words = KeywordsOf(id, opcode);
-      return Make(id, std::string(words[ReadKeyword(in_, id, words)]));
-    }
+    case AttributeCodec::kEnum: return EnumAttribute(id, ReadKeyword(in_, id));
+    case AttributeCodec::kKeyword: return Make(id, std::string(KeywordsOf(id)[ReadKeyword(in_, id)]));
+    case AttributeCodec::kPrecisions: return Make(id, ReadPrecisions(in_));
+    case AttributeCodec::kResultAccuracy: return Make(id, ReadResultAccuracy(in_));
+    case AttributeCodec::kSharding: return Make(id, ReadSharding(in_));
     case AttributeCodec::kShapes: {
       Shapes shapes;
       in_.List('{', '}', [&] { shapes.push_back(shapes_.Read()); });
@@ -174,7 +222,10 @@ void AppendValue(std::string& out, const Attribute& a) {
     case AttributeCodec::kString: return AppendString(out, a.value<std::string>());
     case AttributeCodec::kBackendConfig: return AppendBytes(out, a.value<std::string>());
     case AttributeCodec::kStringPairs: return AppendStringPairs(out, a.value<StringPairs>());
-    case AttributeCodec::kDirection: return StrAppend(out, a.value<Direction>());
+    case AttributeCodec::kEnum: return StrAppend(out, KeywordsOf(a.id())[EnumNumber(a)]);
+    case AttributeCodec::kPrecisions: return AppendPrecisions(out, a.value<Precisions>());
+    case AttributeCodec::kResultAccuracy: return AppendResultAccuracy(out, a.value<ResultAccuracy>());
+    case AttributeCodec::kSharding: return AppendSharding(out, a.value<Sharding>());
     case AttributeCodec::kSlice: return AppendSlice(out, a.value<SliceRanges>());
     case AttributeCodec::kPadding: return AppendPadding(out, a.value<Padding>());
     case AttributeCodec::kWindow: return AppendWindow(out, a.value<Window>());

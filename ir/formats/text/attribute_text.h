@@ -10,7 +10,6 @@
 #include "ir/formats/text/device_list.h"
 #include "ir/formats/text/scanner.h"
 #include "ir/formats/text/shape_text.h"
-#include "ir/opcode.h"
 
 namespace hilo {
 
@@ -20,10 +19,10 @@ class AttributeReader {
   AttributeReader(Scanner& in, ShapeReader& shapes) : in_(in), shapes_(shapes) {}
 
   // Reads what follows the '='. If the scanner has failed, the result must not be used.
-  Attribute Read(AttributeId id, Opcode opcode);
+  Attribute Read(AttributeId id);
 
  private:
-  Attribute ReadUncached(AttributeId id, Opcode opcode);
+  Attribute ReadUncached(AttributeId id);
   Attribute ReadReplicaGroups();
 
   Scanner& in_;

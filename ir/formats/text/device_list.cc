@@ -9,70 +9,23 @@
 namespace hilo {
 namespace {
 
-bool AreSizes(Int64Span sizes) {
-  return sizes.size() <= kMostDimensions &&
-         std::ranges::all_of(sizes, [](int64_t size) { return size > 0; });
-}
-
-// Every sum of index[i] * strides[i], in row-major order of the index.
-Int64s Offsets(Int64Span sizes, Int64Span strides) {
-  Int64s offsets = {0};
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    Int64s longer;
-    for (int64_t offset : offsets) {
-      for (int64_t j = 0; j < sizes[i]; ++j) longer.push_back(offset + j * strides[i]);
-    }
-    offsets = std::move(longer);
-  }
-  return offsets;
-}
-
-absl::StatusOr<Int64s> IdsOf(const IotaList& list, int64_t count) {
-  if (!AreSizes(list.dimensions) || Product(list.dimensions) != count || count > kMostReplicaIds) {
-    return InvalidArgument("the sizes of a device list must multiply to its ", count, " devices");
-  }
-  if (list.permutation.size() != list.dimensions.size() ||
-      !std::ranges::is_permutation(list.permutation, Sequence(list.dimensions.size()))) {
-    return InvalidArgument("the T(...) of a device list must name each dimension once");
-  }
-  return Offsets(Select(list.dimensions, list.permutation),
-                 Select(RowMajorStrides(list.dimensions), list.permutation));
-}
-
-Int64s SizesOf(const NamedMesh& mesh) {
-  Int64s sizes;
-  for (const NamedMesh::Axis& axis : mesh.axes) sizes.push_back(axis.size);
-  return sizes;
-}
-
-absl::StatusOr<Int64s> DeviceIdsOf(const NamedMesh& mesh) {
-  const Int64s sizes = SizesOf(mesh);
-  if (!AreSizes(sizes)) return InvalidArgument("the axes of a mesh must have positive sizes");
-  const int64_t count = Product(sizes);
-  if (mesh.device_ids.empty()) {
-    return IdsOf(mesh.iota.dimensions.empty() ? IotaList{{count}, {0}} : mesh.iota, count);
-  }
-  if (mesh.device_ids.size() == count) return mesh.device_ids;
-  return InvalidArgument("a mesh of ", count, " devices has ", mesh.device_ids.size(), " ids");
-}
-
 absl::StatusOr<Int64Lists> GroupsOf(const NamedMesh& mesh,
                                     absl::Span<const NamedMesh::Part> parts) {
   HILO_ASSIGN_OR_RETURN(const Int64s ids, DeviceIdsOf(mesh));
   const absl::Status overlap =
       InvalidArgument("the axes of replica groups must be distinct parts of their mesh");
-  const Int64s mesh_strides = RowMajorStrides(SizesOf(mesh));
+  const Int64s mesh_strides = RowMajorStrides(mesh.AxisSizes());
   Int64s sizes;
   Int64s strides;
   for (const NamedMesh::Part& part : parts) {
     const int64_t whole = mesh.axes[part.axis].size;
     const int64_t size = part.size == 0 ? whole : part.size;
-    if (!AreSizes({size, part.before}) || whole % Product({part.before, size}) != 0) return overlap;
+    if (!AreGridSizes({size, part.before}) || whole % Product({part.before, size}) != 0) return overlap;
     sizes.push_back(size);
     strides.push_back(mesh_strides[part.axis] * (whole / part.before / size));
   }
-  if (!AreSizes(sizes) || Product(sizes) > ids.size()) return overlap;
-  const Int64s members = Offsets(sizes, strides);
+  if (!AreGridSizes(sizes) || Product(sizes) > ids.size()) return overlap;
+  const Int64s members = GridOffsets(sizes, strides);
   Int64Lists groups;
   std::vector<bool> taken(ids.size());
   for (int64_t first = 0; first < ids.size(); ++first) {
@@ -226,12 +179,12 @@ std::string Spell(const MeshGroups& groups) {
 }
 
 absl::StatusOr<Attribute> ReplicaGroupExpander::Expand(const IotaGroups& groups) {
-  if (!AreSizes({groups.count, groups.size})) {
+  if (!AreGridSizes({groups.count, groups.size})) {
     return InvalidArgument("the number and size of replica groups must be positive");
   }
   const int64_t count = Product({groups.count, groups.size});
   return Remember(Spell(groups), count, [&]() -> absl::StatusOr<Int64Lists> {
-    HILO_ASSIGN_OR_RETURN(const Int64s ids, IdsOf(groups.ids, count));
+    HILO_ASSIGN_OR_RETURN(const Int64s ids, DeviceIdsOf(groups.ids, count));
     Int64Lists lists;
     for (auto first = ids.begin(); first != ids.end(); first += groups.size) {
       lists.emplace_back(first, first + groups.size);
@@ -241,7 +194,7 @@ absl::StatusOr<Attribute> ReplicaGroupExpander::Expand(const IotaGroups& groups)
 }
 
 absl::StatusOr<Attribute> ReplicaGroupExpander::Expand(const MeshGroups& groups) {
-  return Remember(Spell(groups), Product(SizesOf(groups.mesh)),
+  return Remember(Spell(groups), Product(groups.mesh.AxisSizes()),
                   [&] { return GroupsOf(groups.mesh, groups.parts); });
 }
 

@@ -12,14 +12,11 @@
 #include "ir/attributes.h"
 #include "ir/formats/limits.h"
 #include "ir/formats/text/scanner.h"
+#include "ir/sharding.h"
 
 namespace hilo {
 
-// `[4,2]T(1,0)`: the ids 0, 1, ... reshaped to `dimensions`, transposed, and flattened again.
-struct IotaList {
-  Int64s dimensions;
-  Int64s permutation;
-};
+// `[4,2]T(1,0)`
 IotaList ReadIotaList(Scanner& in);
 void AppendIotaList(std::string& out, const IotaList& list);
 
@@ -32,22 +29,7 @@ struct IotaGroups {
 IotaGroups ReadIotaGroups(Scanner& in);
 std::string Spell(const IotaGroups& groups);
 
-// `mesh['x'=2,'y'=4]`: devices in a grid with named axes.
-struct NamedMesh {
-  struct Axis {
-    std::string name;
-    int64_t size = 0;
-  };
-  // A whole axis if `size` is 0. Else `'y':(2)4`: the factor of that size, after one of `before`.
-  struct Part {
-    int64_t axis = 0;
-    int64_t before = 1;
-    int64_t size = 0;
-  };
-  std::vector<Axis> axes;
-  Int64s device_ids;  // In the order of the mesh. None means those of `iota`, or else 0, 1, ...
-  IotaList iota;
-};
+// `mesh['x'=2,'y'=4]`
 NamedMesh ReadMesh(Scanner& in);
 std::string Spell(const NamedMesh& mesh);
 NamedMesh::Part ReadPart(Scanner& in, const NamedMesh& mesh);
@@ -56,7 +38,7 @@ std::string Spell(const NamedMesh::Part& part, const NamedMesh& mesh);
 // `mesh['x'=2,'y'=4] {'y'}`: the devices of a group differ only along the listed axes.
 struct MeshGroups {
   NamedMesh mesh;
-  std::vector<NamedMesh::Part> parts;
+  NamedMesh::Parts parts;
 };
 MeshGroups ReadMeshGroups(Scanner& in);
 std::string Spell(const MeshGroups& groups);

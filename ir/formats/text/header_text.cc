@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "ir/formats/near_name.h"
 #include "ir/formats/text/attribute_text.h"
+#include "ir/partitioning.h"
 
 namespace hilo {
 namespace {
@@ -77,7 +78,8 @@ void ReadHeader(Scanner& in, ShapeReader& shapes, ModuleHeader& header) {
   }
 }
 
-void AppendHeader(std::string& out, const ModuleHeader& header) {
+void AppendHeader(std::string& out, const Module& module) {
+  const ModuleHeader& header = module.header();
   StrAppend(out, "HloModule ", header.name);
   if (header.is_scheduled) out += ", is_scheduled=true";
   if (!header.input_output_alias.empty()) {
@@ -99,9 +101,9 @@ void AppendHeader(std::string& out, const ModuleHeader& header) {
   for (const auto& [key, value] : header.other) StrAppend(out, ", ", key, "=", value);
   if (header.replica_count != 1) StrAppend(out, ", replica_count=", header.replica_count);
   if (header.num_partitions != 1) StrAppend(out, ", num_partitions=", header.num_partitions);
-  if (!header.frontend_attributes.empty()) {
+  if (const StringPairs attributes = FrontendAttributesToWrite(module); !attributes.empty()) {
     out += ", frontend_attributes=";
-    AppendStringPairs(out, header.frontend_attributes);
+    AppendStringPairs(out, attributes);
   }
 }
 

@@ -13,7 +13,7 @@ namespace hilo {
 // Reads what follows the word HloModule. XLA adds attributes often and few of them change what a
 // module means, so an unknown one is kept as written, unless it looks like a slip for a known one.
 void ReadHeader(Scanner& in, ShapeReader& shapes, ModuleHeader& header);
-void AppendHeader(std::string& out, const ModuleHeader& header);
+void AppendHeader(std::string& out, const Module& module);
 
 }  // namespace hilo
 

@@ -17,6 +17,7 @@
 #include "ir/formats/text/metadata_text.h"
 #include "ir/formats/text/other_releases.h"
 #include "ir/formats/text/vocabulary.h"
+#include "ir/partitioning.h"
 #include "ir/schema.h"
 #include "ir/shape_inference.h"
 
@@ -106,6 +107,7 @@ class ModuleReader {
     if (!module_->entry()) module_->set_entry(last);
     if (!has_header) header.name = is_bare ? "_" : "module_" + module_->entry()->name();
     header.is_scheduled |= is_bare;  // The names and this are as in XLA.
+    SettlePartitioning(*module_);
     return std::move(module_);
   }
 
@@ -399,7 +401,7 @@ class ModuleReader {
     std::optional<AttributeId> id = FindAttribute(draft.opcode, key);
     if (!id && draft.is_sugar) id = FindAttribute(Opcode::kAsyncStart, key);
     if (id) {
-      draft.attributes.Set(attributes_.Read(*id, draft.opcode));
+      draft.attributes.Set(attributes_.Read(*id));
       return true;
     }
     if (key == "control-predecessors") {

@@ -194,6 +194,16 @@ void Scanner::List(char open, char close, absl::FunctionRef<void()> read_element
   if (!Accept(close)) FailExpecting(StrCat("',' or '", close, "'"));
 }
 
+void Scanner::Record(absl::FunctionRef<bool(std::string_view key)> read_value) {
+  Expect('{');
+  while (ok() && !Accept('}')) {
+    const size_t start = Mark();
+    const std::string_view key = Key();
+    if (!read_value(key)) Fail(start, "unknown field ", Quoted(key));
+    Accept(',');
+  }
+}
+
 std::string_view Scanner::Balanced(char open, char close, bool has_comments) {
   const size_t start = Mark();
   Expect(open);

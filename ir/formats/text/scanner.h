@@ -73,6 +73,8 @@ class Scanner {
   Int64s Integers(char open = '{', char close = '}');
   // Reads `open`, elements with commas between them, and `close`.
   void List(char open, char close, absl::FunctionRef<void()> read_element);
+  // Reads `{key=value key=value}`, with or without commas. `read_value` says if it knows the key.
+  void Record(absl::FunctionRef<bool(std::string_view key)> read_value);
   // The text from `open` to the `close` that matches it. Strings are stepped over, and so are
   // comments unless the text is in another language.
   std::string_view Balanced(char open, char close, bool has_comments = true);

@@ -18,6 +18,8 @@ constexpr std::string_view kConvolutionKinds[] = {"", "fprop", "dgrad", "wgrad"}
 constexpr std::string_view kApiVersions[] = {
     "API_VERSION_UNSPECIFIED", "API_VERSION_ORIGINAL", "API_VERSION_STATUS_RETURNING",
     "API_VERSION_STATUS_RETURNING_UNIFIED", "API_VERSION_TYPED_FFI"};
+constexpr std::string_view kPrecisions[] = {"default", "high", "highest", "packed_nibble"};
+constexpr std::string_view kAccuracyModes[] = {"default", "highest"};
 constexpr std::string_view kDotAlgorithms[] = {
     "unset",
     "dot_any_f8_any_f8_f32",
@@ -43,7 +45,7 @@ constexpr std::string_view kSelectAndScatter[] = {"select", "scatter"};
 
 }  // namespace
 
-Words KeywordsOf(AttributeId id, Opcode opcode) {
+Words KeywordsOf(AttributeId id) {
   switch (id) {
     case AttributeId::kDirection: return kDirections;
     case AttributeId::kComparisonType: return kComparisonTypes;
@@ -55,8 +57,10 @@ Words KeywordsOf(AttributeId id, Opcode opcode) {
     case AttributeId::kSchedule: return kSchedules;
     case AttributeId::kConvolutionKind: return kConvolutionKinds;
     case AttributeId::kApiVersion: return kApiVersions;
-    case AttributeId::kAlgorithm:
-      return opcode == Opcode::kRngBitGenerator ? Words(kRandomAlgorithms) : Words(kDotAlgorithms);
+    case AttributeId::kAlgorithm: return kDotAlgorithms;
+    case AttributeId::kRngAlgorithm: return kRandomAlgorithms;
+    case AttributeId::kOperandPrecision: return kPrecisions;
+    case AttributeId::kResultAccuracy: return kAccuracyModes;
     default: HILO_UNREACHABLE(id, " has no keywords");
   }
 }

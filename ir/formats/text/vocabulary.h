@@ -12,9 +12,9 @@ namespace hilo {
 
 using Words = std::span<const std::string_view>;
 
-// The values that an attribute with the codec kKeyword or kDirection may take. Where protos hold
+// The values that an attribute with the codec kKeyword or kEnum may take. Where protos hold
 // an enum, a word's position is its number, and an empty word is a number that means "unset".
-Words KeywordsOf(AttributeId id, Opcode opcode);
+Words KeywordsOf(AttributeId id);
 
 // The keys that name an instruction's computations.
 struct CalleeKeys {

@@ -220,8 +220,9 @@ TEST(ModuleProto, KeepsTheRecoveryTable) {
 }
 
 TEST(ModuleProto, RefusesWhatItCannotHold) {
-  EXPECT_ERROR(SerializeModuleProto(*ParseOrDie("m { x = f32[] parameter(0), sharding={manal} }")),
-               "cannot write 'x' as a proto: in its sharding: a sharding has no 'manal'");
+  EXPECT_ERROR(SerializeModuleProto(*ParseOrDie(
+                   "x = dot(s8[] a, s8[] b), operand_precision={packed_nibble,packed_nibble}")),
+               "cannot write 'x' as a proto: in its operand_precision: protos lack packed_nibble");
   EXPECT_ERROR(SerializeModuleProto(*ParseOrDie("m { c = (f32[9], f32[]) constant(({...}, 1)) }")),
                "only a part");
 }

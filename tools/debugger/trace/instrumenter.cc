@@ -95,7 +95,7 @@ std::unique_ptr<Module> Instrumenter::Run() {
 }
 
 Mesh Instrumenter::mesh() const {
-  return {module_->header().replica_count, module_->header().num_partitions};
+  return module_->mesh();
 }
 
 Instrumenter::Register Instrumenter::NewRegister(Shape shape, double initial) {

@@ -141,6 +141,7 @@ absl::StatusOr<std::unique_ptr<Module>> Prepare(const Module& module, Mesh mesh,
   header.buffer_donors.clear();
   header.replica_count = mesh.replicas;
   header.num_partitions = mesh.partitions;
+  header.is_partitioned = true;
   for (const auto pass : {
            NoteOrder,
            DropLayouts,

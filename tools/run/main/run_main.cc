@@ -32,7 +32,7 @@ absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& 
   HILO_ASSIGN_OR_RETURN(Source file, LoadSource(request));
   const Module& module = *file.module;
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/true));
-  HILO_RETURN_IF_ERROR(CheckFiles(request, MeshOf(module, request.compile.num_replicas).size()));
+  HILO_RETURN_IF_ERROR(CheckFiles(request, module.mesh(request.compile.num_replicas).size()));
   const bool replays_snapshot = file.arguments && file.result && request.inputs.empty();
   WarnOfIdleFlags(flags, request);
   if (!request.reference_platform && !replays_snapshot) {
