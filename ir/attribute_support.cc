@@ -45,8 +45,7 @@ double UsualUlps(Opcode opcode, ElementType type) {
 
 // The error in ULPs that is within `tolerance` for every operand. A ULP is at most epsilon times
 // the result, so `atol` counts only for a function whose results lie between -1 and 1.
-double AllowedUlps(const ResultAccuracy::Tolerance& tolerance, Opcode opcode,
-                   ElementType type) {
+double AllowedUlps(const ResultAccuracy::Tolerance& tolerance, Opcode opcode, ElementType type) {
   using enum Opcode;
   const double epsilon = std::ldexp(1.0, -FormatOf(type).mantissa_bits);
   const bool is_bounded =

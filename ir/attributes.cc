@@ -73,7 +73,8 @@ Attribute EnumAttribute(AttributeId id, size_t number) {
   switch (id) {
     case AttributeId::kDirection: return {attr::kDirection, static_cast<Direction>(number)};
     case AttributeId::kAlgorithm: return {attr::kAlgorithm, static_cast<DotAlgorithm>(number)};
-    case AttributeId::kRngAlgorithm: return {attr::kRngAlgorithm, static_cast<RngAlgorithm>(number)};
+    case AttributeId::kRngAlgorithm:
+      return {attr::kRngAlgorithm, static_cast<RngAlgorithm>(number)};
     default: HILO_UNREACHABLE(id, " is no enum");
   }
 }

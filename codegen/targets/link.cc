@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "codegen/targets/temporary_file.h"
 #include "ir/status.h"
+#include "ir/system/temporary_file.h"
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/Error.h"
@@ -52,7 +52,8 @@ absl::Status Link(const std::string& input, const std::string& output, Imports i
 
 // lld writes to a pipe, since for a regular file it wants a directory to write in.
 absl::StatusOr<std::string> LinkSharedLibrary(std::string_view object, Imports imports) try {
-  HILO_ASSIGN_OR_RETURN(const TemporaryFile input, TemporaryFile::Create("o", object));
+  HILO_ASSIGN_OR_RETURN(const TemporaryFile input, TemporaryFile::Create("object", object));
+  HILO_ASSIGN_OR_RETURN(const std::string path, input.Path());
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return CannotLink(std::generic_category().message(errno));
   const absl::Cleanup close_reader = [&] { close(ends[0]); };
@@ -60,7 +61,7 @@ absl::StatusOr<std::string> LinkSharedLibrary(std::string_view object, Imports i
   {
     const absl::Cleanup close_writer = [&] { close(ends[1]); };
     library = std::async(std::launch::async, [&] { return Drain(ends[0]); });
-    HILO_RETURN_IF_ERROR(Link(input.path(), StrCat("/proc/self/fd/", ends[1]), imports));
+    HILO_RETURN_IF_ERROR(Link(path, StrCat("/proc/self/fd/", ends[1]), imports));
   }
   return library.get();
 } catch (const std::system_error& error) {  // No thread could be started.

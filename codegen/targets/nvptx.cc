@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "codegen/targets/gpu_backend.h"
-#include "codegen/targets/temporary_file.h"
 #include "codegen/targets/toolkits.h"
 #include "ir/status.h"
-#include "llvm/Support/Program.h"
+#include "ir/system/subprocess.h"
+#include "ir/system/temporary_file.h"
 
 namespace hilo {
 namespace {
@@ -40,16 +40,14 @@ absl::StatusOr<KernelImage> Assemble(std::string ptx, const Target& target) {
   HILO_ASSIGN_OR_RETURN(const Toolkit toolkit, FindCudaToolkit());
   HILO_ASSIGN_OR_RETURN(const TemporaryFile input, TemporaryFile::Create("ptx", ptx));
   HILO_ASSIGN_OR_RETURN(const TemporaryFile output, TemporaryFile::Create("cubin"));
-  HILO_ASSIGN_OR_RETURN(const TemporaryFile log, TemporaryFile::Create("log"));
-  const std::optional<llvm::StringRef> redirects[] = {"", log.path(), log.path()};
-  std::string failure;
-  const int status = llvm::sys::ExecuteAndWait(
-      toolkit.assembler,
-      {toolkit.assembler, "--gpu-name", target.arch, "-o", output.path(), input.path()},
-      /*Env=*/std::nullopt, redirects, /*SecondsToWait=*/0, /*MemoryLimit=*/0, &failure);
-  if (status != 0) {
+  HILO_ASSIGN_OR_RETURN(const std::string from, input.Path());
+  HILO_ASSIGN_OR_RETURN(const std::string to, output.Path());
+  HILO_ASSIGN_OR_RETURN(
+      const SubprocessResult ptxas,
+      RunSubprocess({toolkit.assembler, "--gpu-name", target.arch, "-o", to, from}));
+  if (ptxas.exit_status != 0) {
     return FailedPrecondition(toolkit.assembler, " cannot assemble the kernels for ", target.arch,
-                              ": ", failure, log.Read().value_or(""));
+                              ": ", ptxas.output);
   }
   HILO_ASSIGN_OR_RETURN(std::string cubin, output.Read());
   return KernelImage{.binary = std::move(cubin), .ptx = std::move(ptx)};

@@ -179,6 +179,11 @@ absl::Status CheckWritable(const std::string& path) {
   return error == 0 ? absl::OkStatus() : SystemError(error, "write", path);
 }
 
+absl::Status WriteDescriptor(int descriptor, std::string_view name, std::string_view bytes) {
+  const int error = WriteAll(descriptor, bytes);
+  return error == 0 ? absl::OkStatus() : SystemError(error, "write", name);
+}
+
 absl::Status WriteFile(const std::string& path, std::string_view bytes) {
   const int error = WriteTo(path, bytes);
   if (error == 0) return absl::OkStatus();

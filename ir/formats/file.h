@@ -22,6 +22,9 @@ absl::StatusOr<std::string> ReadFile(const std::string& path,
 // place. A closed pipe and a file size limit are errors, not signals.
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
+// Writes all of `bytes` to an open file, which an error calls `name`.
+absl::Status WriteDescriptor(int descriptor, std::string_view name, std::string_view bytes);
+
 // The error that WriteFile would give for the path itself, for a tool to say before long work.
 absl::Status CheckWritable(const std::string& path);
 

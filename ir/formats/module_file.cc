@@ -50,7 +50,7 @@ absl::StatusOr<ModuleFile> ParseModuleFile(std::string bytes, const ParseOptions
                            "; give one module, as HLO text or a proto, plain or gzipped");
   }
   if (IsJaxExport(bytes)) return RefuseStableHlo(context, "a jax.export, which holds StableHLO");
-  DecodeByteOrderMark(bytes);
+  HILO_RETURN_IF_ERROR(WithContext(DecodeByteOrderMark(bytes), context));
   if (!IsTextProto(bytes) && !IsMlir(bytes)) UnwrapText(bytes);
   if (IsTextProto(bytes)) return ParseTextProto(bytes, options);
   if (IsMlir(bytes)) return RefuseStableHlo(context, "StableHLO or other MLIR");

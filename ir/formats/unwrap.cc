@@ -1,5 +1,7 @@
 #include "ir/formats/unwrap.h"
 
+#include <iconv.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -10,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "ir/formats/text/scanner.h"
 #include "ir/status.h"
+#include "ir/system/temporary_file.h"
 
 namespace hilo {
 namespace {
@@ -21,28 +24,22 @@ constexpr size_t kLongestPrefix = 400;
 
 using Lines = std::vector<std::string_view>;
 
-void AppendUtf8(std::string& out, uint32_t code) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr uint8_t kLead[] = {0, 0xc0, 0xe0, 0xf0};
-  out += static_cast<char>(kLead[trailing] | code >> (6 * trailing));
-  for (int i = trailing; i-- > 0;) out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-std::string FromUtf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t i) -> uint32_t {
-    return static_cast<uint8_t>(bytes[i + !big_endian]) << 8 |
-           static_cast<uint8_t>(bytes[i + big_endian]);
-  };
-  std::string out;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    uint32_t code = unit(i);
-    if (code >> 10 == 0x36 && i + 3 < bytes.size() && unit(i + 2) >> 10 == 0x37) {
-      i += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(i) & 0x3ff));
-    }
-    AppendUtf8(out, code);
+// `bytes` starts with a byte order mark.
+absl::StatusOr<std::string> FromUtf16(std::string& bytes) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    return FailedPrecondition("this system's iconv cannot read UTF-16; save the file as UTF-8");
   }
-  return out;
+  const absl::Cleanup closer = [converter] { iconv_close(converter); };
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t in_left = bytes.size();
+  size_t out_left = text.size();
+  iconv(converter, &in, &in_left, &out, &out_left);
+  if (in_left > 0) return InvalidArgument("the UTF-16 text is invalid at byte ", in - bytes.data());
+  text.resize(text.size() - out_left);
+  return text;
 }
 
 void DropCarriageReturns(std::string& text) {
@@ -192,33 +189,23 @@ bool StripLogPrefixes(Lines& lines) {
 bool IsGzip(std::string_view bytes) { return bytes.starts_with("\x1f\x8b"); }
 
 absl::StatusOr<std::string> Gunzip(std::string_view bytes, int64_t most_bytes) {
-  constexpr int kGzipHeader = 16;
-  z_stream stream = {};
-  if (inflateInit2(&stream, MAX_WBITS + kGzipHeader) != Z_OK) {
-    return ResourceExhausted("no memory to decompress the file");
-  }
-  const absl::Cleanup ender = [&] { inflateEnd(&stream); };
-  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
-  stream.avail_in = static_cast<uInt>(bytes.size());
+  HILO_ASSIGN_OR_RETURN(const TemporaryFile file, TemporaryFile::Create("gzip", bytes));
+  gzFile stream = gzdopen(dup(file.descriptor()), "rb");
+  if (!stream) return ResourceExhausted("no memory to decompress the file");
+  const absl::Cleanup closer = [stream] { gzclose(stream); };
   std::string out;
   std::string chunk(size_t{1} << 16, '\0');
-  while (true) {
-    stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
-    stream.avail_out = static_cast<uInt>(chunk.size());
-    const int result = inflate(&stream, Z_NO_FLUSH);
-    if (result == Z_BUF_ERROR) return InvalidArgument("the gzip data is truncated");
-    if (result != Z_OK && result != Z_STREAM_END)
-      return InvalidArgument("the gzip data is corrupt");
-    const size_t count = chunk.size() - stream.avail_out;
+  for (int count = 0; (count = gzread(stream, chunk.data(), chunk.size())) > 0;) {
     if (out.size() + count > most_bytes) {
       return InvalidArgument("the file is too large: it decompresses to over ", most_bytes,
                              " bytes");
     }
     out.append(chunk, 0, count);
-    if (result != Z_STREAM_END) continue;
-    if (!IsGzip(bytes.substr(bytes.size() - stream.avail_in))) return out;
-    inflateReset(&stream);  // Another member follows.
   }
+  int error = Z_OK;
+  gzerror(stream, &error);
+  if (error == Z_OK) return out;
+  return InvalidArgument("the gzip data is ", error == Z_BUF_ERROR ? "truncated" : "corrupt");
 }
 
 std::string_view OtherFormat(std::string_view bytes) {
@@ -245,11 +232,12 @@ bool IsJaxExport(std::string_view bytes) {
          bytes.find(kMlirBytecodeMagic) != kNone;
 }
 
-void DecodeByteOrderMark(std::string& text) {
+absl::Status DecodeByteOrderMark(std::string& text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    text = FromUtf16(text, /*big_endian=*/text[0] == '\xfe');
+    HILO_ASSIGN_OR_RETURN(text, FromUtf16(text));
   }
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  return absl::OkStatus();
 }
 
 void UnwrapText(std::string& text) {

@@ -1,5 +1,5 @@
-// Takes off what a module picks up on its way from a compiler to a user's file. Lines keep their
-// numbers, so that a message still points into the file.
+// Removes what may be around a module in a user's file: gzip, quotes, a log's prefixes. Lines keep
+// their numbers, so that a message still points into the file.
 #ifndef HILO_IR_FORMATS_UNWRAP_H_
 #define HILO_IR_FORMATS_UNWRAP_H_
 
@@ -24,7 +24,7 @@ inline constexpr std::string_view kMlirBytecodeMagic = "ML\xefR";
 bool IsJaxExport(std::string_view bytes);
 
 // Removes a byte order mark, and turns UTF-16 that has one into UTF-8.
-void DecodeByteOrderMark(std::string& text);
+absl::Status DecodeByteOrderMark(std::string& text);
 
 // Turns CRLF into LF. If the text does not start as HLO does, also removes the quotes of a Python
 // string, a Markdown fence with the prose around it, and whatever a logger put before each line.

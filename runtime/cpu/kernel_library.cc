@@ -1,15 +1,13 @@
 #include "runtime/cpu/kernel_library.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "ir/status.h"
+#include "ir/system/temporary_file.h"
 
 namespace hilo {
 namespace {
@@ -31,15 +29,8 @@ std::string UniquePath(int file, ino_t inode) {
 
 absl::StatusOr<std::unique_ptr<KernelLibrary>> KernelLibrary::Load(std::string_view bytes) {
   std::unique_ptr<KernelLibrary> library(new KernelLibrary);
-  const int file = memfd_create("hilo-kernels", MFD_CLOEXEC);
-  if (file < 0) return CannotLoad(std::generic_category().message(errno));
-  const absl::Cleanup close_file = [file] { close(file); };
-  while (!bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return CannotLoad(std::generic_category().message(errno));
-    bytes.remove_prefix(written);
-  }
+  HILO_ASSIGN_OR_RETURN(const TemporaryFile temporary, TemporaryFile::Create("kernels", bytes));
+  const int file = temporary.descriptor();
   struct stat identity = {};
   if (fstat(file, &identity) != 0) return CannotLoad(std::generic_category().message(errno));
   library->handle_ = dlopen(UniquePath(file, identity.st_ino).c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -1,19 +1,13 @@
 #include "tools/html/graphviz.h"
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cmath>
-#include <cstdio>
-#include <cstring>
 #include <map>
-#include <memory>
 #include <sstream>
 #include <string>
+#include <utility>
 
 #include "ir/status.h"
+#include "ir/system/subprocess.h"
 
 namespace hilo::html {
 namespace {
@@ -35,43 +29,14 @@ void AppendDot(std::string& out, const Graph& graph) {
   out += "}\n";
 }
 
-struct Closer {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, Closer>;
-
-// Files stand in for pipes, which would need to be fed and drained at once.
 absl::StatusOr<std::string> RunDot(const std::string& source) {
-  const File in(std::tmpfile());
-  const File out(std::tmpfile());
-  if (!in || !out || std::fputs(source.c_str(), in.get()) < 0 ||
-      std::fseek(in.get(), 0, SEEK_SET) != 0) {
-    return FailedPrecondition("cannot write a temporary file: ", std::strerror(errno));
+  absl::StatusOr<SubprocessResult> dot = RunSubprocess({"dot", "-q", "-y", "-Tplain"}, source);
+  if (!dot.ok()) {
+    return FailedPrecondition("drawing needs Graphviz, but ", dot.status().message(),
+                              "; install the package graphviz");
   }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, fileno(in.get()), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, fileno(out.get()), STDOUT_FILENO);
-  const char* const arguments[] = {"dot", "-q", "-y", "-Tplain", nullptr};
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, "dot", &actions, nullptr, const_cast<char* const*>(arguments), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    return FailedPrecondition("drawing needs Graphviz, but cannot run its program dot: ",
-                              std::strerror(error), "; install the package graphviz");
-  }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  if (status != 0) return Internal("Graphviz's dot could not lay out the module");
-
-  std::rewind(out.get());
-  std::string text;
-  char chunk[1 << 14];
-  while (const size_t size = std::fread(chunk, 1, sizeof chunk, out.get())) {
-    text.append(chunk, size);
-  }
-  return text;
+  if (dot->exit_status != 0) return Internal("Graphviz's dot could not lay out the module");
+  return std::move(dot->output);
 }
 
 int ReadLength(std::istream& in) {

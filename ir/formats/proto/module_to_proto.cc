@@ -7,9 +7,9 @@
 #include "ir/formats/proto/attribute_codec.h"
 #include "ir/formats/proto/module_codec.h"
 #include "ir/formats/proto/opaque_codec.h"
+#include "ir/formats/proto/sharding_codec.h"
 #include "ir/formats/proto/unique_names.h"
 #include "ir/mesh.h"
-#include "ir/formats/proto/sharding_codec.h"
 #include "ir/partitioning.h"
 #include "ir/status.h"
 
@@ -87,7 +87,8 @@ absl::Status WriteHeader(const Module& module, hlo::Module& proto) {
     HILO_RETURN_IF_ERROR(WriteDeviceAssignment({header.replica_count, header.num_partitions},
                                                *proto.mutable_device_assignment()));
   }
-  if (module.mesh().partitions > 1) HILO_RETURN_IF_ERROR(WriteEntryShardings(*module.entry(), proto));
+  if (module.mesh().partitions > 1)
+    HILO_RETURN_IF_ERROR(WriteEntryShardings(*module.entry(), proto));
   for (const Alias& alias : header.input_output_alias) {
     hlo::Aliases::Entry& to = *proto.mutable_input_output_alias()->add_entries();
     ToProto(alias.output_index, *to.mutable_output_shape_index());

@@ -46,7 +46,8 @@ std::string SpellSparsity(const hlo::SparsityConfig& proto) {
 void ReadDomain(Scanner& in, hlo::Instruction& proto) {
   const auto read = [&](hlo::Sharding& to) {
     const Sharding sharding = ReadSharding(in);
-    if (const absl::Status status = ToProto(sharding, to); !status.ok()) in.Fail(0, status.message());
+    if (const absl::Status status = ToProto(sharding, to); !status.ok())
+      in.Fail(0, status.message());
   };
   in.Record([&](std::string_view key) {
     if (key == "entry") read(*proto.mutable_domain_exit_sharding());

@@ -188,8 +188,7 @@ absl::Status ReadPlainField(AttributeId id, Opcode opcode, const hlo::Instructio
   for (int i = 0; i < list.size(); ++i) list[i] = fields.GetRepeatedInt64(*message, field, i);
   switch (CodecOf(id)) {
     case AttributeCodec::kKeyword:
-    case AttributeCodec::kEnum:
-      return ReadKeyword(row, required, *message, field, attributes);
+    case AttributeCodec::kEnum: return ReadKeyword(row, required, *message, field, attributes);
     case AttributeCodec::kBoolean: {
       const bool value = fields.GetBool(*message, field);
       return set_unless(!value, value);
@@ -224,10 +223,10 @@ absl::Status WritePlainField(AttributeId id, Opcode opcode, const Attributes& at
   const Attribute* attribute = attributes.Find(id);
   switch (CodecOf(id)) {
     case AttributeCodec::kEnum:
-      return WriteKeyword(row, KeywordsOf(id)[attribute ? EnumNumber(*attribute) : 0], *message, field);
-    case AttributeCodec::kKeyword:
-      return WriteKeyword(row, attributes.Get(AttributeKey<std::string>{id}), *message,
+      return WriteKeyword(row, KeywordsOf(id)[attribute ? EnumNumber(*attribute) : 0], *message,
                           field);
+    case AttributeCodec::kKeyword:
+      return WriteKeyword(row, attributes.Get(AttributeKey<std::string>{id}), *message, field);
     case AttributeCodec::kBoolean:
       fields.SetBool(message, field, attribute ? attribute->value<bool>() : row.absent != 0);
       break;

@@ -32,8 +32,7 @@ void MeshToProto(const NamedMesh& mesh, hlo::Mesh& proto) {
   ToProto(mesh.iota.permutation, *proto.mutable_iota_transform()->mutable_transpose_perm());
 }
 
-absl::StatusOr<NamedMesh::Parts> PartsFromProto(const PartProtos& protos,
-                                                            const NamedMesh& mesh) {
+absl::StatusOr<NamedMesh::Parts> PartsFromProto(const PartProtos& protos, const NamedMesh& mesh) {
   NamedMesh::Parts parts;
   for (const hlo::MeshPart& proto : protos) {
     const int64_t axis = proto.mesh_axis_index();
@@ -123,7 +122,8 @@ absl::StatusOr<Sharding> LeafFromProto(const hlo::Sharding& proto, const Payload
   if (proto.is_shard_group() && !is_named) {
     sharding.group = {proto.shard_group_id(), proto.shard_group_type() != hlo::Sharding::AS};
   }
-  for (const hlo::Metadata& from : is_named ? proto.named_sharding().metadata() : proto.metadata()) {
+  for (const hlo::Metadata& from :
+       is_named ? proto.named_sharding().metadata() : proto.metadata()) {
     HILO_ASSIGN_OR_RETURN(sharding.metadata.emplace_back(), FromProto(from, payloads));
   }
   return sharding;
@@ -170,8 +170,9 @@ absl::Status ToProto(const Sharding& sharding, hlo::Sharding& proto) {
     HILO_RETURN_IF_ERROR(ToProto(leaf, *proto.add_tuple_shardings()));
   }
   for (const Metadata& metadata : sharding.metadata) {
-    HILO_RETURN_IF_ERROR(ToProto(
-        metadata, is_named ? *proto.mutable_named_sharding()->add_metadata() : *proto.add_metadata()));
+    HILO_RETURN_IF_ERROR(ToProto(metadata, is_named
+                                               ? *proto.mutable_named_sharding()->add_metadata()
+                                               : *proto.add_metadata()));
   }
   return absl::OkStatus();
 }

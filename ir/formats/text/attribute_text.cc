@@ -55,7 +55,8 @@ void AppendPrecisions(std::string& out, const Precisions& precisions) {
 ResultAccuracy ReadResultAccuracy(Scanner& in) {
   ResultAccuracy accuracy;
   in.Record([&](std::string_view kind) {
-    if (kind == "mode") accuracy = {.is_highest = ReadKeyword(in, AttributeId::kResultAccuracy) != 0};
+    if (kind == "mode")
+      accuracy = {.is_highest = ReadKeyword(in, AttributeId::kResultAccuracy) != 0};
     if (kind != "tolerance") return kind == "mode";
     ResultAccuracy::Tolerance tolerance;
     in.Record([&](std::string_view key) {
@@ -182,7 +183,8 @@ Attribute AttributeReader::ReadUncached(AttributeId id) {
     case AttributeCodec::kLiteral: return Make(id, ReadLiteral(in_, shapes_));
     case AttributeCodec::kShape: return Make(id, shapes_.Read());
     case AttributeCodec::kEnum: return EnumAttribute(id, ReadKeyword(in_, id));
-    case AttributeCodec::kKeyword: return Make(id, std::string(KeywordsOf(id)[ReadKeyword(in_, id)]));
+    case AttributeCodec::kKeyword:
+      return Make(id, std::string(KeywordsOf(id)[ReadKeyword(in_, id)]));
     case AttributeCodec::kPrecisions: return Make(id, ReadPrecisions(in_));
     case AttributeCodec::kResultAccuracy: return Make(id, ReadResultAccuracy(in_));
     case AttributeCodec::kSharding: return Make(id, ReadSharding(in_));
@@ -224,7 +226,8 @@ void AppendValue(std::string& out, const Attribute& a) {
     case AttributeCodec::kStringPairs: return AppendStringPairs(out, a.value<StringPairs>());
     case AttributeCodec::kEnum: return StrAppend(out, KeywordsOf(a.id())[EnumNumber(a)]);
     case AttributeCodec::kPrecisions: return AppendPrecisions(out, a.value<Precisions>());
-    case AttributeCodec::kResultAccuracy: return AppendResultAccuracy(out, a.value<ResultAccuracy>());
+    case AttributeCodec::kResultAccuracy:
+      return AppendResultAccuracy(out, a.value<ResultAccuracy>());
     case AttributeCodec::kSharding: return AppendSharding(out, a.value<Sharding>());
     case AttributeCodec::kSlice: return AppendSlice(out, a.value<SliceRanges>());
     case AttributeCodec::kPadding: return AppendPadding(out, a.value<Padding>());

@@ -20,7 +20,8 @@ absl::StatusOr<Int64Lists> GroupsOf(const NamedMesh& mesh,
   for (const NamedMesh::Part& part : parts) {
     const int64_t whole = mesh.axes[part.axis].size;
     const int64_t size = part.size == 0 ? whole : part.size;
-    if (!AreGridSizes({size, part.before}) || whole % Product({part.before, size}) != 0) return overlap;
+    if (!AreGridSizes({size, part.before}) || whole % Product({part.before, size}) != 0)
+      return overlap;
     sizes.push_back(size);
     strides.push_back(mesh_strides[part.axis] * (whole / part.before / size));
   }

@@ -115,8 +115,9 @@ TEST(ModuleFile, NamesTheFormatOfAnArchive) {
 
 TEST(ModuleFile, Utf16BecomesUtf8) {
   std::string text = Utf16(u"\u00e9\u20ac\U0001f600", /*big_endian=*/false);
-  DecodeByteOrderMark(text);
+  EXPECT_OK(DecodeByteOrderMark(text));
   EXPECT_EQ(text, "\u00e9\u20ac\U0001f600");
+  EXPECT_ERROR(ParseModuleFile(Utf16(u"ab", /*big_endian=*/true) + "c"), "invalid at byte 6");
 }
 
 TEST(ModuleFile, LinesKeepTheirNumbers) {

@@ -94,9 +94,7 @@ std::unique_ptr<Module> Instrumenter::Run() {
   return std::move(module_);
 }
 
-Mesh Instrumenter::mesh() const {
-  return module_->mesh();
-}
+Mesh Instrumenter::mesh() const { return module_->mesh(); }
 
 Instrumenter::Register Instrumenter::NewRegister(Shape shape, double initial) {
   registers_.emplace_back(std::move(shape), initial);
