@@ -128,9 +128,12 @@ class Flattener {
     if (const auto* call = command.As<CustomCallCommand>()) {
       absl::StatusOr<CustomCall> found = custom_calls_.Find(call->target, Platform::kCpu);
       if (!found.ok()) return WithContext(found.status(), command.name);
+      absl::StatusOr<HostCall> host =
+          found->bind ? found->bind(call->backend_config) : std::move(found->host);
+      if (!host.ok()) return WithContext(host.status(), command.name);
       BytecodeOp op = OpWithArguments(BytecodeOp::Kind::kCustomCall, command);
       op.slot = static_cast<int32_t>(code_.host_calls.size());
-      code_.host_calls.push_back(std::move(found->host));
+      code_.host_calls.push_back(*std::move(host));
       return Items{op};
     }
     // A matmul runs as its generated kernels, and an async body that gets here runs at once.

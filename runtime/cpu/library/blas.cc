@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "ir/lapack_calls.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -32,11 +33,6 @@ class Scalar {
 };
 
 }  // namespace
-
-char LapackPrefix(ElementType type) {
-  if (IsComplex(type)) return type == kC64 ? 'c' : 'z';
-  return type == kF32 ? 's' : 'd';
-}
 
 absl::StatusOr<const Blas*> Blas::For(ElementType type) {
   static const auto* const all =

@@ -47,10 +47,7 @@ struct TriangleUse {
   char diagonal = 'N';   // N or U: as stored, or ones.
 };
 
-// 's', 'd', 'c' or 'z'.
-char LapackPrefix(ElementType type);
-
-// For one element type. Each runs on the thread that calls it.
+// The routines for one element type. Each runs on the thread that calls it.
 class Blas {
  public:
   static absl::StatusOr<const Blas*> For(ElementType type);
@@ -64,7 +61,7 @@ class Blas {
   void MultiplyByTriangle(TriangleUse use, MatrixView a, MatrixView b) const;
   void SolveTriangle(TriangleUse use, MatrixView a, MatrixView b) const;
 
-  // These two give LAPACK's `info`. Pivots count from 1.
+  // The two factorizations return LAPACK's `info`. Pivots count from 1.
   int32_t LowerCholesky(MatrixView a) const;
   int32_t Lu(MatrixView a, int32_t* pivots) const;
   // Exchanges each row i of `rows` in turn with row pivots[i].

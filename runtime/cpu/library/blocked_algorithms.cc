@@ -47,15 +47,15 @@ Pieces ColumnTasks(IndexRange columns) { return {columns, WidthFor(columns.size(
 void FactorByPanels(const TaskTeam& team, const Pieces& panels, int64_t columns,
                     absl::FunctionRef<bool(IndexRange panel)> factor,
                     absl::FunctionRef<void(IndexRange panel, IndexRange columns)> update) {
-  bool goes_on = panels.count() > 0 && factor(panels[0]);
-  for (int64_t i = 0; goes_on && i < panels.count(); ++i) {
+  bool succeeded = panels.count() > 0 && factor(panels[0]);
+  for (int64_t i = 0; succeeded && i < panels.count(); ++i) {
     const bool has_next = i + 1 < panels.count();
     const Pieces rest = ColumnTasks({panels[has_next ? i + 1 : i].end, columns});
     team.Run(1 + rest.count(), [&](int64_t task, int) {
       if (task > 0) return update(panels[i], rest[task - 1]);
       if (!has_next) return;
       update(panels[i], panels[i + 1]);
-      goes_on = factor(panels[i + 1]);
+      succeeded = factor(panels[i + 1]);
     });
   }
 }

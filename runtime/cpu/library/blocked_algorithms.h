@@ -12,10 +12,10 @@
 
 namespace hilo {
 
-// trsm
+// Does what trsm does.
 void BlockedTriangularSolve(const Blas& blas, const TaskTeam& team, TriangleUse use, MatrixView a,
                             MatrixView b);
-// potrf of the lower triangle, and getrf. They give `info`.
+// These do what potrf does for the lower triangle, and what getrf does. They return `info`.
 int32_t BlockedCholesky(const Blas& blas, const TaskTeam& team, MatrixView a);
 int32_t BlockedLu(const Blas& blas, const TaskTeam& team, MatrixView a, int32_t* pivots);
 
@@ -34,13 +34,13 @@ class BlockReflectors {
 
   BlockReflectors(const Blas& blas, const TaskTeam& team, Sizes sizes, MatrixView scratch);
 
-  // Either of these two sets Q. The first is geqrf, and the second reads what geqrf gave.
+  // Factor sets Q by factoring `a`, as geqrf does. Read sets Q from what geqrf has given.
   void Factor(MatrixView a, std::byte* taus);
   void Read(MatrixView a, const std::byte* taus);
 
   // c = Q c
   void Apply(MatrixView c) const;
-  // orgqr: sets `q` to the first columns of Q.
+  // Sets `q` to the first columns of Q, as orgqr does.
   void Form(MatrixView q) const;
 
  private:

@@ -14,7 +14,7 @@ namespace hilo::lapack {
 namespace {
 
 using Argument = LapackCall::Argument;
-using Item = LapackCall::Item;
+using BatchItem = LapackCall::BatchItem;
 using Routine = LapackCall::Routine;
 
 constexpr ElementType kS32 = ElementType::kS32;
@@ -25,13 +25,13 @@ auto WithComponent(ElementType type, Function function) {
   return ComponentType(type) == ElementType::kF32 ? function(0.0f) : function(0.0);
 }
 
-LapackCall::Work Iterating(LapackCall& c, bool uses_team = false) {
-  constexpr double kTimesFactoring = 30;
-  return {kTimesFactoring * c.Factoring().multiplications, uses_team};
+LapackCall::Work IterationWork(LapackCall& c, bool uses_team = false) {
+  constexpr double kTimesFactoring = 30;  // Not measured. It only decides how many threads help.
+  return {kTimesFactoring * c.FactorizationWork().multiplications, uses_team};
 }
 
-// The largest real or imaginary part in size, or NaN if there is one. `triangle` is 'L' or 'U' to
-// look at no more.
+// The largest magnitude of a real or imaginary part, or NaN if there is a NaN. `triangle` is 'L' or
+// 'U' to look only at that triangle, and 'A' to look at all of the matrix.
 double LargestPart(ElementType type, MatrixView a, char triangle) {
   return WithComponent(type, [&]<typename T>(T) -> double {
     // Without their signs, floats are ordered as their bits are, and NaNs come last.
@@ -48,7 +48,7 @@ double LargestPart(ElementType type, MatrixView a, char triangle) {
 
 // These routines may hang or end the process on a NaN or an infinity. Such a matrix is skipped,
 // with NaN in `outputs` and the `info` that gesdd itself gives.
-void Skip(const Item& item, const Argument& info, std::initializer_list<Argument> outputs) {
+void SkipNonFinite(const BatchItem& item, const Argument& info, std::initializer_list<Argument> outputs) {
   for (const Argument& output : outputs) {
     if (output.kind != Argument::kArray) continue;
     std::fill_n(item.at(output), output.bytes, std::byte{0xff});
@@ -63,7 +63,7 @@ int ScalingExponent(double largest) {
   return is_safe ? 0 : std::ilogb(largest);
 }
 
-void ScaleByPowerOfTwo(const Item& item, const Argument& array, int exponent) {
+void ScaleByPowerOfTwo(const BatchItem& item, const Argument& array, int exponent) {
   if (exponent == 0) return;
   WithComponent(array.type, [&]<typename T>(T) {
     for (T& x : std::span(item.as<T>(array), array.bytes / sizeof(T))) x = std::ldexp(x, exponent);
@@ -90,9 +90,9 @@ absl::Status BlockedHermitianEigenvalues(LapackCall& c, const Argument& a, const
   const BlockReflectors::Sizes sizes = {.length = n - 1, .count = n - 1, .columns = n};
   const Argument scratch = c.Scratch({sizes.ScratchElements()});
   const Blas* blas = c.LoadBlas();
-  return c.ForEachMatrix(Iterating(c, /*uses_team=*/true), [&](const Item& item) {
+  return c.ForEachMatrix(IterationWork(c, /*uses_team=*/true), [&](const BatchItem& item) {
     const double largest = LargestPart(c.type(), item[a], 'L');
-    if (!std::isfinite(largest)) return Skip(item, info, {a, values});
+    if (!std::isfinite(largest)) return SkipNonFinite(item, info, {a, values});
     const int exponent = ScalingExponent(largest);
     ScaleByPowerOfTwo(item, a, -exponent);
     tridiagonalize(item);
@@ -110,7 +110,7 @@ struct SvdArrays {
 };
 
 SvdArrays CheckSvd(LapackCall& c) {
-  const char mode = c.Letter("mode", "ASN");
+  const char mode = c.options().mode;
   const int64_t m = c.Rows(0);
   const int64_t n = c.Columns(0);
   const int64_t k = std::min(m, n);
@@ -156,9 +156,9 @@ Routine PrepareDivideAndConquer(LapackCall& c, const SvdArrays& svd) {
 }
 
 absl::Status RunSvd(LapackCall& c, const SvdArrays& svd, const Routine& routine) {
-  return c.ForEachMatrix(Iterating(c), [&](const Item& item) {
+  return c.ForEachMatrix(IterationWork(c), [&](const BatchItem& item) {
     if (std::isfinite(LargestPart(c.type(), item[svd.a], 'A'))) return routine(item);
-    Skip(item, svd.info, {svd.values, svd.u, svd.vt});
+    SkipNonFinite(item, svd.info, {svd.values, svd.u, svd.vt});
   });
 }
 
@@ -175,9 +175,9 @@ absl::Status BlockedTallSvd(LapackCall& c, const SvdArrays& svd) {
   const Argument scratch = c.Scratch({sizes.ScratchElements()});
   const Argument taus = c.Scratch({n});
   const Blas* blas = c.LoadBlas();
-  return c.ForEachMatrix(Iterating(c, /*uses_team=*/true), [&](const Item& item) {
+  return c.ForEachMatrix(IterationWork(c, /*uses_team=*/true), [&](const BatchItem& item) {
     const double largest = LargestPart(c.type(), item[svd.a], 'A');
-    if (!std::isfinite(largest)) return Skip(item, svd.info, {svd.values, svd.u, svd.vt});
+    if (!std::isfinite(largest)) return SkipNonFinite(item, svd.info, {svd.values, svd.u, svd.vt});
     const int exponent = ScalingExponent(largest);
     ScaleByPowerOfTwo(item, svd.a, -exponent);
     BlockReflectors q(*blas, item.team, sizes, item[scratch]);
@@ -213,8 +213,8 @@ constexpr double kIterationWorkspacePerRow = 256;
 
 absl::Status HermitianEigenvalues(LapackCall& c) {
   const int64_t n = c.Rows(0);
-  const char mode = c.Letter("mode", "NV");
-  const char triangle = c.Letter("uplo", "LU");
+  const char mode = c.options().mode;
+  const char triangle = c.options().uplo;
   const Argument a = c.Overwritten(0, 0, {n, n});
   const Argument values = c.Result(1, {n}, c.real_type());
   const Argument info = c.Info(2);
@@ -227,9 +227,9 @@ absl::Status HermitianEigenvalues(LapackCall& c) {
       c.Prepare({mode, triangle, n, a, Stride(n), values, c.Workspace(longest),
                  c.is_complex() ? c.Workspace(longest, c.real_type()) : Argument(),
                  c.Workspace(5 * order, kS32), info});
-  return c.ForEachMatrix(Iterating(c), [&](const Item& item) {
+  return c.ForEachMatrix(IterationWork(c), [&](const BatchItem& item) {
     if (std::isfinite(LargestPart(c.type(), item[a], triangle))) return syevd(item);
-    Skip(item, info, {a, values});
+    SkipNonFinite(item, info, {a, values});
   });
 }
 
@@ -255,7 +255,7 @@ absl::Status QrIterationSvd(LapackCall& c) {
 absl::Status Schur(LapackCall& c) {
   const int64_t n = c.Rows(0);
   const int info_index = c.is_complex() ? 4 : 5;
-  const char mode = c.Letter("mode", "NV");
+  const char mode = c.options().mode;
   const Argument a = c.Overwritten(0, 0, {n, n});
   const Argument vectors = mode == 'V' ? c.Result(1, {n, n}) : c.Unused(1);
   const Argument values = c.Result(2, {n});
@@ -263,13 +263,13 @@ absl::Status Schur(LapackCall& c) {
   const Argument selected = c.Info(info_index - 1);
   const Argument info = c.Info(info_index);
   const Argument unread = c.Scratch({n}, kS32);  // Only sorting needs a predicate and its results.
-  const Routine gees = c.Prepare({mode, c.Letter("sort", "N"), unread, n, a, Stride(n), selected,
+  const Routine gees = c.Prepare({mode, c.options().sort, unread, n, a, Stride(n), selected,
                                   values, imaginary, vectors, Stride(n),
                                   c.Workspace(kIterationWorkspacePerRow * static_cast<double>(n)),
                                   RealScratchIfComplex(c, n), unread, info});
-  return c.ForEachMatrix(Iterating(c), [&](const Item& item) {
+  return c.ForEachMatrix(IterationWork(c), [&](const BatchItem& item) {
     if (std::isfinite(LargestPart(c.type(), item[a], 'A'))) return gees(item);
-    Skip(item, info, {a, vectors, values, imaginary, selected});
+    SkipNonFinite(item, info, {a, vectors, values, imaginary, selected});
   });
 }
 
@@ -282,15 +282,14 @@ absl::Status Eigenvalues(LapackCall& c) {
   };
   const int64_t n = c.Rows(0);
   const int first_side = c.is_complex() ? 1 : 2;
-  const auto side = [&](std::string_view attribute, int index) {
-    const char job = c.Letter(attribute, "NV");
+  const auto side = [&](char job, int index) {
     const Argument result =
         job == 'V' ? c.Result(index, {n, n}, ComplexType(c.real_type())) : c.Unused(index);
     const bool is_packed = job == 'V' && !c.is_complex();
     return Side{job, result, is_packed, is_packed ? c.Scratch({n, n}) : result};
   };
-  const Side left = side("compute_left", first_side);
-  const Side right = side("compute_right", first_side + 1);
+  const Side left = side(c.options().compute_left, first_side);
+  const Side right = side(c.options().compute_right, first_side + 1);
   const Argument a = c.Operand(0, {n, n});
   const Argument copy = c.Scratch({n, n});
   const Argument values = c.Result(0, {n});
@@ -300,9 +299,9 @@ absl::Status Eigenvalues(LapackCall& c) {
                                   left.written, Stride(n), right.written, Stride(n),
                                   c.Workspace(kIterationWorkspacePerRow * static_cast<double>(n)),
                                   RealScratchIfComplex(c, 2 * n), info});
-  return c.ForEachMatrix(Iterating(c), [&](const Item& item) {
+  return c.ForEachMatrix(IterationWork(c), [&](const BatchItem& item) {
     if (!std::isfinite(LargestPart(c.type(), item[a], 'A'))) {
-      return Skip(item, info, {values, imaginary, left.result, right.result});
+      return SkipNonFinite(item, info, {values, imaginary, left.result, right.result});
     }
     std::copy_n(item.at(a), a.bytes, item.at(copy));
     geev(item);

@@ -10,7 +10,7 @@ namespace hilo::lapack {
 namespace {
 
 using Argument = LapackCall::Argument;
-using Item = LapackCall::Item;
+using BatchItem = LapackCall::BatchItem;
 
 constexpr ElementType kS32 = ElementType::kS32;
 
@@ -19,8 +19,8 @@ int64_t OneFewer(int64_t n) { return std::max<int64_t>(n - 1, 0); }
 }  // namespace
 
 absl::Status TriangularSolve(LapackCall& c) {
-  const TriangleUse use = {c.Letter("side", "LR"), c.Letter("uplo", "LU"),
-                           c.Letter("trans_x", "NTC"), c.Letter("diag", "NU")};
+  const LapackOptions& options = c.options();
+  const TriangleUse use = {options.side, options.uplo, options.trans_x, options.diag};
   const int64_t m = c.Rows(1);
   const int64_t n = c.Columns(1);
   const int64_t order = use.side == 'L' ? m : n;
@@ -29,10 +29,10 @@ absl::Status TriangularSolve(LapackCall& c) {
   const double multiplications = static_cast<double>(m * n) * static_cast<double>(order);
   if (IsSmallMatrix(c.type(), m, n)) {
     return c.ForEachMatrix({multiplications},
-                           [&](const Item& item) { SmallTriangularSolve(use, item[a], item[b]); });
+                           [&](const BatchItem& item) { SmallTriangularSolve(use, item[a], item[b]); });
   }
   const Blas* blas = c.LoadBlas();
-  return c.ForEachMatrix({multiplications, /*uses_team=*/true}, [&](const Item& item) {
+  return c.ForEachMatrix({multiplications, /*uses_team=*/true}, [&](const BatchItem& item) {
     BlockedTriangularSolve(*blas, item.team, use, item[a], item[b]);
   });
 }
@@ -45,24 +45,25 @@ absl::Status TridiagonalSolve(LapackCall& c) {
   const LapackCall::Routine gtsv =
       c.Prepare({n, columns, below, c.Overwritten(1, 1, {n}), c.Overwritten(2, 2, {n}),
                  c.Overwritten(3, 3, {n, columns}), Stride(n), c.Info(4)});
-  // Each row waits for a division, which takes as long as many multiplications in vectors.
+  // Each row waits for a division, which takes as long as many multiplications in vectors. The
+  // ratio was not measured. It only decides how many threads help.
   constexpr double kMultiplicationsPerDivision = 100;
   return c.ForEachMatrix({kMultiplicationsPerDivision * static_cast<double>(n * columns)}, gtsv);
 }
 
 absl::Status Cholesky(LapackCall& c) {
   const int64_t n = c.Rows(0);
-  const char triangle = c.Letter("uplo", "LU");
+  const char triangle = c.options().uplo;
   const Argument a = c.Overwritten(0, 0, {n, n});
   const Argument info = c.Info(1);
   // JAX asks only for the lower factor.
   if (triangle == 'L' && IsSmallMatrix(c.type(), n, n)) {
     return c.ForEachMatrix(
-        c.Factoring(), [&](const Item& item) { *item.as<int32_t>(info) = SmallCholesky(item[a]); });
+        c.FactorizationWork(), [&](const BatchItem& item) { *item.as<int32_t>(info) = SmallCholesky(item[a]); });
   }
   if (triangle == 'U' || n < kSmallestBlockedOrder) return c.Run({triangle, n, a, Stride(n), info});
   const Blas* blas = c.LoadBlas();
-  return c.ForEachMatrix(c.Factoring(/*uses_team=*/true), [&](const Item& item) {
+  return c.ForEachMatrix(c.FactorizationWork(/*uses_team=*/true), [&](const BatchItem& item) {
     *item.as<int32_t>(info) = BlockedCholesky(*blas, item.team, item[a]);
   });
 }
@@ -74,13 +75,13 @@ absl::Status Lu(LapackCall& c) {
   const Argument pivots = c.Result(1, {std::min(m, n)}, kS32);
   const Argument info = c.Info(2);
   if (IsSmallMatrix(c.type(), m, n)) {
-    return c.ForEachMatrix(c.Factoring(), [&](const Item& item) {
+    return c.ForEachMatrix(c.FactorizationWork(), [&](const BatchItem& item) {
       *item.as<int32_t>(info) = SmallLu(item[a], item.as<int32_t>(pivots));
     });
   }
   if (std::min(m, n) < kSmallestBlockedOrder) return c.Run({m, n, a, Stride(m), pivots, info});
   const Blas* blas = c.LoadBlas();
-  return c.ForEachMatrix(c.Factoring(/*uses_team=*/true), [&](const Item& item) {
+  return c.ForEachMatrix(c.FactorizationWork(/*uses_team=*/true), [&](const BatchItem& item) {
     *item.as<int32_t>(info) = BlockedLu(*blas, item.team, item[a], item.as<int32_t>(pivots));
   });
 }
@@ -97,7 +98,7 @@ absl::Status Qr(LapackCall& c) {
   const BlockReflectors::Sizes sizes = {.length = m, .count = k, .columns = n};
   const Argument scratch = c.Scratch({sizes.ScratchElements()});
   const Blas* blas = c.LoadBlas();
-  return c.ForEachMatrix(c.Factoring(/*uses_team=*/true), [&](const Item& item) {
+  return c.ForEachMatrix(c.FactorizationWork(/*uses_team=*/true), [&](const BatchItem& item) {
     BlockReflectors(*blas, item.team, sizes, item[scratch]).Factor(item[a], item.at(taus));
   });
 }
@@ -126,7 +127,7 @@ absl::Status HouseholderProduct(LapackCall& c) {
   const BlockReflectors::Sizes sizes = {.length = m, .count = k, .columns = n};
   const Argument scratch = c.Scratch({sizes.ScratchElements()});
   const Blas* blas = c.LoadBlas();
-  return c.ForEachMatrix(c.Factoring(/*uses_team=*/true), [&](const Item& item) {
+  return c.ForEachMatrix(c.FactorizationWork(/*uses_team=*/true), [&](const BatchItem& item) {
     BlockReflectors q(*blas, item.team, sizes, item[scratch]);
     q.Read(item[a], item.at(taus));
     q.Form(item[a]);
@@ -134,8 +135,8 @@ absl::Status HouseholderProduct(LapackCall& c) {
 }
 
 absl::Status ApplyHouseholder(LapackCall& c) {
-  const bool left = c.Integer("left") != 0;
-  const char transpose = c.Integer("transpose") == 0 ? 'N' : c.is_complex() ? 'C' : 'T';
+  const bool left = c.options().left != 0;
+  const char transpose = c.options().transpose == 0 ? 'N' : c.is_complex() ? 'C' : 'T';
   const int64_t m = c.Rows(2);
   const int64_t n = c.Columns(2);
   const int64_t order = left ? m : n;
@@ -148,7 +149,7 @@ absl::Status ApplyHouseholder(LapackCall& c) {
                  c.Overwritten(2, 0, {m, n}), Stride(m), BlockWorkspace(c, left ? n : m),
                  c.Scratch({}, kS32)});
   const double multiplications = static_cast<double>(m * n) * static_cast<double>(k);
-  return c.ForEachMatrix({multiplications}, [&](const Item& item) {
+  return c.ForEachMatrix({multiplications}, [&](const BatchItem& item) {
     std::copy_n(item.at(reflectors), reflectors.bytes, item.at(copy));
     ormqr(item);
   });
@@ -156,8 +157,8 @@ absl::Status ApplyHouseholder(LapackCall& c) {
 
 absl::Status Hessenberg(LapackCall& c) {
   const int64_t n = c.Rows(0);
-  const int64_t low = c.Integer("low");
-  const int64_t high = c.Integer("high");
+  const int64_t low = c.options().low;
+  const int64_t high = c.options().high;
   c.Require(1 <= low && low <= Stride(n) && std::min(low, n) <= high && high <= n,
             "needs 1 <= low <= high <= the number of rows");
   return c.Run({n, low, high, c.Overwritten(0, 0, {n, n}), Stride(n), c.Result(1, {OneFewer(n)}),
@@ -166,7 +167,7 @@ absl::Status Hessenberg(LapackCall& c) {
 
 absl::Status Tridiagonalize(LapackCall& c) {
   const int64_t n = c.Rows(0);
-  return c.Run({c.Letter("uplo", "LU"), n, c.Overwritten(0, 0, {n, n}), Stride(n),
+  return c.Run({c.options().uplo, n, c.Overwritten(0, 0, {n, n}), Stride(n),
                 c.Result(1, {n}, c.real_type()), c.Result(2, {OneFewer(n)}, c.real_type()),
                 c.Result(3, {OneFewer(n)}), BlockWorkspace(c, n), c.Info(4)});
 }

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "ir/status.h"
-#include "re2/re2.h"
 #include "runtime/client/host_call_context.h"
 
 namespace hilo {
@@ -20,8 +20,8 @@ namespace {
 
 using Complex = std::complex<double>;
 
-// Eigen's FFT takes time n p for a prime factor p. Bluestein's method costs about as much as this
-// one.
+// Eigen's FFT takes time n p for a prime factor p. Bluestein's method should cost about as much
+// as a factor of this size. That was not measured.
 constexpr int64_t kLargestDirectFactor = 61;
 
 bool HasOnlySmallFactors(int64_t n) {
@@ -142,28 +142,40 @@ struct FftProblem {
   int64_t spectrum_row = 0;  // The last length, or a little over half of it if one side is real.
 };
 
-absl::StatusOr<FftProblem> Describe(const CustomCallArguments& arguments) {
-  static const LazyRE2 kConfig = {"(I?)(R?)FFT ([1-3])"};
-  std::string inverse;
-  std::string real;
+struct FftOptions {
+  bool inverse = false;
+  bool is_real = false;
   int rank = 0;
-  if (!RE2::FullMatch(std::string(arguments.backend_config), *kConfig, &inverse, &real, &rank)) {
-    return InvalidArgument("hilo.fft has the backend_config '", arguments.backend_config,
+};
+
+absl::StatusOr<FftOptions> ParseOptions(std::string_view backend_config) {
+  absl::string_view rest(backend_config.data(), backend_config.size());
+  FftOptions options;
+  options.inverse = absl::ConsumePrefix(&rest, "I");
+  options.is_real = absl::ConsumePrefix(&rest, "R");
+  if (rest != "FFT 1" && rest != "FFT 2" && rest != "FFT 3") {
+    return InvalidArgument("hilo.fft has the backend_config '", backend_config,
                            "', but needs a type and a rank, such as 'RFFT 2'");
   }
+  options.rank = rest.back() - '0';
+  return options;
+}
+
+absl::StatusOr<FftProblem> Describe(FftOptions options, const CustomCallArguments& arguments) {
+  const auto [inverse, is_real, rank] = options;
   if (arguments.operands.size() != 1 || arguments.results.size() != 1) {
     return InvalidArgument("hilo.fft needs one operand and one result");
   }
-  FftProblem problem = {arguments.operands[0], arguments.results[0], !inverse.empty()};
+  FftProblem problem = {arguments.operands[0], arguments.results[0], inverse};
   const Shape& signal = problem.inverse ? problem.result.shape : problem.operand.shape;
   const Shape& spectrum = problem.inverse ? problem.operand.shape : problem.result.shape;
   Int64s expected = signal.dimensions();
-  if (!real.empty() && !expected.empty() && expected.back() > 0) {
+  if (is_real && !expected.empty() && expected.back() > 0) {
     expected.back() = expected.back() / 2 + 1;
   }
   const bool are_empty = signal.element_count() == 0 && spectrum.element_count() == 0;
   if (signal.rank() < rank || !IsComplex(spectrum.type()) ||
-      signal.type() != (real.empty() ? spectrum.type() : ComponentType(spectrum.type())) ||
+      signal.type() != (is_real ? ComponentType(spectrum.type()) : spectrum.type()) ||
       (spectrum.dimensions() != expected && !are_empty)) {
     return InvalidArgument("hilo.fft: ", arguments.backend_config, " cannot make ",
                            problem.result.shape, " from ", problem.operand.shape);
@@ -235,10 +247,8 @@ class BatchTransform {
   std::vector<LineTransform> lines_;
 };
 
-}  // namespace
-
-absl::Status RunFft(const CustomCallArguments& arguments) {
-  HILO_ASSIGN_OR_RETURN(const FftProblem problem, Describe(arguments));
+absl::Status RunFft(FftOptions options, const CustomCallArguments& arguments) {
+  HILO_ASSIGN_OR_RETURN(const FftProblem problem, Describe(options, arguments));
   if (problem.result.shape.element_count() == 0) return absl::OkStatus();
   const int64_t count = BatchTransform::MemoryFor(problem);
   HILO_ASSIGN_OR_RETURN(const Workspace workspace,
@@ -249,6 +259,14 @@ absl::Status RunFft(const CustomCallArguments& arguments) {
     problem.inverse ? transform.Inverse(batch) : transform.Forward(batch);
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<HostCall> MakeFftCall(std::string_view backend_config) {
+  HILO_ASSIGN_OR_RETURN(const FftOptions options, ParseOptions(backend_config));
+  return HostCall(
+      [options](const CustomCallArguments& arguments) { return RunFft(options, arguments); });
 }
 
 }  // namespace hilo

@@ -20,7 +20,7 @@ absl::Status RegisterDceSink(CustomCallRegistry& registry) {
 
 absl::Status RegisterHostLibrary(CustomCallRegistry& registry) {
   HILO_RETURN_IF_ERROR(RegisterDceSink(registry));
-  HILO_RETURN_IF_ERROR(registry.RegisterHostCall("hilo.fft", Platform::kCpu, RunFft));
+  HILO_RETURN_IF_ERROR(registry.RegisterHostCallFactory("hilo.fft", MakeFftCall));
   return RegisterLapackCalls(registry);
 }
 

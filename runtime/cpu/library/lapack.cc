@@ -9,45 +9,52 @@
 namespace hilo {
 namespace {
 
-using enum ElementType;
+using enum LapackRoutine;
 
-struct Routine {
-  std::string_view real_name;
-  std::string_view complex_name;
+struct Implementation {
+  LapackRoutine routine;
   absl::Status (*run)(LapackCall&);
-  int first_operand_rank = 2;
 };
 
-constexpr Routine kRoutines[] = {
-    {"trsm", "trsm", lapack::TriangularSolve},
-    {"gtsv", "gtsv", lapack::TridiagonalSolve, 1},
-    {"potrf", "potrf", lapack::Cholesky},
-    {"getrf", "getrf", lapack::Lu},
-    {"geqrf", "geqrf", lapack::Qr},
-    {"geqp3", "geqp3", lapack::PivotedQr},
-    {"orgqr", "ungqr", lapack::HouseholderProduct},
-    {"ormqr", "unmqr", lapack::ApplyHouseholder},
-    {"gehrd", "gehrd", lapack::Hessenberg},
-    {"sytrd", "hetrd", lapack::Tridiagonalize},
-    {"syevd", "heevd", lapack::HermitianEigenvalues},
-    {"gesdd", "gesdd", lapack::DivideAndConquerSvd},
-    {"gesvd", "gesvd", lapack::QrIterationSvd},
-    {"gees", "gees", lapack::Schur},
-    {"geev", "geev", lapack::Eigenvalues},
+constexpr Implementation kImplementations[] = {
+    {kTrsm, lapack::TriangularSolve},
+    {kGtsv, lapack::TridiagonalSolve},
+    {kPotrf, lapack::Cholesky},
+    {kGetrf, lapack::Lu},
+    {kGeqrf, lapack::Qr},
+    {kGeqp3, lapack::PivotedQr},
+    {kOrgqr, lapack::HouseholderProduct},
+    {kOrmqr, lapack::ApplyHouseholder},
+    {kGehrd, lapack::Hessenberg},
+    {kSytrd, lapack::Tridiagonalize},
+    {kSyevd, lapack::HermitianEigenvalues},
+    {kGesdd, lapack::DivideAndConquerSvd},
+    {kGesvd, lapack::QrIterationSvd},
+    {kGees, lapack::Schur},
+    {kGeev, lapack::Eigenvalues},
 };
+
+absl::StatusOr<HostCall> MakeCall(Implementation implementation, ElementType type,
+                                  std::string_view backend_config) {
+  const std::string target = LapackTarget(implementation.routine, type);
+  const absl::StatusOr<LapackOptions> parsed =
+      ParseLapackOptions(implementation.routine, backend_config);
+  if (!parsed.ok()) return WithContext(parsed.status(), target);
+  return HostCall([=, options = *parsed](const CustomCallArguments& arguments) {
+    LapackCall call(implementation.routine, type, options, arguments);
+    return WithContext(implementation.run(call), target);
+  });
+}
 
 }  // namespace
 
 absl::Status RegisterLapackCalls(CustomCallRegistry& registry) {
-  for (const Routine& routine : kRoutines) {
-    for (const ElementType type : {kF32, kF64, kC64, kC128}) {
-      const std::string_view name = IsComplex(type) ? routine.complex_name : routine.real_name;
-      const std::string target = StrCat("lapack_", LapackPrefix(type), name, "_ffi");
-      const auto call = [=](const CustomCallArguments& arguments) {
-        LapackCall c(name, type, routine.first_operand_rank, arguments);
-        return WithContext(routine.run(c), target);
-      };
-      HILO_RETURN_IF_ERROR(registry.RegisterHostCall(target, Platform::kCpu, call));
+  for (const Implementation& implementation : kImplementations) {
+    for (const ElementType type : kLapackTypes) {
+      HILO_RETURN_IF_ERROR(registry.RegisterHostCallFactory(
+          LapackTarget(implementation.routine, type), [=](std::string_view backend_config) {
+            return MakeCall(implementation, type, backend_config);
+          }));
     }
   }
   return absl::OkStatus();

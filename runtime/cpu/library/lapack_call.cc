@@ -1,11 +1,9 @@
 #include "runtime/cpu/library/lapack_call.h"
 
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <limits>
 
-#include "absl/strings/ascii.h"
 #include "ir/status.h"
 #include "runtime/client/host_call_context.h"
 
@@ -18,13 +16,19 @@ constexpr int64_t kLargestInteger = std::numeric_limits<int32_t>::max();
 // Some of OpenBLAS's kernels sum in an order that depends on the alignment of an array.
 constexpr int64_t kAlignment = 64;
 
-// A guess, by which threads are given work. Large matrices fill vectors, and small ones do not.
+// Estimates the cycles of one matrix, which decide how many threads help. A large matrix fills
+// vectors, and a small one does not. The constants were not measured.
 int64_t CyclesFor(double multiplications) {
+  constexpr double kCallCycles = 50;
+  constexpr double kVectorLanes = 8;
+  constexpr double kMostScalarMultiplications = 1e4;
   constexpr double kMostCycles = 1e12;
-  return static_cast<int64_t>(
-      std::min(50 + multiplications / 8 + std::min(multiplications, 1e4), kMostCycles));
+  const double scalar_cycles = std::min(multiplications, kMostScalarMultiplications);
+  const double vector_cycles = multiplications / kVectorLanes;
+  return static_cast<int64_t>(std::min(kCallCycles + scalar_cycles + vector_cycles, kMostCycles));
 }
-// Matrices are handed to threads in runs of about this many cycles.
+
+// A task is as many matrices as take about this many cycles. It was not measured.
 constexpr int64_t kCyclesPerTask = 10'000;
 
 Argument Array(Argument::Kind kind, ElementType type, Int64Span sizes) {
@@ -41,24 +45,8 @@ bool HasSizes(const Shape& shape, Int64Span batch, Int64Span sizes) {
          std::equal(sizes.begin(), sizes.end(), all.rbegin());
 }
 
-// The text that follows "name =" in a list of attributes.
-std::optional<std::string_view> AfterName(std::string_view config, std::string_view name) {
-  constexpr std::string_view kSpace = " \t\n";
-  const auto skip_space = [&](size_t at) {
-    return std::min(config.find_first_not_of(kSpace, at), config.size());
-  };
-  for (size_t at = config.find(name); at != config.npos; at = config.find(name, at + 1)) {
-    const bool is_whole =
-        at == 0 || !(absl::ascii_isalnum(config[at - 1]) || config[at - 1] == '_');
-    const size_t sign = skip_space(at + name.size());
-    if (is_whole && config.substr(sign).starts_with('='))
-      return config.substr(skip_space(sign + 1));
-  }
-  return std::nullopt;
-}
-
-// A workspace query answers in the first element of the workspace.
-int64_t AnsweredLength(ElementType workspace_type, const std::byte* workspace) {
+// The length that a workspace query has written to the first element of the workspace.
+int64_t QueriedLength(ElementType workspace_type, const std::byte* workspace) {
   const auto first = [&]<typename T>(T value) {
     std::memcpy(&value, workspace, sizeof value);
     return static_cast<double>(value);
@@ -73,7 +61,7 @@ int64_t AnsweredLength(ElementType workspace_type, const std::byte* workspace) {
 
 }  // namespace
 
-void LapackCall::Routine::operator()(const Item& item) const {
+void LapackCall::Routine::operator()(const BatchItem& item) const {
   std::array<FortranArgument, OpenBlas::kMostArguments> list;
   size_t count = 0;
   for (const Argument& argument : arguments_) {
@@ -92,13 +80,17 @@ void LapackCall::Routine::operator()(const Item& item) const {
   library_->Call(address_, std::span(list).first(count));
 }
 
-LapackCall::LapackCall(std::string_view routine, ElementType type, int rank,
+LapackCall::LapackCall(LapackRoutine routine, ElementType type, const LapackOptions& options,
                        const CustomCallArguments& arguments)
-    : routine_(routine), type_(type), rank_(rank), call_(arguments) {
-  Dimension(0, rank - 1);
+    : routine_(LapackName(routine, type)),
+      type_(type),
+      rank_(routine == LapackRoutine::kGtsv ? 1 : 2),
+      options_(options),
+      call_(arguments) {
+  Dimension(0, rank_ - 1);
   if (!status_.ok()) return;
   const Int64Span dimensions = call_.operands[0].shape.dimensions();
-  batch_ = dimensions.first(dimensions.size() - rank);
+  batch_ = dimensions.first(dimensions.size() - rank_);
   count_ = Product(batch_);
 }
 
@@ -121,25 +113,6 @@ int64_t LapackCall::Dimension(int operand, int from_end) {
   const int64_t size = call_.operands[operand].shape.dimensions().rbegin()[from_end];
   Require(size <= kLargestInteger, "a dimension is too large for LAPACK's 32-bit integers");
   return status_.ok() ? size : 0;
-}
-
-int64_t LapackCall::Integer(std::string_view name) {
-  if (const std::optional<std::string_view> text = AfterName(call_.backend_config, name)) {
-    if (text->starts_with("true") || text->starts_with("false")) return text->starts_with("true");
-    int64_t value = 0;
-    if (std::from_chars(text->begin(), text->end(), value).ec == std::errc()) return value;
-  }
-  status_.Update(InvalidArgument("backend_config has no attribute '", name, "'"));
-  return 0;
-}
-
-char LapackCall::Letter(std::string_view name, std::string_view allowed) {
-  const int64_t code = Integer(name);
-  if (std::ranges::count(allowed, code) == 0) {
-    status_.Update(InvalidArgument("attribute '", name, "' is ", code,
-                                   ", but must be the code of one of the letters ", allowed));
-  }
-  return static_cast<char>(code);
 }
 
 Argument LapackCall::Check(std::span<const ArrayView> arrays, std::string_view role, int i,
@@ -219,27 +192,28 @@ LapackCall::Routine LapackCall::Prepare(std::string_view routine, std::vector<Ar
   return prepared;
 }
 
-// A query touches no more than the first element of an array, so each gets a small stand-in.
+// Asks the routine how long each workspace must be, by calling it with a length of -1. That query
+// touches at most the first element of each array, so small dummy arrays are enough.
 void LapackCall::SizeWorkspaces(Routine& routine) {
   if (std::ranges::count(routine.arguments_, Argument::kWorkspace, &Argument::kind) == 0) return;
-  alignas(kAlignment) std::array<std::byte, OpenBlas::kMostArguments * kAlignment> stand_ins = {};
+  alignas(kAlignment) std::array<std::byte, OpenBlas::kMostArguments * kAlignment> dummies = {};
   Routine query = routine;
   for (int64_t i = 0; Argument& argument : query.arguments_) {
     if (argument.kind == Argument::kArray) argument.kind = Argument::kScratch;
     if (argument.kind == Argument::kWorkspace) argument.integer = -1;
     argument.offset = i++ * kAlignment;
   }
-  query({0, stand_ins.data(), TaskTeam(call_, 1)});
+  query({0, dummies.data(), TaskTeam(call_, 1)});
   for (int64_t i = 0; Argument& argument : routine.arguments_) {
-    const std::byte* answer = &stand_ins[i++ * kAlignment];
+    const std::byte* answer = &dummies[i++ * kAlignment];
     if (argument.kind != Argument::kWorkspace) continue;
-    argument.integer = AnsweredLength(argument.type, answer);
+    argument.integer = QueriedLength(argument.type, answer);
     Require(argument.integer > 0, "the workspace is too large for LAPACK's 32-bit integers");
     argument.offset = Scratch({argument.integer}, argument.type).offset;
   }
 }
 
-LapackCall::Work LapackCall::Factoring(bool uses_team) {
+LapackCall::Work LapackCall::FactorizationWork(bool uses_team) {
   const auto rows = static_cast<double>(Rows(0));
   const auto columns = static_cast<double>(rank_ == 2 ? Columns(0) : 1);
   return {rows * columns * std::min(rows, columns), uses_team};
@@ -247,7 +221,7 @@ LapackCall::Work LapackCall::Factoring(bool uses_team) {
 
 // Threads share the batch, unless it is too small for them and each matrix can be shared instead.
 // The bits are the same either way.
-absl::Status LapackCall::ForEachMatrix(Work work, absl::FunctionRef<void(const Item&)> body) {
+absl::Status LapackCall::ForEachMatrix(Work work, absl::FunctionRef<void(const BatchItem&)> body) {
   if (!has_work()) return status_;
   const int64_t cycles = CyclesFor(work.multiplications);
   const int64_t matrices_per_task = CeilDiv(kCyclesPerTask, cycles);
@@ -256,7 +230,10 @@ absl::Status LapackCall::ForEachMatrix(Work work, absl::FunctionRef<void(const I
   int matrix_threads = 1;
   if (work.uses_team) {
     const int useful = ThreadsFor(call_, CeilDiv(cycles, kCyclesPerTask), kCyclesPerTask);
-    if (useful > batch_threads) matrix_threads = useful, batch_threads = 1;
+    if (useful > batch_threads) {
+      matrix_threads = useful;
+      batch_threads = 1;
+    }
   }
 
   std::optional<hilo::Workspace> scratch;
@@ -267,7 +244,7 @@ absl::Status LapackCall::ForEachMatrix(Work work, absl::FunctionRef<void(const I
   TaskTeam(call_, batch_threads).Run(tasks, [&](int64_t task, int thread) {
     const int64_t begin = task * matrices_per_task;
     const int64_t end = std::min(begin + matrices_per_task, count_);
-    Item item = {begin, scratch ? scratch->data() + thread * scratch_bytes_ : nullptr, matrix_team};
+    BatchItem item = {begin, scratch ? scratch->data() + thread * scratch_bytes_ : nullptr, matrix_team};
     for (const auto& [source, target] : copies_) {
       std::copy_n(item.at(source), (end - begin) * source.bytes, item.at(target));
     }
@@ -278,7 +255,7 @@ absl::Status LapackCall::ForEachMatrix(Work work, absl::FunctionRef<void(const I
 
 absl::Status LapackCall::Run(std::vector<Argument> arguments) {
   const Routine routine = Prepare(std::move(arguments));
-  return ForEachMatrix(Factoring(), routine);
+  return ForEachMatrix(FactorizationWork(), routine);
 }
 
 }  // namespace hilo

@@ -1,8 +1,8 @@
-// One custom call on its way to LAPACK. It checks the call's arrays and attributes as they are
-// asked for, since LAPACK trusts the first and ends the process over the second. Then it sizes the
-// workspaces and runs the routine once for each matrix of the batch, on the device's threads:
+// Turns one custom call into calls to LAPACK. LAPACK trusts the sizes of its arrays, so this class
+// checks each array when it is asked for one. Then it sizes the workspaces, and runs the routine
+// once for each matrix of the batch, on the device's threads. This is all that potrf needs:
 //
-//   c.Run({c.Letter("uplo", "LU"), n, c.Overwritten(0, 0, {n, n}), Stride(n), c.Info(1)})
+//   c.Run({c.options().uplo, n, c.Overwritten(0, 0, {n, n}), Stride(n), c.Info(1)})
 //
 // Sizes are in Fortran's order, {rows, columns}; the arrays have them reversed, after the batch.
 #ifndef HILO_RUNTIME_CPU_LIBRARY_LAPACK_CALL_H_
@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "ir/lapack_calls.h"
 #include "runtime/cpu/library/blas.h"
 #include "runtime/cpu/library/task_team.h"
 #include "runtime/custom_call.h"
@@ -40,13 +41,13 @@ class LapackCall {
     Kind kind = kAbsent;
     int64_t integer = 0;
     ElementType type = ElementType::kS32;
-    MatrixView first;    // Of the batch. Scratch has no address yet.
-    int64_t bytes = 0;   // For each matrix of the batch.
-    int64_t offset = 0;  // In a thread's scratch.
+    MatrixView first;    // The first matrix of the batch. Scratch has no address yet.
+    int64_t bytes = 0;   // The size of each matrix.
+    int64_t offset = 0;  // Where it lies in a thread's scratch.
   };
 
   // One matrix of the batch, with the scratch and the threads that work on it.
-  struct Item {
+  struct BatchItem {
     int64_t index;
     std::byte* scratch;
     const TaskTeam& team;
@@ -69,7 +70,7 @@ class LapackCall {
   // A routine of LAPACK with its arguments.
   class Routine {
    public:
-    void operator()(const Item& item) const;
+    void operator()(const BatchItem& item) const;
 
    private:
     friend class LapackCall;
@@ -85,24 +86,20 @@ class LapackCall {
     bool uses_team = false;
   };
 
-  // `routine` is a name such as "potrf". The first operand has `rank` dimensions after the batch.
-  LapackCall(std::string_view routine, ElementType type, int rank,
+  LapackCall(LapackRoutine routine, ElementType type, const LapackOptions& options,
              const CustomCallArguments& arguments);
 
+  const LapackOptions& options() const { return options_; }
   ElementType type() const { return type_; }
   ElementType real_type() const { return ComponentType(type_); }
   bool is_complex() const { return IsComplex(type_); }
 
-  // Of an operand's matrices. A vector has only Length.
+  // The sizes of an operand's matrices, or the length of its vectors.
   int64_t Rows(int operand) { return Dimension(operand, 0); }
   int64_t Columns(int operand) { return Dimension(operand, 1); }
   int64_t Length(int operand) { return Dimension(operand, 0); }
 
-  // Attributes, from a backend_config such as `{uplo = 76 : ui8, left = true}`.
-  int64_t Integer(std::string_view name);
-  char Letter(std::string_view name, std::string_view allowed);
-
-  // Without a type, these have that of the routine.
+  // The arrays of the call. Their type is that of the routine unless another is given.
   using Type = std::optional<ElementType>;
   Argument Operand(int operand, Int64Span sizes, Type type = {});
   Argument Result(int result, Int64Span sizes, Type type = {});
@@ -111,7 +108,7 @@ class LapackCall {
   // A result of any shape that the routine will not write. It is set to zero.
   Argument Unused(int result);
   Argument Info(int result) { return Result(result, {}, ElementType::kS32); }
-  // Each thread has its own, with unspecified values.
+  // A temporary array with unspecified values. Each thread has its own.
   Argument Scratch(Int64Span sizes, Type type = {});
   // Two arguments: an array, and its length, which the routine is asked for beforehand. The routine
   // computes that in 32 bits. So `length` says about how large it will be, for RequireCountable.
@@ -121,7 +118,7 @@ class LapackCall {
   // Refuses a workspace whose elements LAPACK could not count.
   void RequireCountable(double length);
 
-  // These two load OpenBLAS. What they give may be used only inside ForEachMatrix.
+  // LoadBlas and Prepare load OpenBLAS. Their results may be used only inside ForEachMatrix.
   const Blas* LoadBlas();
   Routine Prepare(std::string_view routine, std::vector<Argument> arguments);
   // The routine that the call is named after.
@@ -129,12 +126,12 @@ class LapackCall {
     return Prepare(routine_, std::move(arguments));
   }
 
-  // These give the first error of all that went before, if there was one, and then run nothing.
-  absl::Status ForEachMatrix(Work work, absl::FunctionRef<void(const Item&)> body);
+  // If any earlier method found an error, these two return it and run nothing.
+  absl::Status ForEachMatrix(Work work, absl::FunctionRef<void(const BatchItem&)> body);
   absl::Status Run(std::vector<Argument> arguments);
 
-  // That of factoring the first operand.
-  Work Factoring(bool uses_team = false);
+  // The work of factoring one matrix of the first operand.
+  Work FactorizationWork(bool uses_team = false);
 
  private:
   int64_t Dimension(int operand, int from_end);
@@ -145,10 +142,11 @@ class LapackCall {
 
   std::string_view routine_;
   ElementType type_;
-  int rank_;
+  int rank_;  // The dimensions of the first operand that follow the batch.
+  const LapackOptions& options_;
   const CustomCallArguments& call_;
   Int64Span batch_;
-  int64_t count_ = 0;                                  // Of matrices in the batch.
+  int64_t count_ = 0;                                  // The matrices in the batch.
   std::vector<std::pair<Argument, Argument>> copies_;  // From an operand to a result.
   int64_t scratch_bytes_ = 0;                          // For each thread.
   absl::Status status_;

@@ -1,4 +1,4 @@
-// What each custom call lapack_*_ffi does. The table in lapack.cc has their names.
+// What each custom call lapack_*_ffi does. The table in lapack.cc gives each routine its function.
 #ifndef HILO_RUNTIME_CPU_LIBRARY_LAPACK_ROUTINES_H_
 #define HILO_RUNTIME_CPU_LIBRARY_LAPACK_ROUTINES_H_
 
@@ -9,7 +9,8 @@
 
 namespace hilo::lapack {
 
-// Below this order, a factorization is one call to LAPACK and not blocked_algorithms.h.
+// Below this order a factorization is one call to LAPACK, since blocked_algorithms.h would have
+// fewer than two panels to overlap. It was not measured.
 inline constexpr int64_t kSmallestBlockedOrder = 64;
 // What LAPACK's ilaenv gives as the block size of the routines that size a workspace by it.
 inline constexpr double kLapackBlockSize = 32;

@@ -7,7 +7,8 @@
 namespace hilo {
 namespace {
 
-// From about this order on, OpenBLAS's vectors make up for the cost of calling it.
+// From about this order on, OpenBLAS's vectors make up for the cost of calling it. The exact
+// order was not measured.
 constexpr int64_t kLargestSmallOrder = 8;
 
 template <typename T>

@@ -14,7 +14,7 @@ namespace hilo {
 bool IsSmallMatrix(ElementType type, int64_t rows, int64_t columns);
 
 void SmallTriangularSolve(TriangleUse use, MatrixView a, MatrixView b);
-// These give `info`. The first is for the lower triangle.
+// The factorizations return LAPACK's `info`. SmallCholesky works on the lower triangle.
 int32_t SmallCholesky(MatrixView a);
 int32_t SmallLu(MatrixView a, int32_t* pivots);
 
