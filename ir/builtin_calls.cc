@@ -82,7 +82,7 @@ std::optional<Shape> TridiagonalSolveShape(const Instruction& call) {
   return b;
 }
 
-// Nothing if the operands do not fit the call.
+// The shape that the call must have, or nothing if its operands do not fit it.
 std::optional<Shape> ResultShape(const Instruction& call) {
   switch (BuiltinCallOf(call)) {
     case kTopK: return TopKShape(call);

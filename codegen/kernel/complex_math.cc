@@ -50,8 +50,8 @@ Complex DirectionOfInfinity(Complex z) {
 
 Value Exceeds(Complex z, double bound) { return (Abs(z.real) > bound) | (Abs(z.imag) > bound); }
 
-// A factor after which the sum of two components does not overflow.
-Value AgainstOverflow(Complex z) {
+// A scale factor that keeps the sum of the two components from overflowing.
+Value OverflowScale(Complex z) {
   return Select(Exceeds(z, IsSingle(z) ? 0x1p125 : 0x1p1021), Like(z.real, 0.25), 1.0);
 }
 
@@ -62,8 +62,8 @@ Value RootOfSafeScale(Complex z) { return Select(Exceeds(z, 1), Like(z.real, 0.5
 // zero, C's answer takes its place.
 Complex Divide(Complex z, Complex w) {
   const Value is_steep = Abs(w.real) < Abs(w.imag);
-  const Value z_scale = AgainstOverflow(z);
-  const Value w_scale = AgainstOverflow(w);
+  const Value z_scale = OverflowScale(z);
+  const Value w_scale = OverflowScale(w);
   const Complex n = Scale(Choose(is_steep, OverI(z), z), z_scale);
   const Complex d = Scale(Choose(is_steep, OverI(w), w), w_scale);
   const Value ratio = d.imag / d.real;
@@ -77,11 +77,11 @@ Complex Divide(Complex z, Complex w) {
   const Complex direction = DirectionOfInfinity(w);
   const Complex by_infinity =
       Scale(Multiply(Scale(z, 0.5), {direction.real, -direction.imag}), 0.0);
-  const Complex mended =
+  const Complex special_case =
       Choose(IsZero(w), by_zero,
              Choose(HasInfinity(z) & BothFinite(w), of_infinity,
                     Choose(HasInfinity(w) & BothFinite(z), by_infinity, quotient)));
-  return Choose(IsNan(quotient.real) & IsNan(quotient.imag), mended, quotient);
+  return Choose(IsNan(quotient.real) & IsNan(quotient.imag), special_case, quotient);
 }
 
 Complex Sign(Complex z) {
@@ -228,7 +228,7 @@ Value AsinhOfProducts(Value a, Value b, Value c, Value d) {
 Complex ComplexAsin(Complex z) {
   const Complex m = ComplexSqrt(Plus(Negate(z), 1));
   const Complex p = ComplexSqrt(Plus(z, 1));
-  const Value scale = AgainstOverflow(z);
+  const Value scale = OverflowScale(z);
   return {Atan2(z.real * scale, Product(m.real * scale, p.real) - Product(m.imag * scale, p.imag)),
           AsinhOfProducts(m.real, p.imag, -m.imag, p.real)};
 }

@@ -23,7 +23,7 @@ Value SignExtended(Value x, int bits) {
   return spare == 0 ? all : (all << spare) >> spare;
 }
 
-// The divisors that can trap are 0 and -1. They divide by 1 instead, and get their answers apart.
+// Dividing by 0 or -1 can trap. The code divides by 1 instead, and then selects the right answer.
 Value SafeDivisor(Value y) {
   return Select(HasSign(y) ? Equal(y, 0) | Equal(y, -1) : Equal(y, 0), 1, y);
 }
@@ -61,7 +61,7 @@ Value Shift(Opcode opcode, int bits, Value x, Value y) {
   return Bitcast(Select(amount < bits, shifted, 0), x.type());
 }
 
-// By halves, since no vector unit multiplies to 128 bits.
+// Multiplies the 32-bit halves, since no vector unit gives a product of 128 bits.
 Value MultiplyHigh64(Value x, Value y) {
   constexpr uint32_t kLow = 0xffffffff;
   const Value a = ZeroExtended(x, 64);
@@ -79,7 +79,8 @@ Value MultiplyHigh(int bits, Value x, Value y) {
   return Convert((Convert(x, wide) * Convert(y, wide)) >> bits, x.type());
 }
 
-// By squaring. A negative exponent gives the integer part of the true power, or 0 for a base of 0.
+// Exponentiation by squaring. A negative exponent gives the integer part of the true power, or 0
+// for a base of 0.
 Value Power(int bits, Value x, Value y) {
   KernelBuilder& b = x.builder();
   const int lanes = std::max(x.lanes(), y.lanes());

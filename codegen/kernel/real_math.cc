@@ -71,49 +71,49 @@ constexpr double kLogErfcF64[] = {
     4.8334114218074255e-13,  -1.1994570359051613e-14};
 
 // The constants that differ between f32 and f64.
-struct Precision {
+struct FloatConstants {
   int mantissa_bits;
   int bias;
-  double ln2_high;       // The nearest value of the type,
-  double ln2_low;        // and what it lacks.
-  double exp_underflow;  // Here e^x rounds to 0,
-  double exp_overflow;   // here to infinity,
-  double exp_vanishes;   // and here it is lost beside 1.
+  double ln2_high;        // ln(2), rounded to the type.
+  double ln2_low;         // The error of that rounding.
+  double exp_underflow;   // From here down, e^x rounds to 0.
+  double exp_overflow;    // From here up, it rounds to infinity.
+  double exp_negligible;  // From here down, 1 + e^x rounds to 1.
   int64_t sqrt_half_bits;
-  std::array<double, 3> half_pi;  // Each part is what those before it lack.
-  double largest_reduced_angle;   // Up to here those leave the remainder accurate and small.
+  std::array<double, 3> half_pi;  // pi/2 as a sum of three ever smaller parts.
+  double largest_reduced_angle;   // Larger angles would need more parts of pi/2.
   std::span<const double> expm1;
   std::span<const double> sin;
   std::span<const double> cos;
 
   // Adding this rounds a small number to an integer, which then stands in the low bits.
-  double shifter() const { return std::ldexp(1.5, mantissa_bits); }
+  double rounding_constant() const { return std::ldexp(1.5, mantissa_bits); }
   int64_t one_bits() const { return int64_t{bias} << mantissa_bits; }
 };
 
 constexpr double kLn2F32 = std::numbers::ln2_v<float>;
-constexpr Precision kSingle = {
+constexpr FloatConstants kSingle = {
     .mantissa_bits = 23,
     .bias = 127,
     .ln2_high = kLn2F32,
     .ln2_low = std::numbers::ln2 - kLn2F32,
     .exp_underflow = -104,
     .exp_overflow = 88.875,
-    .exp_vanishes = -20,
+    .exp_negligible = -20,
     .sqrt_half_bits = std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2),
     .half_pi = {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50},
     .largest_reduced_angle = 0x1p17,
     .expm1 = kExpm1F32,
     .sin = kSinF32,
     .cos = kCosF32};
-constexpr Precision kDouble = {
+constexpr FloatConstants kDouble = {
     .mantissa_bits = 52,
     .bias = 1023,
     .ln2_high = std::numbers::ln2,
     .ln2_low = 2.3190468138462996e-17,
     .exp_underflow = -746,
     .exp_overflow = 710,
-    .exp_vanishes = -40,
+    .exp_negligible = -40,
     .sqrt_half_bits = std::bit_cast<int64_t>(std::numbers::sqrt2 / 2),
     .half_pi = {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
     .largest_reduced_angle = 0x1p30,
@@ -122,12 +122,12 @@ constexpr Precision kDouble = {
     .cos = kCosF64};
 
 bool IsSingle(Value x) { return x.type().bits == 32; }
-const Precision& PrecisionOf(Value x) { return IsSingle(x) ? kSingle : kDouble; }
+const FloatConstants& ConstantsOf(Value x) { return IsSingle(x) ? kSingle : kDouble; }
 Value Bits(Value x) { return Bitcast(x, Type::Signed(x.type().bits)); }
 Value FromBits(Value bits) { return Bitcast(bits, Type::Float(bits.type().bits)); }
 int64_t SignMask(Value x) { return static_cast<int64_t>(~uint64_t{0} << (x.type().bits - 1)); }
 
-// A NaN passes.
+// A NaN stays a NaN.
 Value Clamp(double low, Value x, double high) { return Min(high, Max(low, x)); }
 
 Value Polynomial(Value x, std::span<const double> coefficients) {
@@ -138,31 +138,32 @@ Value Polynomial(Value x, std::span<const double> coefficients) {
 
 // x = n ln(2) + r, with an integer n and |r| <= ln(2) / 2.
 struct ExpReduction {
-  Value shifted;  // n + shifter
+  Value shifted;  // n + rounding_constant
   Value n;
   Value r;  // Without the low part of ln(2).
 
   static ExpReduction Of(Value x) {
-    const Precision& p = PrecisionOf(x);
-    const Value shifted = Fma(x, std::numbers::log2e, p.shifter());
-    const Value n = shifted - p.shifter();
+    const FloatConstants& p = ConstantsOf(x);
+    const Value shifted = Fma(x, std::numbers::log2e, p.rounding_constant());
+    const Value n = shifted - p.rounding_constant();
     return {shifted, n, Fma(n, -p.ln2_high, x)};
   }
 
-  Value PreciseRemainder() const { return Fma(n, -PrecisionOf(n).ln2_low, r); }
+  Value PreciseRemainder() const { return Fma(n, -ConstantsOf(n).ln2_low, r); }
 
   // 2^(n + offset), which must be a normal number.
   Value PowerOfTwo(int offset) const {
-    const Precision& p = PrecisionOf(n);
+    const FloatConstants& p = ConstantsOf(n);
     return FromBits((Bits(shifted) + (p.bias + offset)) << p.mantissa_bits);
   }
 
   // y 2^n, rounded once, also where that is a denormal or overflows.
   Value Scale(Value y) const {
     KernelBuilder& b = y.builder();
-    const Precision& p = PrecisionOf(n);
+    const FloatConstants& p = ConstantsOf(n);
     if (b.target().has_ldexp) {
-      const Value exponent = Convert(Bits(shifted) - Bits(Like(n, p.shifter())), Type::Signed(32));
+      const Value exponent =
+          Convert(Bits(shifted) - Bits(Like(n, p.rounding_constant())), Type::Signed(32));
       return b.Intrinsic("llvm.ldexp", y.type(), {y, exponent});
     }
     const Value twice_biased = Bits(shifted) + 2 * p.bias;
@@ -172,10 +173,10 @@ struct ExpReduction {
 };
 
 Value ExpOfRemainder(Value r) {
-  return Fma(Fma(Polynomial(r, PrecisionOf(r).expm1), r, 1.0), r, 1.0);
+  return Fma(Fma(Polynomial(r, ConstantsOf(r).expm1), r, 1.0), r, 1.0);
 }
 
-Value Expm1OfRemainder(Value r) { return Fma(r * r, Polynomial(r, PrecisionOf(r).expm1), r); }
+Value Expm1OfRemainder(Value r) { return Fma(r * r, Polynomial(r, ConstantsOf(r).expm1), r); }
 
 // `x` is between exp_underflow and exp_overflow, or NaN.
 Value ExpInRange(Value x) {
@@ -183,7 +184,7 @@ Value ExpInRange(Value x) {
   return reduced.Scale(ExpOfRemainder(reduced.PreciseRemainder()));
 }
 
-// For |x| <= -exp_vanishes. The error grows with x, which suits functions that level off.
+// For |x| <= -exp_negligible. The error grows with x, which suits functions that level off.
 Value Expm1OfModerate(Value x) {
   const ExpReduction reduced = ExpReduction::Of(x);
   const Value scale = reduced.PowerOfTwo(0);
@@ -197,7 +198,7 @@ struct LogReduction {
   Value f;
 
   explicit LogReduction(Value x) {
-    const Precision& p = PrecisionOf(x);
+    const FloatConstants& p = ConstantsOf(x);
     const Value offset = Bits(x) - p.sqrt_half_bits;
     exponent_field = offset & -(int64_t{1} << p.mantissa_bits);
     k = Convert(Convert(offset >> p.mantissa_bits, Type::Signed(32)), x.type());
@@ -217,15 +218,15 @@ Value Log1pOfReduced(Value f) {
 }
 
 // The logarithms of 2^k (1 + f).
-Value LogOfReduced(Value k, Value f) { return Fma(k, PrecisionOf(f).ln2_high, Log1pOfReduced(f)); }
+Value LogOfReduced(Value k, Value f) { return Fma(k, ConstantsOf(f).ln2_high, Log1pOfReduced(f)); }
 Value Log2OfReduced(Value k, Value f) { return Fma(Log1pOfReduced(f), std::numbers::log2e, k); }
 
-// The logarithm of what is not positive and finite.
+// The logarithm of a zero, a negative number, an infinity or a NaN.
 Value LogOfSpecial(Value x) { return Select(x < 0.0, kNan, Select(Equal(x, 0.0), -kInfinity, x)); }
 Value IsPositiveAndFinite(Value x) { return (x > 0.0) & (x < kInfinity); }
 
 Value Logarithm(Value x, Value (*of_reduced)(Value k, Value f)) {
-  const Precision& p = PrecisionOf(x);
+  const FloatConstants& p = ConstantsOf(x);
   const Value is_denormal = x < std::ldexp(1.0, 1 - p.bias);
   const LogReduction parts(Select(is_denormal, x * std::ldexp(1.0, p.mantissa_bits), x));
   const Value k = Select(is_denormal, parts.k - p.mantissa_bits, parts.k);
@@ -233,16 +234,16 @@ Value Logarithm(Value x, Value (*of_reduced)(Value k, Value f)) {
 }
 
 // |x| = n pi/2 + r, with the sine and cosine of r.
-struct QuarterTurns {
+struct TrigReduction {
   Value turns;  // Its low bits are those of n.
   Value sin;
   Value cos;
 
-  explicit QuarterTurns(Value x) {
-    const Precision& p = PrecisionOf(x);
+  explicit TrigReduction(Value x) {
+    const FloatConstants& p = ConstantsOf(x);
     Value r = Abs(x);
-    const Value shifted = Fma(r, 2 * std::numbers::inv_pi, p.shifter());
-    const Value n = shifted - p.shifter();
+    const Value shifted = Fma(r, 2 * std::numbers::inv_pi, p.rounding_constant());
+    const Value n = shifted - p.rounding_constant();
     for (const double part : p.half_pi) r = Fma(n, -part, r);
     const Value z = r * r;
     turns = Bits(shifted);
@@ -258,17 +259,17 @@ struct QuarterTurns {
 // Negates `x` where the top bit of `bits` is set.
 Value FlipSign(Value x, Value bits) { return FromBits(Bits(x) ^ (bits & SignMask(x))); }
 
-// `result`, but for the rare lanes that need the library. A lane's answer must not depend on its
-// neighbours, which depend on the thread count.
-Value ExceptWhere(Value is_rare, absl::FunctionRef<Value()> library, Value result) {
+// Gives the library's answer in the rare lanes, and `result` in the others. A lane's answer must
+// not depend on its neighbours, because the number of threads decides which those are.
+Value WithLibraryFallback(Value is_rare, absl::FunctionRef<Value()> library, Value result) {
   return result.builder().If(
       AnyLane(is_rare), [&] { return Values{Select(is_rare, library(), result)}; },
       [&] { return Values{result}; })[0];
 }
 
 Value WithHugeAngles(std::string_view function, Value x, Value result) {
-  return ExceptWhere(
-      Abs(x) > PrecisionOf(x).largest_reduced_angle, [&] { return CallMath(function, x); }, result);
+  return WithLibraryFallback(
+      Abs(x) > ConstantsOf(x).largest_reduced_angle, [&] { return CallMath(function, x); }, result);
 }
 
 // |x|^y for f32. The exponent y log|x| needs 8 bits more than the result, so it is an f64.
@@ -316,22 +317,22 @@ Value BinaryIntrinsic(std::string_view name, Value x, Value y) {
 }  // namespace
 
 Value Exp(Value x) {
-  const Precision& p = PrecisionOf(x);
+  const FloatConstants& p = ConstantsOf(x);
   return ExpInRange(Clamp(p.exp_underflow, x, p.exp_overflow));
 }
 
 Value Exp2(Value x) {
-  const Precision& p = PrecisionOf(x);
+  const FloatConstants& p = ConstantsOf(x);
   x = Clamp(p.exp_underflow * std::numbers::log2e, x, p.exp_overflow * std::numbers::log2e);
-  const Value shifted = x + p.shifter();
-  const Value n = shifted - p.shifter();
+  const Value shifted = x + p.rounding_constant();
+  const Value n = shifted - p.rounding_constant();
   const ExpReduction reduced = {shifted, n, (x - n) * std::numbers::ln2};
   return reduced.Scale(ExpOfRemainder(reduced.r));
 }
 
 Value Expm1(Value x) {
-  const Precision& p = PrecisionOf(x);
-  const ExpReduction reduced = ExpReduction::Of(Clamp(p.exp_vanishes, x, p.exp_overflow));
+  const FloatConstants& p = ConstantsOf(x);
+  const ExpReduction reduced = ExpReduction::Of(Clamp(p.exp_negligible, x, p.exp_overflow));
   const Value half_scale = reduced.PowerOfTwo(-1);  // 2^n itself may overflow.
   const Value half =
       Fma(half_scale, Expm1OfRemainder(reduced.PreciseRemainder()), half_scale - 0.5);
@@ -344,19 +345,20 @@ Value Log2(Value x) { return Logarithm(x, Log2OfReduced); }
 Value Log1p(Value x) {
   const Value sum = x + 1.0;
   const LogReduction parts(sum);
-  // What the sum lost goes back into f, scaled by 2^-k. That wraps to -inf for the largest k.
-  const Value scale = Max(FromBits(PrecisionOf(x).one_bits() - parts.exponent_field), 0.0);
+  // Adds the rounding error of x + 1 back to f, scaled by 2^-k. For the largest k the bits of that
+  // scale wrap to -inf, which Max turns into 0.
+  const Value scale = Max(FromBits(ConstantsOf(x).one_bits() - parts.exponent_field), 0.0);
   const Value log = LogOfReduced(parts.k, Fma(x - (sum - 1.0), scale, parts.f));
   return Select(IsPositiveAndFinite(sum), CopySign(log, x), LogOfSpecial(sum));
 }
 
 Value Tanh(Value x) {
-  const Value e = Expm1OfModerate(Min(-PrecisionOf(x).exp_vanishes, Abs(x) * 2.0));
+  const Value e = Expm1OfModerate(Min(-ConstantsOf(x).exp_negligible, Abs(x) * 2.0));
   return CopySign(e / (e + 2.0), x);
 }
 
 Value Logistic(Value x) {
-  const Value e = ExpInRange(Max(PrecisionOf(x).exp_underflow, -Abs(x)));
+  const Value e = ExpInRange(Max(ConstantsOf(x).exp_underflow, -Abs(x)));
   return Select(x < 0.0, e, 1.0) / (e + 1.0);
 }
 
@@ -367,18 +369,18 @@ Value Erf(Value x) {
 }
 
 Value Sin(Value x) {
-  const QuarterTurns q(x);
+  const TrigReduction q(x);
   return WithHugeAngles("sin", x,
                         FlipSign(Select(q.IsOdd(), q.cos, q.sin), q.SecondHalf(0) ^ Bits(x)));
 }
 
 Value Cos(Value x) {
-  const QuarterTurns q(x);
+  const TrigReduction q(x);
   return WithHugeAngles("cos", x, FlipSign(Select(q.IsOdd(), q.sin, q.cos), q.SecondHalf(1)));
 }
 
 Value Tan(Value x) {
-  const QuarterTurns q(x);
+  const TrigReduction q(x);
   const Value ratio = Select(q.IsOdd(), -q.cos, q.sin) / Select(q.IsOdd(), q.sin, q.cos);
   return WithHugeAngles("tan", x, FlipSign(ratio, Bits(x)));
 }
@@ -398,7 +400,7 @@ Value Pow(Value x, Value y) {
   if (const std::optional<double> exponent = KnownNumber(y)) {
     if (const Value power = PowByConstant(x, *exponent)) return power;
   }
-  // Many GPUs have few f64 units, and a library call costs them no vector.
+  // The polynomial needs f64, which is slow on many GPUs. There a library call is scalar anyway.
   if (!IsSingle(x) || x.builder().target().is_gpu()) return CallMath("pow", x, y);
   const Value magnitude = Select(Equal(y, 0.0) | Equal(Abs(x), 1.0), 1.0, PowOfMagnitude(x, y));
   const Value is_integer = Equal(Trunc(y), y);
@@ -412,8 +414,8 @@ Value Fmod(Value x, Value y) {
   const Value divisor = Abs(y);
   const Value quotient = Trunc(Abs(x) / divisor);
   const Value rest = Fma(-quotient, divisor, Abs(x));
-  const Value is_usual = (quotient < std::ldexp(1.0, PrecisionOf(x).mantissa_bits)) & IsFinite(y);
-  return ExceptWhere(
+  const Value is_usual = (quotient < std::ldexp(1.0, ConstantsOf(x).mantissa_bits)) & IsFinite(y);
+  return WithLibraryFallback(
       ~is_usual, [&] { return CallMath("fmod", x, y); },
       CopySign(Select(rest < 0.0, rest + divisor, rest), x));
 }
@@ -427,7 +429,7 @@ Value Quotient(Value x, Value y) {
 
 Value Hypot(Value x, Value y) {
   // Scaling by a power of two keeps the squares in range, and is exact.
-  const int bias = PrecisionOf(x).bias;
+  const int bias = ConstantsOf(x).bias;
   const double edge = std::ldexp(1.0, bias / 3);
   const double factor = std::ldexp(1.0, bias * 3 / 4);
   const Value larger = Max(Abs(x), Abs(y));
@@ -465,8 +467,8 @@ Value Minimum(Value x, Value y) {
 }
 
 Value RoundHalfAwayFromZero(Value x) {
-  // A whole half would carry the largest number below it up to 1.
-  const double almost_half = 0.5 - std::ldexp(1.0, -PrecisionOf(x).mantissa_bits - 2);
+  // Adding exactly 0.5 would round the largest number below 0.5 up to 1.
+  const double almost_half = 0.5 - std::ldexp(1.0, -ConstantsOf(x).mantissa_bits - 2);
   return Trunc(x + CopySign(almost_half, x));
 }
 

@@ -12,16 +12,18 @@ namespace {
 
 using enum Opcode;
 
-// The copies of the updated places are read and written about this many times.
+// AccumulateInCopies passes over its copies this many times: it gathers, scatters, gathers and
+// scatters. The number is counted from that, and was not measured.
 constexpr int64_t kPassesOverPlaces = 4;
 
+// The dimensions of the updates that run over the indices, and not over a window.
 Int64s DimensionsOfIndices(const Instruction& scatter) {
   return Complement(scatter.operands().back()->shape().rank(),
                     scatter.Get(attr::kUpdateWindowDims));
 }
 
-// The updates with their dimensions of the window last.
-Instruction* WindowByWindow(Builder& b, const Instruction& scatter, Instruction* updates) {
+// Transposes the updates so that the dimensions of the window come last.
+Instruction* WithWindowsLast(Builder& b, const Instruction& scatter, Instruction* updates) {
   return b.Transpose(
       updates, Concatenated(DimensionsOfIndices(scatter), scatter.Get(attr::kUpdateWindowDims)));
 }
@@ -37,12 +39,12 @@ Int64s WindowExtents(const Instruction& scatter) {
   return extents;
 }
 
-// Otherwise two windows are the same or apart.
+// Whether two windows can overlap in part. If not, any two are either the same or disjoint.
 bool WindowsMayOverlap(const Instruction& scatter) {
   return Product(Select(WindowExtents(scatter), scatter.Get(attr::kScatterDimsToOperandDims))) > 1;
 }
 
-// Whether AccumulateApart costs less than converting the whole operand.
+// Whether AccumulateInCopies costs less than converting the whole operand.
 bool UpdatesFewPlaces(const Instruction& scatter) {
   if (scatter.operand_count() != 3 || !scatter.Get(attr::kInputBatchingDims).empty() ||
       scatter.Get(attr::kScatterDimsToOperandDims).empty() || WindowsMayOverlap(scatter)) {
@@ -69,8 +71,13 @@ Instruction* FirstEqualRows(Builder& b, Instruction* vectors) {
 }
 
 // Copies out the window of each update, accumulates in f32 into the first copy of each place, and
-// writes the results back. So a few updates of a large array still happen in place.
-Instruction* AccumulateApart(Builder& b, const Instruction& scatter, Computation* wide) {
+// writes the results back. So a few updates of a large array still happen in place. For example:
+//
+//   indices  7      2      7
+//   firsts   0      1      0
+//   copies   x[7]   x[2]   x[7]
+//   sums     x[7] + u0 + u2,  x[2] + u1,  and sums[0] again
+Instruction* AccumulateInCopies(Builder& b, const Instruction& scatter, Computation* wide) {
   Instruction* operand = scatter.operand(0);
   Instruction* indices = scatter.operand(1);
   const Int64s& indexed = scatter.Get(attr::kScatterDimsToOperandDims);
@@ -107,7 +114,7 @@ Instruction* AccumulateApart(Builder& b, const Instruction& scatter, Computation
   Instruction* firsts = FirstEqualRows(b, indices);
   Instruction* copies = gather(operand, indices, indexed, inserted, WindowExtents(scatter));
   Instruction* updates =
-      b.Reshape(WindowByWindow(b, scatter, scatter.operand(2)), copies->shape().dimensions());
+      b.Reshape(WithWindowsLast(b, scatter, scatter.operand(2)), copies->shape().dimensions());
   Instruction* sums = combine({widened(copies), firsts, widened(updates)}, {0}, {0}, wide);
   sums = gather(sums, firsts, {0}, {0}, Concatenated({1}, window));
 
@@ -118,45 +125,49 @@ Instruction* AccumulateApart(Builder& b, const Instruction& scatter, Computation
                  overwrite.Return(overwrite.Parameter(element)));
 }
 
-Instruction* Widen(Builder& b, const Instruction& fold) {
-  const Computation& reducer = *fold.called_computation();
-  const bool is_scatter = fold.is(kScatter);
-  const auto has_type_of_reducer = [&](const Instruction* x) {
-    return x->shape().type() == reducer.root()->shape().type();
-  };
-  if (MatchBinaryReducer(reducer) &&
-      std::ranges::all_of(reducer.parameters(), has_type_of_reducer) &&
-      (!is_scatter || MostUpdatesOfAPlace(fold) == 1)) {
-    return nullptr;
-  }
-  Computation* wide = WidenReducer(reducer, b.module());
-  if (!wide) return nullptr;
-  if (is_scatter && std::ranges::all_of(reducer.parameters(), has_type_of_reducer) &&
-      has_type_of_reducer(&fold) && has_type_of_reducer(fold.operand(0)) &&
-      has_type_of_reducer(fold.operand(2)) && UpdatesFewPlaces(fold)) {
-    return AccumulateApart(b, fold, wide);
-  }
-
+// Converts the operands to the types of the reducer `wide`, reduces, and converts the results back.
+Instruction* AccumulateWide(Builder& b, const Instruction& reduction, Computation* wide) {
+  const Computation& reducer = *reduction.called_computation();
+  const bool is_scatter = reduction.is(kScatter);
   // The reducer's first half of parameters has the accumulators, and its second the inputs.
-  const int64_t count = fold.operand_count() / 2;
-  Instructions operands(fold.operands().begin(), fold.operands().end());
+  const int64_t count = reduction.operand_count() / 2;
+  Instructions operands(reduction.operands().begin(), reduction.operands().end());
   const auto widen = [&](int64_t operand, int64_t parameter) {
     Instruction* declared =
         b.Convert(operands[operand], reducer.parameter(parameter)->shape().type());
     operands[operand] = b.Convert(declared, wide->parameter(parameter)->shape().type());
   };
-  Shapes shapes = fold.shape().Leaves();
+  Shapes shapes = reduction.shape().Leaves();
   for (int64_t i = 0; i < count; ++i) {
     widen(is_scatter ? i : count + i, i);
     widen(is_scatter ? count + 1 + i : i, count + i);
     shapes[i] = shapes[i].WithType(wide->parameter(i)->shape().type());
   }
-  const Shape shape = fold.shape().is_tuple() ? Shape::Tuple(shapes) : shapes[0];
+  const Shape shape = reduction.shape().is_tuple() ? Shape::Tuple(shapes) : shapes[0];
   Instructions results =
-      Unpack(b, b.Make(fold.opcode(), shape, operands, fold.attributes(), {wide}));
+      Unpack(b, b.Make(reduction.opcode(), shape, operands, reduction.attributes(), {wide}));
   for (int64_t i = 0; i < count; ++i)
     results[i] = b.Convert(results[i], reducer.parameter(i)->shape().type());
-  return Pack(b, fold.shape(), results);
+  return Pack(b, reduction.shape(), results);
+}
+
+Instruction* Widen(Builder& b, const Instruction& reduction) {
+  const Computation& reducer = *reduction.called_computation();
+  const auto has_type_of_reducer = [&](const Instruction* x) {
+    return x->shape().type() == reducer.root()->shape().type();
+  };
+  const bool has_one_type = std::ranges::all_of(reducer.parameters(), has_type_of_reducer);
+  const bool accumulates_in_memory = reduction.is(kScatter) && MostUpdatesOfAPlace(reduction) != 1;
+  // A kernel widens one operation by itself, as long as the accumulator stays in a register.
+  if (MatchBinaryReducer(reducer) && has_one_type && !accumulates_in_memory) return nullptr;
+  Computation* wide = WidenReducer(reducer, b.module());
+  if (!wide) return nullptr;
+  const bool is_uniform_scatter =
+      reduction.is(kScatter) && has_one_type && has_type_of_reducer(&reduction) &&
+      has_type_of_reducer(reduction.operand(0)) && has_type_of_reducer(reduction.operand(2));
+  if (is_uniform_scatter && UpdatesFewPlaces(reduction))
+    return AccumulateInCopies(b, reduction, wide);
+  return AccumulateWide(b, reduction, wide);
 }
 
 // x - u => x + -u, which is the same in every bit.
@@ -183,7 +194,7 @@ Instruction* PutWindowsLast(Builder& b, const Instruction& scatter) {
   }
   Instructions operands(scatter.operands().begin(), scatter.operands().end());
   for (size_t i = operands.size() / 2 + 1; i < operands.size(); ++i)
-    operands[i] = WindowByWindow(b, scatter, operands[i]);
+    operands[i] = WithWindowsLast(b, scatter, operands[i]);
   Instruction* ordered = b.Make(kScatter, scatter.shape(), operands, scatter.attributes(),
                                 scatter.called_computations());
   ordered->Set(attr::kUpdateWindowDims, last);

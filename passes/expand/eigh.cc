@@ -1,5 +1,5 @@
 // Jacobi's method for Hermitian matrices of an even size 2h. A round zeroes the h entries (i, h +
-// i) at once, then reseats rows and columns as in a round-robin tournament. After 2h - 1 rounds, a
+// i) at once, then permutes rows and columns in round-robin order. After 2h - 1 rounds, a
 // sweep, every pair has met and all are back in their places.
 #include <cmath>
 
@@ -12,7 +12,7 @@ namespace {
 using enum Opcode;
 using enum Direction;
 
-constexpr int64_t kMostSweeps = 40;  // Convergence is quadratic: ten or so are usual.
+constexpr int64_t kMostSweeps = 40;  // Convergence is quadratic: about ten are usual.
 
 // Mixes the two halves along `dimension` by {{c, s}, {-conj(s), c}}.
 Instruction* Rotated(MatrixBuilder& b, Instruction* a, int64_t dimension, Instruction* c,
@@ -28,10 +28,13 @@ Instruction* Rotated(MatrixBuilder& b, Instruction* a, int64_t dimension, Instru
                        dimension);
 }
 
+// Moves each row or column but the first one place along this ring. Those that then stand above
+// each other are the next pairs.
+//
 //   0   1 > 2 > 3
 //     /         v
 //   4 < 5 < 6 < 7
-Instruction* Reseated(MatrixBuilder& b, Instruction* a, int64_t dimension) {
+Instruction* NextPairing(MatrixBuilder& b, Instruction* a, int64_t dimension) {
   const int64_t h = a->shape().dimension(dimension) / 2;
   if (h == 1) return a;
   Instructions parts;
@@ -42,7 +45,7 @@ Instruction* Reseated(MatrixBuilder& b, Instruction* a, int64_t dimension) {
   return b.Concatenate(parts, dimension);
 }
 
-// state: a, vectors
+// One round of rotations. The state is the matrix and the eigenvectors so far.
 Instructions Round(MatrixBuilder& b, Instruction* /*round*/, Instructions state) {
   Instruction* a = state[0];
   const ElementType type = a->shape().type();
@@ -66,8 +69,10 @@ Instructions Round(MatrixBuilder& b, Instruction* /*round*/, Instructions state)
 
   a = Rotated(b, Rotated(b, a, 2, c, s), 1, c, b.Conjugated(s));
   Instruction* distance = b.Magnitude(b.Subtract(b.Positions(a, 1), b.Positions(a, 2)));
-  a = b.Masked(b.Compare(kNe, distance, b.Integer(ElementType::kS32, h)), a);  // Rounding errors.
-  return {Reseated(b, Reseated(b, a, 1), 2), Reseated(b, Rotated(b, state[1], 2, c, s), 2)};
+  // The rotated entries are zero but for rounding errors, so set them to zero.
+  a = b.Masked(b.Compare(kNe, distance, b.Integer(ElementType::kS32, h)), a);
+  return {NextPairing(b, NextPairing(b, a, 1), 2),
+          NextPairing(b, Rotated(b, state[1], 2, c, s), 2)};
 }
 
 // Sweeps until what is off the diagonal is negligible in every matrix. Gives a and the vectors.

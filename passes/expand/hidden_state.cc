@@ -13,13 +13,13 @@ namespace {
 using enum Opcode;
 
 // A computation that needs the state takes it as a last parameter, and returns (result, state).
-class Threader {
+class StatePasser {
  public:
-  Threader(const Shape& state_shape, InitialState initial, InstructionFilter uses_state,
-           StatefulExpansion expand)
+  StatePasser(const Shape& state_shape, InitialState initial, InstructionFilter uses_state,
+              StatefulExpansion expand)
       : state_shape_(state_shape), initial_(initial), uses_state_(uses_state), expand_(expand) {}
 
-  absl::Status Thread(Computation& computation) {
+  absl::Status PassThrough(Computation& computation) {
     const bool is_entry = &computation == computation.parent().entry();
     Instruction* state = nullptr;
     for (Instruction* instruction : computation.PostOrder()) {
@@ -27,7 +27,8 @@ class Threader {
       Builder b(*instruction);
       if (!state) state = is_entry ? initial_(b) : b.Parameter(state_shape_);
       HILO_ASSIGN_OR_RETURN(Instruction * value, Expand(b, *instruction, state));
-      // An async pair becomes a plain call. Nothing is swept up, since the state has no use yet.
+      // An async pair becomes a plain call. Computation::Replace would also remove the new state,
+      // which has no user yet, so the old instructions are removed one by one.
       Instruction* last = instruction;
       while (last->is(kAsyncStart) || last->is(kAsyncUpdate)) last = last->uses()[0].user;
       value->StandInFor(*last);
@@ -48,7 +49,8 @@ class Threader {
     });
   }
 
-  static Instruction* TakeApart(Builder& b, Instruction* pair, Instruction*& state) {
+  // Takes a pair (result, state). Returns the result, and updates `state`.
+  static Instruction* SplitOffState(Builder& b, Instruction* pair, Instruction*& state) {
     state = b.GetTupleElement(pair, 1);
     return b.GetTupleElement(pair, 0);
   }
@@ -57,14 +59,14 @@ class Threader {
                     Instruction*& state) const {
     if (!stateful_.contains(callee)) return b.Call(callee, arguments);
     arguments.push_back(state);
-    return TakeApart(b, b.Call(callee, arguments), state);
+    return SplitOffState(b, b.Call(callee, arguments), state);
   }
 
-  // (argument, state) -> (result, state)
-  Computation* OnPairs(const Builder& outer, Computation* callee) const {
+  // Wraps `callee` as a computation from (argument, state) to (result, state).
+  Computation* WrapForPairs(const Builder& outer, Computation* callee) const {
     Builder b = outer.NewComputation(callee->name());
     Instruction* state = nullptr;
-    Instruction* argument = TakeApart(
+    Instruction* argument = SplitOffState(
         b, b.Parameter(Shape::Tuple({callee->parameter(0)->shape(), state_shape_})), state);
     Instruction* result = Call(b, callee, {argument}, state);
     return b.Return(b.Tuple({result, state}));
@@ -80,10 +82,10 @@ class Threader {
     Builder test = b.NewComputation(loop.while_condition()->name());
     test.Return(test.GetTupleElement(test.Parameter(init->shape()), 2));
     Builder trip = b.NewComputation(loop.while_body()->name());
-    Instruction* value = TakeApart(trip, trip.Parameter(init->shape()), state);
+    Instruction* value = SplitOffState(trip, trip.Parameter(init->shape()), state);
     value = Call(trip, loop.while_body(), {value}, state);
     trip.Return(tested(trip, value, state));
-    return TakeApart(b, b.While(init, &test.computation(), &trip.computation()), state);
+    return SplitOffState(b, b.While(init, &test.computation(), &trip.computation()), state);
   }
 
   Instruction* Conditional(Builder& b, const Instruction& conditional, Instruction*& state) const {
@@ -91,9 +93,9 @@ class Threader {
     std::vector<Computation*> branches;
     for (Computation* branch : conditional.called_computations()) {
       operands.push_back(b.Tuple({conditional.operand(std::ssize(operands)), state}));
-      branches.push_back(OnPairs(b, branch));
+      branches.push_back(WrapForPairs(b, branch));
     }
-    return TakeApart(b, b.Make(kConditional, operands, {}, branches), state);
+    return SplitOffState(b, b.Make(kConditional, operands, {}, branches), state);
   }
 
   absl::StatusOr<Instruction*> Expand(Builder& b, const Instruction& instruction,
@@ -121,9 +123,9 @@ class Threader {
 absl::Status ExposeHiddenState(Module& module, const Shape& state_shape, InitialState initial,
                                InstructionFilter uses_state, StatefulExpansion expand) {
   module.RemoveUnreachableComputations();
-  Threader threader(state_shape, initial, uses_state, expand);
+  StatePasser passer(state_shape, initial, uses_state, expand);
   for (Computation* computation : module.PostOrder())
-    HILO_RETURN_IF_ERROR(threader.Thread(*computation));
+    HILO_RETURN_IF_ERROR(passer.PassThrough(*computation));
   return InlineCalls(module).status();
 }
 

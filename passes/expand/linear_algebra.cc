@@ -12,7 +12,8 @@ namespace {
 using enum Opcode;
 using enum Direction;
 
-// state: a, L. The columns of L from j on are still zero, so they drop out of the product.
+// Computes column j of L. The state is a and L. The columns of L from j on are still zero, so they
+// drop out of the product.
 Instructions CholeskyStep(MatrixBuilder& b, Instruction* j, Instructions state) {
   Instruction* l = state[1];
   Instruction* rest =
@@ -63,7 +64,7 @@ Instruction* TriangularSolve(Builder& builder, const Instruction& solve) {
   return Pack(b, solve.shape(), {left ? x : b.Transposed(x)});
 }
 
-// (I - tau v v^H) a
+// Gives (I - tau v v^H) a.
 Instruction* Reflected(MatrixBuilder& b, Instruction* a, Instruction* v, Instruction* tau) {
   return b.SubtractOuter(a, b.Multiply(v, b.Spread(tau, v)),
                          b.VectorTimesMatrix(b.Conjugated(v), a));
@@ -74,8 +75,8 @@ Instruction* Reflector(MatrixBuilder& b, Instruction* column, Instruction* j) {
   return b.Select(b.Is(column, kEq, j), b.Like(column, 1), b.Masked(b.Is(column, kGt, j), column));
 }
 
-// Scaled by the largest entry, so that the squares neither overflow nor vanish.
-Instruction* Length(MatrixBuilder& b, Instruction* v) {
+// The Euclidean norm. It scales by the largest entry, so that squares neither overflow nor vanish.
+Instruction* Norm(MatrixBuilder& b, Instruction* v) {
   Instruction* sizes = b.Magnitude(v);
   Instruction* largest = b.Fold(kMaximum, sizes, 0, {1});
   Instruction* scale = b.Select(b.IsZero(largest), b.Like(largest, 1), largest);
@@ -83,12 +84,12 @@ Instruction* Length(MatrixBuilder& b, Instruction* v) {
   return b.Multiply(scale, b.Unary(kSqrt, b.ReduceSum(b.Multiply(scaled, scaled), {1})));
 }
 
-// state: a, taus
+// Zeroes column j below the diagonal with a Householder reflector. The state is a and the taus.
 Instructions QrStep(MatrixBuilder& b, Instruction* j, Instructions state) {
   Instruction* a = state[0];
   Instruction* x = b.Column(a, j);
   Instruction* alpha = b.Entry(x, j);
-  Instruction* length = Length(b, b.Masked(b.Is(x, kGe, j), x));
+  Instruction* length = Norm(b, b.Masked(b.Is(x, kGe, j), x));
   Instruction* beta =
       b.Select(b.Compare(kLt, b.RealPart(alpha), b.Like(length, 0)), length, b.Negate(length));
   beta = b.Convert(beta, a->shape().type());
@@ -135,9 +136,8 @@ Instruction* Swapped(MatrixBuilder& b, Instruction* x, Instruction* j, Instructi
                   b.Select(is_pivot, repeated(TakeAt(b, x, 1, j)), x));
 }
 
-// state: a, pivots, permutation
-Instructions LuStep(MatrixBuilder& b, Instruction* j, Instructions state) {
-  Instruction* x = b.Column(state[0], j);
+// For each matrix, the first row from j on in which the column `x` is largest. NaNs count as zero.
+Instruction* PivotRows(MatrixBuilder& b, Instruction* x, Instruction* j) {
   Instruction* sizes = b.Add(b.Magnitude(b.RealPart(x)), b.Magnitude(b.ImaginaryPart(x)));
   Instruction* is_candidate = b.Is(x, kGe, j);
   sizes = b.Masked(b.And(is_candidate, b.Compare(kEq, sizes, sizes)), sizes);
@@ -145,11 +145,14 @@ Instructions LuStep(MatrixBuilder& b, Instruction* j, Instructions state) {
       b.And(is_candidate, b.Compare(kEq, sizes, b.Spread(b.Fold(kMaximum, sizes, 0, {1}), x)));
   const double rows = static_cast<double>(x->shape().dimension(1));
   Instruction* positions = b.Positions(x);
-  Instruction* pivots =
-      b.Fold(kMinimum, b.Select(is_best, positions, b.Like(positions, rows)), rows, {1});
+  return b.Fold(kMinimum, b.Select(is_best, positions, b.Like(positions, rows)), rows, {1});
+}
 
+// Eliminates column j with partial pivoting. The state is a, the pivots and the permutation.
+Instructions LuStep(MatrixBuilder& b, Instruction* j, Instructions state) {
+  Instruction* pivots = PivotRows(b, b.Column(state[0], j), j);
   Instruction* a = Swapped(b, state[0], j, pivots);
-  x = b.Column(a, j);
+  Instruction* x = b.Column(a, j);
   Instruction* pivot = b.Entry(x, j);
   pivot = b.Select(b.IsZero(pivot), b.Like(pivot, 1), pivot);
   x = b.Select(b.Is(x, kGt, j), b.Divide(x, b.Spread(pivot, x)), x);

@@ -1,4 +1,4 @@
-// Removes what only tells XLA something, or is another spelling of a primitive.
+// Removes annotations that only XLA needs, and other spellings of primitives.
 #ifndef HILO_PASSES_EXPAND_MARKERS_H_
 #define HILO_PASSES_EXPAND_MARKERS_H_
 

@@ -26,10 +26,11 @@ class MatrixBuilder : public Builder {
   // A vector repeated as each row of a matrix.
   Instruction* AsRows(Instruction* v, const Instruction* like);
   Instruction* Positions(const Instruction* like, int64_t dimension = 1);
-  // Whether the position of each element along `dimension` stands so to `i`.
+  // Compares the position of each element along `dimension` with `i`. So Is(v, kGt, j) is true for
+  // the entries of v after j.
   Instruction* Is(const Instruction* like, Direction direction, Instruction* i,
                   int64_t dimension = 1);
-  // Whether the row of each element of a matrix stands so to its column.
+  // Compares the row of each element with its column. So RowIs(a, kGt) is true below the diagonal.
   Instruction* RowIs(const Instruction* like, Direction direction);
 
   Instruction* Like(const Instruction* x, double value) { return Splat(x->shape(), value); }

@@ -11,9 +11,9 @@ namespace {
 
 using enum Opcode;
 
-// `model` over other operands.
-Instruction* Remake(Builder& b, const Instruction& model, InstructionSpan operands,
-                    const Shape& shape) {
+// A copy of `model` with other operands and another shape.
+Instruction* WithOperands(Builder& b, const Instruction& model, InstructionSpan operands,
+                          const Shape& shape) {
   return b.Make(model.opcode(), shape, operands, model.attributes(), model.called_computations());
 }
 
@@ -52,7 +52,7 @@ Instruction* NormalizeElementwise(Builder& b, const Instruction& instruction) {
     shape = shape.WithType(IsComplex(shape.type()) ? ComplexType(*working) : *working);
   }
   if (operands == instruction.operands() && shape == instruction.shape()) return nullptr;
-  return b.Convert(Remake(b, instruction, operands, shape), instruction.shape().type());
+  return b.Convert(WithOperands(b, instruction, operands, shape), instruction.shape().type());
 }
 
 Instruction* NormalizeMovement(Builder& b, const Instruction& instruction) {
@@ -80,7 +80,8 @@ Instruction* NormalizeMovement(Builder& b, const Instruction& instruction) {
                          shape.dimensions(), mapping);
     }
   }
-  return operands == instruction.operands() ? nullptr : Remake(b, instruction, operands, shape);
+  return operands == instruction.operands() ? nullptr
+                                            : WithOperands(b, instruction, operands, shape);
 }
 
 // `model` with parameters of the types of `arguments`, and results of the types of `results`.
@@ -102,7 +103,7 @@ Computation* Retyped(const Builder& outer, Computation* model, const Shapes& arg
   return b.Return(Pack(b, shape, Inlined(b, *model, parameters)));
 }
 
-// A sort or topk gives the types that it takes, and a comparator takes them too.
+// The results of a sort or topk, and the parameters of its comparator, get its operands' types.
 Instruction* NormalizeSort(Builder& b, const Instruction& sort) {
   Shapes results = sort.shape().Leaves();
   Shapes arguments;
@@ -146,7 +147,8 @@ Instruction* NormalizeReduction(Builder& b, const Instruction& instruction) {
   return Pack(b, instruction.shape(), Unpack(b, uniform));
 }
 
-// The type in which a product is summed: that of its result, unless an operand is of a richer kind.
+// The type in which a dot or convolution sums. It is that of the result, unless an operand is of a
+// higher kind in the order pred, integer, float, complex.
 ElementType SumType(ElementType lhs, ElementType rhs, ElementType result) {
   const auto kind = [](ElementType t) {
     return std::tuple(IsComplex(t), IsFloat(t), IsInteger(t));
@@ -179,7 +181,7 @@ Instruction* NormalizeProduct(Builder& b, const Instruction& product) {
   if (lhs == type && rhs == type && sum == result) return nullptr;
   const Instructions factors = {b.Convert(product.operand(0), type),
                                 b.Convert(product.operand(1), type)};
-  return b.Convert(Remake(b, product, factors, product.shape().WithType(sum)), result);
+  return b.Convert(WithOperands(b, product, factors, product.shape().WithType(sum)), result);
 }
 
 Instruction* CopyLeaves(Builder& b, Instruction* x) {
@@ -233,17 +235,17 @@ Instruction* ToWords(Builder& b, Instruction* x) {
 }
 
 // Element `i` of each group of `size` in a vector.
-Instruction* Lane(Builder& b, Instruction* x, int64_t i, int64_t size) {
+Instruction* EveryNth(Builder& b, Instruction* x, int64_t i, int64_t size) {
   return b.Slice(x, {{i, x->shape().dimension(0), size}});
 }
 
 Instruction* FromWords(Builder& b, Instruction* words, ElementType type) {
   if (type == ElementType::kPred) return b.Convert(words, type);
   Instruction* x = b.BitcastConvert(words, ComponentType(type));
-  return IsComplex(type) ? b.Binary(kComplex, Lane(b, x, 0, 2), Lane(b, x, 1, 2)) : x;
+  return IsComplex(type) ? b.Binary(kComplex, EveryNth(b, x, 0, 2), EveryNth(b, x, 1, 2)) : x;
 }
 
-Instruction* Regroup(Builder& b, Instruction* words, ElementType type) {
+Instruction* ChangeWordWidth(Builder& b, Instruction* words, ElementType type) {
   const ElementType from = words->shape().type();
   const int64_t count = words->shape().dimension(0);
   if (BitWidth(from) > BitWidth(type)) {
@@ -254,9 +256,9 @@ Instruction* Regroup(Builder& b, Instruction* words, ElementType type) {
     return b.Reshape(b.Convert(shifted, type), {parts.element_count()});
   }
   const int64_t size = BitWidth(type) / BitWidth(from);
-  Instruction* whole = b.Convert(Lane(b, words, 0, size), type);
+  Instruction* whole = b.Convert(EveryNth(b, words, 0, size), type);
   for (int64_t i = 1; i < size; ++i) {
-    whole = b.Or(whole, b.Binary(kShiftLeft, b.Convert(Lane(b, words, i, size), type),
+    whole = b.Or(whole, b.Binary(kShiftLeft, b.Convert(EveryNth(b, words, i, size), type),
                                  b.Integer(type, i * BitWidth(from))));
   }
   return whole;
@@ -278,7 +280,7 @@ Instruction* Reinterpret(Builder& b, Instruction* x, const Shape& shape) {
   if (shape.element_count() == 0) return b.Zeros(shape);
   x = IsPlainBitcast(x->shape().type(), shape.type())
           ? b.BitcastConvert(x, shape.type())
-          : FromWords(b, Regroup(b, ToWords(b, x), WordType(shape.type())), shape.type());
+          : FromWords(b, ChangeWordWidth(b, ToWords(b, x), WordType(shape.type())), shape.type());
   return b.Reshape(x, shape.dimensions());
 }
 

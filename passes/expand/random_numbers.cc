@@ -32,12 +32,13 @@ Instruction* Join(Builder& b, Instruction* low, Instruction* high) {
   return b.Or(b.Convert(low, kU64), Shifted(b, kShiftLeft, b.Convert(high, kU64), 32));
 }
 
-// A 128-bit sum.
-Pair Advanced(Builder& b, Pair counter, Instruction* step) {
+// Adds a 64-bit step to a 128-bit counter.
+Pair AddToCounter(Builder& b, Pair counter, Instruction* step) {
   Instruction* low = b.Add(counter[0], step);
   return {low, b.Add(counter[1], b.Convert(b.Compare(Direction::kLt, low, step), kU64))};
 }
 
+// Threefry-2x32 with 20 rounds: five groups of four, with the key added between groups.
 Pair Threefry(Builder& b, Instruction* key, Instruction* counters) {
   constexpr int kRotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
   const auto [k0, k1] = Split(b, key);
@@ -57,9 +58,9 @@ Pair Threefry(Builder& b, Instruction* key, Instruction* counters) {
   }
 }
 
-// The four words of each of `count` blocks.
+// Philox-4x32 with 10 rounds. Gives the four words of each of `count` blocks.
 Instructions Philox(Builder& b, Instruction* key, Pair counter, int64_t count) {
-  counter = Advanced(b, counter, b.Iota(Shape(kU64, {count}), 0));
+  counter = AddToCounter(b, counter, b.Iota(Shape(kU64, {count}), 0));
   auto [k0, k1] = Split(b, key);
   auto [x0, x1] = Split(b, counter[0]);
   auto [x2, x3] = Split(b, counter[1]);
@@ -76,7 +77,8 @@ Instructions Philox(Builder& b, Instruction* key, Pair counter, int64_t count) {
   return {x0, x1, x2, x3};
 }
 
-// Takes runs of `inner` from each vector in turn, and cuts each of `outer` rows to `length` runs.
+// Takes runs of `inner` elements from each vector in turn, and cuts each of the `outer` rows to
+// `length` runs. With runs of 1 and a length of 3, {a, b} and {x, y} give {a, x, b}.
 Instruction* Interleave(Builder& b, Instructions lanes, int64_t outer, int64_t length,
                         int64_t inner) {
   const int64_t groups = CeilDiv(length, std::ssize(lanes));
@@ -117,11 +119,11 @@ Bits PhiloxBits(Builder& b, Instruction* key, Pair counter, const Shape& shape) 
   return {Interleave(b, words, 1, shape.element_count(), 1), count};
 }
 
-Instruction* Word(Builder& b, Instruction* vector, int64_t i) {
+Instruction* ElementAt(Builder& b, Instruction* vector, int64_t i) {
   return b.Reshape(b.Slice(vector, {{i, i + 1}}), {});
 }
 
-Instruction* Vector(Builder& b, Instructions words) {
+Instruction* Stack(Builder& b, Instructions words) {
   for (Instruction*& word : words) word = b.Reshape(word, {1});
   return b.Concatenate(words, 0);
 }
@@ -138,7 +140,7 @@ Instruction* ExpandBitGenerator(Builder& b, const Instruction& generator) {
     return gives_state ? b.Tuple({generator.operand(0), b.Zeros(shape)}) : b.Zeros(shape);
   Instructions words;
   Instruction* vector = b.BitcastConvert(generator.operand(0), kU64);
-  for (int64_t i = 0; i < state.dimension(0); ++i) words.push_back(Word(b, vector, i));
+  for (int64_t i = 0; i < state.dimension(0); ++i) words.push_back(ElementAt(b, vector, i));
   const bool is_threefry = generator.Get(attr::kRngAlgorithm) == RngAlgorithm::kThreeFry;
   const Pair counter = {words[1], words[words.size() > 2 ? 2 : 0]};
   const Bits bits = is_threefry ? ThreefryBits(b, words[0], words[1], shape)
@@ -148,10 +150,10 @@ Instruction* ExpandBitGenerator(Builder& b, const Instruction& generator) {
   value = IsFloat(shape.type()) ? b.BitcastConvert(value, shape.type())
                                 : b.Convert(value, shape.type());
   if (!gives_state) return value;
-  const Pair next = Advanced(b, counter, b.Integer(kU64, bits.blocks));
+  const Pair next = AddToCounter(b, counter, b.Integer(kU64, bits.blocks));
   words[1] = next[0];
   if (!is_threefry && words.size() > 2) words[2] = next[1];
-  return b.Tuple({b.BitcastConvert(Vector(b, words), state.type()), value});
+  return b.Tuple({b.BitcastConvert(Stack(b, words), state.type()), value});
 }
 
 // The top bits of each word as a float in [0, 1).
@@ -208,12 +210,12 @@ bool IsExpanded(const Module& module) {
 
 Instruction* ExpandCounterUse(Builder& b, const Instruction& instruction, Instruction*& state) {
   Instruction* before = state;
-  const Pair counter = {Word(b, state, 0), Word(b, state, 1)};
+  const Pair counter = {ElementAt(b, state, 0), ElementAt(b, state, 1)};
   const bool draws = instruction.is(kRng);
-  const Pair next = Advanced(
+  const Pair next = AddToCounter(
       b, counter,
       b.Integer(kU64, draws ? instruction.shape().element_count() : instruction.Get(attr::kDelta)));
-  state = Vector(b, {next[0], next[1]});
+  state = Stack(b, {next[0], next[1]});
   return draws ? Pack(b, instruction.shape(), {Draw(b, instruction, counter)}) : before;
 }
 

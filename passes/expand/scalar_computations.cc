@@ -40,7 +40,7 @@ Instructions Apply(Builder& b, const Computation& flat, InstructionSpan argument
   return leaves;
 }
 
-// Makes the flat twin of each computation that has one: a computation from the leaves of the
+// Makes a flat copy of each computation that allows it: a computation from the leaves of the
 // parameters to the leaves of the result, where an array of one element is a scalar.
 class Flattener {
  public:

@@ -14,22 +14,24 @@ using enum Direction;
 
 constexpr ElementType kS64 = ElementType::kS64;
 
-Instruction* Number(Builder& b, int64_t value) { return b.Integer(kS64, value); }
+Instruction* S64(Builder& b, int64_t value) { return b.Integer(kS64, value); }
 
-Instruction* Flat(Builder& b, Instruction* x) { return b.Reshape(x, {x->shape().element_count()}); }
+Instruction* Flattened(Builder& b, Instruction* x) {
+  return b.Reshape(x, {x->shape().element_count()});
+}
 
 Instruction* Positions(Builder& b, Int64Span sizes) {
   return b.Reshape(b.Iota(Shape(kS64, {Product(sizes)}), 0), sizes);
 }
 
 Instruction* IsWithin(Builder& b, Instruction* x, int64_t limit) {
-  return b.And(b.Compare(kGe, x, Number(b, 0)), b.Compare(kLt, x, Number(b, limit)));
+  return b.And(b.Compare(kGe, x, S64(b, 0)), b.Compare(kLt, x, S64(b, limit)));
 }
 
 Instruction* MapAsLoop(Builder& b, const Instruction& map) {
   const int64_t count = map.shape().element_count();
   Instructions state;
-  for (Instruction* operand : map.operands()) state.push_back(Flat(b, operand));
+  for (Instruction* operand : map.operands()) state.push_back(Flattened(b, operand));
   state.push_back(b.Zeros(Shape(map.shape().type(), {count})));
   state = ForLoop(b, count, state, [&](Builder& b, Instruction* i, Instructions state) {
     Instructions arguments;
@@ -60,26 +62,26 @@ Instructions CombineIf(Builder& b, Instruction* wanted, const Computation& combi
 
 // For each i in order, unless either position is negative:
 //   results[targets[i]] = combiner(results[targets[i]], inputs[sources[i]])
-// `firsts` are what the results start as: arrays, or scalars to repeat.
-Instruction* Fold(Builder& b, const Instruction& instruction, InstructionSpan firsts,
-                  InstructionSpan inputs, Instruction* targets, Instruction* sources) {
+// The results start as `initial`, which holds arrays, or scalars to broadcast.
+Instruction* CombineOneByOne(Builder& b, const Instruction& instruction, InstructionSpan initial,
+                             InstructionSpan inputs, Instruction* targets, Instruction* sources) {
   const Computation& combiner = *instruction.called_computation();
   const size_t count = inputs.size();
   const int64_t size = instruction.shape().Leaves()[0].element_count();
   Instructions state;
-  for (Instruction* x : firsts) {
+  for (Instruction* x : initial) {
     x = b.Convert(x, combiner.parameter(state.size())->shape().type());
-    state.push_back(x->shape().is_scalar() ? b.Broadcast(x, {size}) : Flat(b, x));
+    state.push_back(x->shape().is_scalar() ? b.Broadcast(x, {size}) : Flattened(b, x));
   }
-  for (Instruction* x : inputs) state.push_back(Flat(b, x));
-  state.insert(state.end(), {Flat(b, targets), Flat(b, sources)});
+  for (Instruction* x : inputs) state.push_back(Flattened(b, x));
+  state.insert(state.end(), {Flattened(b, targets), Flattened(b, sources)});
   const auto trip = [&](Builder& b, Instruction* i, Instructions state) {
     Instruction* target = TakeAt(b, state[2 * count], 0, i);
     Instruction* source = TakeAt(b, state[2 * count + 1], 0, i);
     Instructions values;
     for (size_t k = 0; k < 2 * count; ++k)
       values.push_back(TakeAt(b, state[k], 0, k < count ? target : source));
-    Instruction* wanted = b.Compare(kGe, b.Binary(kMinimum, target, source), Number(b, 0));
+    Instruction* wanted = b.Compare(kGe, b.Binary(kMinimum, target, source), S64(b, 0));
     values = CombineIf(b, wanted, combiner, values);
     for (size_t k = 0; k < count; ++k) state[k] = PutAt(b, state[k], 0, target, values[k]);
     return state;
@@ -93,8 +95,8 @@ Instruction* ReduceAsLoop(Builder& b, const Instruction& reduce) {
   const size_t count = reduce.operands().size() / 2;
   const Int64s kept = Complement(std::ssize(sizes), reduce.dimensions());
   Instruction* targets = b.Broadcast(Positions(b, Select(sizes, kept)), sizes, kept);
-  return Fold(b, reduce, reduce.operands().last(count), reduce.operands().first(count), targets,
-              Positions(b, sizes));
+  return CombineOneByOne(b, reduce, reduce.operands().last(count), reduce.operands().first(count),
+                         targets, Positions(b, sizes));
 }
 
 // One step for each element of the result and each tap of the window.
@@ -109,18 +111,18 @@ Instruction* ReduceWindowAsLoop(Builder& b, const Instruction& reduce) {
   Instruction* inside = b.Splat(steps.WithType(ElementType::kPred), 1);
   for (int64_t d = 0; d < input.rank(); ++d) {
     const WindowDimension& w = window[d];
-    Instruction* tap = b.Multiply(b.Iota(steps, input.rank() + d), Number(b, w.window_dilation));
-    Instruction* dilated = b.Subtract(b.Add(b.Multiply(b.Iota(steps, d), Number(b, w.stride)), tap),
-                                      Number(b, w.padding_low));
-    Instruction* at = b.Divide(dilated, Number(b, w.base_dilation));
+    Instruction* tap = b.Multiply(b.Iota(steps, input.rank() + d), S64(b, w.window_dilation));
+    Instruction* dilated = b.Subtract(b.Add(b.Multiply(b.Iota(steps, d), S64(b, w.stride)), tap),
+                                      S64(b, w.padding_low));
+    Instruction* at = b.Divide(dilated, S64(b, w.base_dilation));
     inside = b.And(b.And(inside, IsWithin(b, at, input.dimension(d))),
-                   b.Compare(kEq, b.Multiply(at, Number(b, w.base_dilation)), dilated));
-    sources = b.Add(b.Multiply(sources, Number(b, input.dimension(d))), at);
+                   b.Compare(kEq, b.Multiply(at, S64(b, w.base_dilation)), dilated));
+    sources = b.Add(b.Multiply(sources, S64(b, input.dimension(d))), at);
   }
   const size_t count = reduce.operands().size() / 2;
-  return Fold(b, reduce, reduce.operands().last(count), reduce.operands().first(count),
-              b.Broadcast(Positions(b, result), sizes, Sequence(input.rank())),
-              b.Select(inside, sources, Number(b, -1)));
+  return CombineOneByOne(b, reduce, reduce.operands().last(count), reduce.operands().first(count),
+                         b.Broadcast(Positions(b, result), sizes, Sequence(input.rank())),
+                         b.Select(inside, sources, S64(b, -1)));
 }
 
 // The gather that mirrors the scatter tells where each update goes.
@@ -150,24 +152,27 @@ Instruction* ScatterAsLoop(Builder& b, const Instruction& scatter) {
   const Int64s batch = Complement(std::ssize(sizes), window);
   for (int64_t i = 0; i < std::ssize(indexed); ++i) {  // A gather clamps where a scatter skips.
     Instruction* start =
-        vector < indices->shape().rank() ? TakeAt(b, indices, vector, Number(b, i)) : indices;
+        vector < indices->shape().rank() ? TakeAt(b, indices, vector, S64(b, i)) : indices;
     Instruction* fits = IsWithin(b, start, operand.dimension(indexed[i]) - extents[indexed[i]] + 1);
-    targets = b.Select(b.Broadcast(fits, sizes, batch), targets, Number(b, -1));
+    targets = b.Select(b.Broadcast(fits, sizes, batch), targets, S64(b, -1));
   }
   const Int64s by_window = Concatenated(batch, window);
-  return Fold(b, scatter, scatter.operands().first(count), scatter.operands().last(count),
-              b.Transpose(targets, by_window), b.Transpose(Positions(b, sizes), by_window));
+  return CombineOneByOne(b, scatter, scatter.operands().first(count),
+                         scatter.operands().last(count), b.Transpose(targets, by_window),
+                         b.Transpose(Positions(b, sizes), by_window));
 }
 
-// The state of a merge sort of positions. The operands of the sort follow it.
+// The loop state of a bottom-up merge sort, which orders positions rather than elements. kOrder
+// holds sorted runs of kRunLength, and a round merges pairs of them into kMerged. kLeft is the next
+// place in the left run. The operands of the sort follow from kKeys on.
 enum MergeState : uint8_t { kRunLength, kLeft, kOrder, kMerged, kKeys };
 
 // Writes element `i` of the merge of the two runs that it lies in, in rows of `length`.
 Instructions MergeStep(Builder& b, const Computation& less, int64_t length, Instruction* i,
                        Instructions state) {
   Instruction* run = state[kRunLength];
-  Instruction* column = b.Binary(kRemainder, i, Number(b, length));
-  Instruction* row_end = b.Add(b.Subtract(i, column), Number(b, length));
+  Instruction* column = b.Binary(kRemainder, i, S64(b, length));
+  Instruction* row_end = b.Add(b.Subtract(i, column), S64(b, length));
   Instruction* start = b.Subtract(i, b.Binary(kRemainder, column, b.Add(run, run)));
   Instruction* middle = b.Binary(kMinimum, b.Add(start, run), row_end);
   Instruction* end = b.Binary(kMinimum, b.Add(middle, run), row_end);
@@ -183,7 +188,7 @@ Instructions MergeStep(Builder& b, const Computation& less, int64_t length, Inst
   Instruction* takes_right =
       b.And(b.Compare(kLt, right, end),
             b.Or(b.Compare(kGe, left, middle), Inlined(b, less, arguments)[0]));
-  state[kLeft] = b.Select(takes_right, left, b.Add(left, Number(b, 1)));
+  state[kLeft] = b.Select(takes_right, left, b.Add(left, S64(b, 1)));
   state[kMerged] = PutAt(b, state[kMerged], 0, i, b.Select(takes_right, from_right, from_left));
   return state;
 }
@@ -193,9 +198,9 @@ Instruction* SortAsLoop(Builder& b, const Instruction& sort) {
   const int64_t length = shape.dimension(sort.dimensions()[0]);
   const Int64s rows_last =
       Concatenated(Complement(shape.rank(), sort.dimensions()), sort.dimensions());
-  Instruction* order = Flat(b, b.Transpose(Positions(b, shape.dimensions()), rows_last));
-  Instructions state = {Number(b, 1), Number(b, 0), order, order};
-  for (Instruction* operand : sort.operands()) state.push_back(Flat(b, operand));
+  Instruction* order = Flattened(b, b.Transpose(Positions(b, shape.dimensions()), rows_last));
+  Instructions state = {S64(b, 1), S64(b, 0), order, order};
+  for (Instruction* operand : sort.operands()) state.push_back(Flattened(b, operand));
   const auto step = [&](Builder& b, Instruction* i, Instructions state) {
     return MergeStep(b, *sort.called_computation(), length, b.Convert(i, kS64), std::move(state));
   };

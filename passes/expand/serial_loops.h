@@ -9,7 +9,7 @@ namespace hilo {
 
 // A map, reduce, reduce-window, scatter or sort whose computation is not flat, as when it holds a
 // loop or an array, becomes a loop that applies the computation once on each trip. That is slow, so
-// FlattenScalarComputations should have had its chance. No array may be empty.
+// FlattenScalarComputations should run first. No array may be empty.
 absl::StatusOr<bool> ExpandToSerialLoops(Module& module);
 
 }  // namespace hilo

@@ -29,7 +29,7 @@ Instruction* WithoutFirstEntry(MatrixBuilder& b, Instruction* row) {
   return b.Concatenate({b.SliceInDimension(row, 0, {1, kBands}), zero, RightSides(b, row)}, 0);
 }
 
-// [n, 3 + k, batch]
+// All rows of all systems, as an array [n, 3 + k, batch].
 Instruction* RowsOf(MatrixBuilder& b, const Instruction& call) {
   Instruction* sides = b.Batched(call.operand(3));
   const int64_t batch = sides->shape().dimension(0);
@@ -44,7 +44,8 @@ Instruction* RowsOf(MatrixBuilder& b, const Instruction& call) {
   return b.Transpose(b.Concatenate(parts, 2), {1, 2, 0});
 }
 
-// state: the rows from the second on, what is left of row i, the rows of U
+// Eliminates below the diagonal in column i. The state is the rows from the second on, what is left
+// of row i, and the rows of U so far.
 Instructions EliminationStep(MatrixBuilder& b, Instruction* i, Instructions state) {
   Instruction* current = state[1];
   Instruction* next = TakeAt(b, state[0], 0, i);
@@ -58,19 +59,21 @@ Instructions EliminationStep(MatrixBuilder& b, Instruction* i, Instructions stat
   return {state[0], WithoutFirstEntry(b, rest), PutAt(b, state[2], 0, i, pivot_row)};
 }
 
-// y / pivot, by the rule of PivotPerturbation. `nudge` is epsilon times the largest entry of U.
+// y / pivot, by the rule of PivotPerturbation. `perturbation` is epsilon times the largest entry of
+// U.
 Instruction* PerturbedQuotient(MatrixBuilder& b, Instruction* y, Instruction* pivot,
-                               Instruction* nudge) {
+                               Instruction* perturbation) {
   const ElementType type = y->shape().type();
-  Instruction* least = b.Multiply(b.Binary(kMaximum, b.Magnitude(y), b.Like(nudge, 1)),
-                                  b.Like(nudge, PivotPerturbationFor(type).smallest_normal));
-  Instruction* step = b.Binary(kMaximum, least, nudge);
+  Instruction* least = b.Multiply(b.Binary(kMaximum, b.Magnitude(y), b.Like(perturbation, 1)),
+                                  b.Like(perturbation, PivotPerturbationFor(type).smallest_normal));
+  Instruction* step = b.Binary(kMaximum, least, perturbation);
   step = b.Select(b.Compare(kLt, b.RealPart(pivot), b.Like(step, 0)), b.Negate(step), step);
   return b.Divide(y, b.Select(b.Compare(kLt, b.Magnitude(pivot), least),
                               b.Add(pivot, b.Convert(step, type)), pivot));
 }
 
-// From the last row up. state: the rows of U, the nudge, x[i + 1], x[i + 2], x
+// Solves for one row, from the last up. The state is the rows of U, the perturbation, x[i + 1], x[i
+// + 2], and all of x so far.
 Instructions SubstitutionStep(MatrixBuilder& b, Instruction* trip, Instructions state) {
   const int64_t n = state[0]->shape().dimension(0);
   Instruction* i = b.Subtract(b.Integer(trip->shape().type(), n - 1), trip);
@@ -78,8 +81,8 @@ Instructions SubstitutionStep(MatrixBuilder& b, Instruction* trip, Instructions 
   Instruction* y = RightSides(b, row);
   y = b.Subtract(y, b.Multiply(Band(b, row, 1, y), state[2]));
   y = b.Subtract(y, b.Multiply(Band(b, row, 2, y), state[3]));
-  Instruction* nudge = b.Broadcast(state[1], y->shape().dimensions(), {1});
-  Instruction* x = PerturbedQuotient(b, y, Band(b, row, 0, y), nudge);
+  Instruction* perturbation = b.Broadcast(state[1], y->shape().dimensions(), {1});
+  Instruction* x = PerturbedQuotient(b, y, Band(b, row, 0, y), perturbation);
   return {state[0], state[1], x, state[2], PutAt(b, state[4], 0, i, x)};
 }
 
@@ -98,10 +101,11 @@ Instruction* TridiagonalSolve(Builder& builder, const Instruction& call) {
 
   Instruction* largest =
       b.Fold(kMaximum, b.Magnitude(b.SliceInDimension(u, 1, {0, kBands})), 0, {0, 1});
-  Instruction* nudge = b.Multiply(largest, b.Like(largest, PivotPerturbationFor(type).epsilon));
+  Instruction* perturbation =
+      b.Multiply(largest, b.Like(largest, PivotPerturbationFor(type).epsilon));
   Instruction* beyond = b.Zeros(Shape(type, {sides, batch}));
   Instruction* x = b.Zeros(Shape(type, {n, sides, batch}));
-  x = MatrixLoop(b, n, {u, nudge, beyond, beyond, x}, SubstitutionStep)[4];
+  x = MatrixLoop(b, n, {u, perturbation, beyond, beyond, x}, SubstitutionStep)[4];
   return Pack(b, call.shape(), {b.Transpose(x, {2, 0, 1})});
 }
 

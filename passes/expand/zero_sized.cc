@@ -26,7 +26,7 @@ bool GivesOnlyEmptyArrays(const Instruction& instruction) {
          (!shape.elements().empty() && std::ranges::all_of(shape.elements(), &Shape::is_array));
 }
 
-// Each array of the result is the scalar that stands in its place, repeated.
+// Broadcasts one scalar to each array of the result.
 Instruction* Repeated(Builder& b, const Shape& shape, InstructionSpan scalars) {
   Instructions parts;
   for (const Shape& leaf : shape.Leaves())
@@ -41,7 +41,7 @@ Instruction* EmptyConstants(Builder& b, const Shape& shape) {
   return Pack(b, shape, parts);
 }
 
-// An index vector of no components is one of a single zero, into a new last dimension of size 1.
+// Replaces index vectors of no components by the index 0 into a new last dimension of size 1.
 Instruction* WithOneIndexComponent(Builder& b, const Instruction& instruction) {
   const bool is_gather = instruction.is(kGather);
   const size_t count = instruction.operands().size() / 2;
@@ -99,7 +99,7 @@ Instruction* Eliminate(Builder& b, const Instruction& instruction) {
     case kConvolution:
       return IsEmpty(operands[1]) ? b.Zeros(shape) : ConvolutionOfPadding(b, instruction);
     case kDynamicUpdateSlice: return Pack(b, shape, {operands[IsEmpty(operands[1]) ? 0 : 1]});
-    case kDynamicSlice: return Pack(b, shape, operands.first(1));  // Of a scalar, by no starts.
+    case kDynamicSlice: return Pack(b, shape, operands.first(1));  // A slice of a scalar.
     case kGather:
       return IsEmpty(operands[0]) ? b.Zeros(shape) : WithOneIndexComponent(b, instruction);
     case kScatter:
@@ -110,7 +110,7 @@ Instruction* Eliminate(Builder& b, const Instruction& instruction) {
       std::erase_if(parts, IsEmpty);
       return b.Convert(b.Concatenate(parts, instruction.dimensions()[0]), shape.type());
     }
-    default: return nullptr;  // What its own expander makes of it is dealt with afterwards.
+    default: return nullptr;  // This pass runs again after the other expanders.
   }
 }
 

@@ -48,7 +48,8 @@ double LargestPart(ElementType type, MatrixView a, char triangle) {
 
 // These routines may hang or end the process on a NaN or an infinity. Such a matrix is skipped,
 // with NaN in `outputs` and the `info` that gesdd itself gives.
-void SkipNonFinite(const BatchItem& item, const Argument& info, std::initializer_list<Argument> outputs) {
+void SkipNonFinite(const BatchItem& item, const Argument& info,
+                   std::initializer_list<Argument> outputs) {
   for (const Argument& output : outputs) {
     if (output.kind != Argument::kArray) continue;
     std::fill_n(item.at(output), output.bytes, std::byte{0xff});
@@ -263,8 +264,8 @@ absl::Status Schur(LapackCall& c) {
   const Argument selected = c.Info(info_index - 1);
   const Argument info = c.Info(info_index);
   const Argument unread = c.Scratch({n}, kS32);  // Only sorting needs a predicate and its results.
-  const Routine gees = c.Prepare({mode, c.options().sort, unread, n, a, Stride(n), selected,
-                                  values, imaginary, vectors, Stride(n),
+  const Routine gees = c.Prepare({mode, c.options().sort, unread, n, a, Stride(n), selected, values,
+                                  imaginary, vectors, Stride(n),
                                   c.Workspace(kIterationWorkspacePerRow * static_cast<double>(n)),
                                   RealScratchIfComplex(c, n), unread, info});
   return c.ForEachMatrix(IterationWork(c), [&](const BatchItem& item) {

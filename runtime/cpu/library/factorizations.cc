@@ -28,8 +28,9 @@ absl::Status TriangularSolve(LapackCall& c) {
   const Argument b = c.Overwritten(1, 0, {m, n});
   const double multiplications = static_cast<double>(m * n) * static_cast<double>(order);
   if (IsSmallMatrix(c.type(), m, n)) {
-    return c.ForEachMatrix({multiplications},
-                           [&](const BatchItem& item) { SmallTriangularSolve(use, item[a], item[b]); });
+    return c.ForEachMatrix({multiplications}, [&](const BatchItem& item) {
+      SmallTriangularSolve(use, item[a], item[b]);
+    });
   }
   const Blas* blas = c.LoadBlas();
   return c.ForEachMatrix({multiplications, /*uses_team=*/true}, [&](const BatchItem& item) {
@@ -58,8 +59,9 @@ absl::Status Cholesky(LapackCall& c) {
   const Argument info = c.Info(1);
   // JAX asks only for the lower factor.
   if (triangle == 'L' && IsSmallMatrix(c.type(), n, n)) {
-    return c.ForEachMatrix(
-        c.FactorizationWork(), [&](const BatchItem& item) { *item.as<int32_t>(info) = SmallCholesky(item[a]); });
+    return c.ForEachMatrix(c.FactorizationWork(), [&](const BatchItem& item) {
+      *item.as<int32_t>(info) = SmallCholesky(item[a]);
+    });
   }
   if (triangle == 'U' || n < kSmallestBlockedOrder) return c.Run({triangle, n, a, Stride(n), info});
   const Blas* blas = c.LoadBlas();

@@ -244,7 +244,8 @@ absl::Status LapackCall::ForEachMatrix(Work work, absl::FunctionRef<void(const B
   TaskTeam(call_, batch_threads).Run(tasks, [&](int64_t task, int thread) {
     const int64_t begin = task * matrices_per_task;
     const int64_t end = std::min(begin + matrices_per_task, count_);
-    BatchItem item = {begin, scratch ? scratch->data() + thread * scratch_bytes_ : nullptr, matrix_team};
+    BatchItem item = {begin, scratch ? scratch->data() + thread * scratch_bytes_ : nullptr,
+                      matrix_team};
     for (const auto& [source, target] : copies_) {
       std::copy_n(item.at(source), (end - begin) * source.bytes, item.at(target));
     }
