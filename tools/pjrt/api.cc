@@ -16,7 +16,6 @@
 #include "tools/pjrt/array.h"
 #include "tools/pjrt/backend.h"
 #include "tools/pjrt/compiled.h"
-#include "tools/pjrt/event.h"
 #include "tools/pjrt/host_array.h"
 #include "tools/pjrt/refusals.h"
 
@@ -139,7 +138,7 @@ void AddErrorsAndEvents(Table& table) {
   table.Set(kErrorForEachPayload, [](On<Error>&) {});  // There are none.
 
   table.SetDestructor<EventHandle>(kEventDestroy);
-  table.SetGetter(kEventIsReady, [](EventHandle& handle) { return handle.event->ready(); });
+  table.SetGetter(kEventIsReady, [](EventHandle& handle) { return handle.event->is_ready(); });
   for (const abi::Slot slot : {kEventError, kEventAwait}) {
     table.Set(slot, [](On<EventHandle>& call) { return call.object->event->Await(); });
   }
@@ -212,7 +211,7 @@ void AddDeviceAndMemory(Table& table) {
   table.SetGetter(kDeviceDefaultMemory, [](Device& d) { return d.backend->memory(); });
   table.Set(kDeviceMemoryStats, [](abi::MemoryStats& call) {
     const Backend& backend = *call.object->backend;
-    const int64_t limit = backend.request().client.memory_limit;
+    const int64_t limit = backend.options().client.memory_limit;
     abi::ClearFrom(call, &call.bytes_in_use);
     call.bytes_in_use = backend.client().bytes_in_use();
     call.peak_bytes_in_use = {backend.client().peak_bytes_in_use(), true};
@@ -243,7 +242,7 @@ absl::Status BufferFromHost(abi::BufferFromHost& call) {
     return InvalidArgument("the strides {", StrJoin(strides), "} do not fit ", shape);
   }
   HILO_ASSIGN_OR_RETURN(call.result, Array::FromHost(*call.object, shape, call.data, strides));
-  call.done_with_data = new EventHandle{std::make_shared<Event>(absl::OkStatus())};
+  call.done_with_data = new EventHandle{SucceededEvent()};
   return absl::OkStatus();
 }
 
@@ -290,9 +289,9 @@ void AddBuffers(Table& table) {
   }
   table.SetGetter(kBufferReadyEvent, [](Array& a) { return new EventHandle{a.ReadyEvent()}; });
   table.Set(kBufferUnsafePointer, [](Get<Array, void*>& call) -> absl::Status {
-    HILO_ASSIGN_OR_RETURN(const std::shared_ptr<Value> value, call.object->value());
-    HILO_RETURN_IF_ERROR(value->defined->Await());
-    call.result = value->buffer->address();
+    HILO_ASSIGN_OR_RETURN(const Buffer buffer, call.object->buffer());
+    HILO_RETURN_IF_ERROR(buffer.Await());
+    call.result = buffer.address();
     return absl::OkStatus();
   });
 }

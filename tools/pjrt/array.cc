@@ -1,10 +1,11 @@
 #include "tools/pjrt/array.h"
 
 #include <span>
-#include <vector>
 
 #include "ir/status.h"
+#include "runtime/client/buffer.h"
 #include "tools/pjrt/host_array.h"
+#include "tools/pjrt/pending_finding.h"
 
 namespace hilo::pjrt {
 namespace {
@@ -19,89 +20,92 @@ absl::StatusOr<Buffer> Write(const Client& client, const Shape& shape, const std
   return client.TransferToDevice(dense);
 }
 
-absl::Status Read(const Client& client, const Buffer& buffer, std::byte* target,
-                  Int64Span strides) {
+absl::Status StartRead(const Client& client, const Buffer& buffer, std::byte* target,
+                       Int64s strides, const std::shared_ptr<Event>& done) {
   const Shape& shape = buffer.shape();
   if (IsDense(shape, strides)) {
-    return client.TransferBytesFromDevice(buffer, {target, static_cast<size_t>(shape.byte_size())});
+    client.StartTransferFromDevice(buffer, {target, static_cast<size_t>(shape.byte_size())},
+                                   [done](absl::Status status) { done->Set(std::move(status)); });
+    return absl::OkStatus();
   }
-  HILO_ASSIGN_OR_RETURN(const std::vector<Literal> dense, client.TransferFromDevice({buffer}));
-  CopyElements(shape, dense[0].bytes().data(), DenseStrides(shape), target, strides);
-  return absl::OkStatus();
-}
-
-// A value that is not ready has none: a run that is watched has ended when its results are seen.
-absl::Status RaiseSuspect(const Value& value) {
-  return value.defined->ready() && value.suspect ? value.suspect->Raise() : absl::OkStatus();
-}
-
-absl::Status Duplicate(const Client& client, const Value& source, Value& target) {
-  HILO_RETURN_IF_ERROR(source.defined->Await());
-  HILO_ASSIGN_OR_RETURN(const std::vector<Literal> values,
-                        client.TransferFromDevice({*source.buffer}));
-  HILO_ASSIGN_OR_RETURN(target.buffer, client.TransferToDevice(values[0]));
-  target.suspect = source.suspect;
+  const auto dense = std::make_shared<Literal>();
+  HILO_ASSIGN_OR_RETURN(*dense, Literal::Create(shape));
+  const auto scatter = [dense, shape, target, strides = std::move(strides),
+                        done](absl::Status status) {
+    if (status.ok()) {
+      CopyElements(shape, dense->bytes().data(), DenseStrides(shape), target, strides);
+    }
+    done->Set(std::move(status));
+  };
+  client.StartTransferFromDevice(buffer, dense->mutable_bytes(), scatter);
   return absl::OkStatus();
 }
 
 }  // namespace
 
+const std::shared_ptr<Event>& SucceededEvent() {
+  // Never destroyed, since the host's threads may still call the plugin while the process exits.
+  static const auto* event = new std::shared_ptr<Event>(new Event(absl::OkStatus()));
+  return *event;
+}
+
+const std::shared_ptr<Event>& EventOf(const Buffer& buffer) {
+  return buffer.state().defined ? buffer.state().defined : SucceededEvent();
+}
+
 absl::StatusOr<Array*> Array::FromHost(Backend& backend, const Shape& shape, const std::byte* data,
                                        Int64Span strides) {
   HILO_ASSIGN_OR_RETURN(Buffer buffer, Write(backend.client(), shape, data, strides));
-  return new Array(
-      backend, shape,
-      std::make_shared<Value>(std::make_shared<Event>(absl::OkStatus()), std::move(buffer)));
+  return new Array(backend, std::move(buffer));
 }
 
-absl::StatusOr<std::shared_ptr<Value>> Array::value() const {
+absl::StatusOr<Buffer> Array::buffer() const {
   const std::scoped_lock lock(mutex_);
-  if (value_ != nullptr) return value_;
+  if (buffer_ && !buffer_->is_donated()) return *buffer_;
   return InvalidArgument("the buffer ", shape_, " has been deleted or donated");
+}
+
+std::shared_ptr<PendingFinding> Array::finding() const {
+  const std::scoped_lock lock(mutex_);
+  return finding_;
 }
 
 bool Array::is_deleted() const {
   const std::scoped_lock lock(mutex_);
-  return value_ == nullptr;
+  return !buffer_ || buffer_->is_donated();
 }
 
 void Array::Delete() {
   const std::scoped_lock lock(mutex_);
-  value_.reset();
+  buffer_.reset();
+  finding_.reset();
+}
+
+absl::Status Array::RaiseFinding() const {
+  const std::shared_ptr<PendingFinding> pending = finding();
+  return pending ? pending->Raise() : absl::OkStatus();
 }
 
 std::shared_ptr<Event> Array::ReadyEvent() const {
-  const absl::StatusOr<std::shared_ptr<Value>> own = value();
-  const absl::Status status = own.ok() ? RaiseSuspect(**own) : own.status();
-  return status.ok() ? (*own)->defined : std::make_shared<Event>(status);
+  const absl::StatusOr<Buffer> own = buffer();
+  const absl::Status status = own.ok() ? RaiseFinding() : own.status();
+  return status.ok() ? EventOf(*own) : std::make_shared<Event>(status);
 }
 
-// Not a job, so that reading an early result does not wait for the work behind it.
 absl::StatusOr<std::shared_ptr<Event>> Array::ToHost(std::byte* target, Int64s strides) const {
-  HILO_ASSIGN_OR_RETURN(const std::shared_ptr<Value> source, value());
-  if (const absl::Status status = RaiseSuspect(*source); !status.ok()) {
+  HILO_ASSIGN_OR_RETURN(const Buffer source, buffer());
+  if (const absl::Status status = RaiseFinding(); !status.ok()) {
     return std::make_shared<Event>(status);
   }
   auto done = std::make_shared<Event>();
-  source->defined->OnReady(
-      [=, &client = backend_.client(), strides = std::move(strides)](const absl::Status& status) {
-        done->Set(status.ok() ? Read(client, *source->buffer, target, strides) : status);
-      });
+  HILO_RETURN_IF_ERROR(StartRead(backend_.client(), source, target, std::move(strides), done));
   return done;
 }
 
 absl::StatusOr<Array*> Array::Copy() const {
-  HILO_ASSIGN_OR_RETURN(const std::shared_ptr<Value> source, value());
-  auto copy = std::make_shared<Value>(std::make_shared<Event>());
-  const auto job = [=, &client = backend_.client()] {
-    copy->defined->Set(Duplicate(client, *source, *copy));
-  };
-  if (source->defined->ready()) {
-    job();
-  } else {
-    backend_.queue().Submit(/*quick=*/true, job);
-  }
-  return new Array(backend_, shape_, std::move(copy));
+  HILO_ASSIGN_OR_RETURN(const Buffer source, buffer());
+  HILO_ASSIGN_OR_RETURN(Buffer copy, backend_.client().CopyToDevice(source, source.device()));
+  return new Array(backend_, std::move(copy), finding());
 }
 
 }  // namespace hilo::pjrt

@@ -1,4 +1,4 @@
-// PJRT's buffer: a handle to an array on the device, which may not have been computed yet.
+// PJRT's buffer: one of the client's, which the host can delete before it destroys the handle.
 #ifndef HILO_TOOLS_PJRT_ARRAY_H_
 #define HILO_TOOLS_PJRT_ARRAY_H_
 
@@ -10,25 +10,22 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/client.h"
+#include "runtime/client/event.h"
 #include "tools/pjrt/backend.h"
-#include "tools/pjrt/event.h"
-#include "tools/pjrt/suspect.h"
 
 namespace hilo::pjrt {
 
-// Shared by its handle and by the jobs and transfers that have yet to use it. An execution
-// overwrites only a value that nothing else holds.
-struct Value {
-  std::shared_ptr<Event> defined;
-  std::optional<Buffer> buffer;      // There once `defined` is ready and OK.
-  std::shared_ptr<Suspect> suspect;  // If it holds a NaN or an infinity that a flag looks for.
-};
+class PendingFinding;
 
 // Safe to use from many threads.
 class Array {
  public:
-  Array(Backend& backend, Shape shape, std::shared_ptr<Value> value)
-      : backend_(backend), shape_(std::move(shape)), value_(std::move(value)) {}
+  // `finding` is set if the buffer holds a NaN or an infinity that a flag looks for.
+  Array(Backend& backend, Buffer buffer, std::shared_ptr<PendingFinding> finding = nullptr)
+      : backend_(backend),
+        shape_(buffer.shape()),
+        buffer_(std::move(buffer)),
+        finding_(std::move(finding)) {}
 
   // Is done with `data` when it returns.
   static absl::StatusOr<Array*> FromHost(Backend& backend, const Shape& shape,
@@ -37,21 +34,30 @@ class Array {
   Backend& backend() const { return backend_; }
   const Shape& shape() const { return shape_; }
 
-  absl::StatusOr<std::shared_ptr<Value>> value() const;  // An error once it is deleted.
+  absl::StatusOr<Buffer> buffer() const;  // An error once it is deleted or donated.
+  std::shared_ptr<PendingFinding> finding() const;
   bool is_deleted() const;
   void Delete();
 
-  // These do not wait for the value. The first two hand it to the user, so they raise its suspect.
+  // These do not wait for the value. The first two hand it to the user, so they raise its finding.
   std::shared_ptr<Event> ReadyEvent() const;
   absl::StatusOr<std::shared_ptr<Event>> ToHost(std::byte* target, Int64s strides) const;
   absl::StatusOr<Array*> Copy() const;
 
  private:
+  absl::Status RaiseFinding() const;
+
   Backend& backend_;
   const Shape shape_;
   mutable std::mutex mutex_;
-  std::shared_ptr<Value> value_;
+  std::optional<Buffer> buffer_;
+  std::shared_ptr<PendingFinding> finding_;
 };
+
+// An event that has succeeded already.
+const std::shared_ptr<Event>& SucceededEvent();
+// The event of the run or the copy that computes `buffer`.
+const std::shared_ptr<Event>& EventOf(const Buffer& buffer);
 
 }  // namespace hilo::pjrt
 

@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <utility>
 
+#include "ir/formats/file.h"
 #include "ir/formats/module_file.h"
 #include "ir/status.h"
 #include "tools/cli/flags.h"
-#include "tools/pjrt/requests.h"
+#include "tools/pjrt/compile_options.h"
+#include "tools/run/option_flags.h"
 
 namespace hilo::pjrt {
 namespace {
@@ -16,23 +18,29 @@ constexpr char kExamples[] = R"(  HILO_FLAGS=--detect_nan=fail JAX_PLATFORMS=hil
   HILO_FLAGS='--platform=cuda-sim --memory_limit=2GiB' JAX_PLATFORMS=hilo python train.py
 )";
 
-absl::Status ParseEnvironment(run::Request& request, debug::DetectOptions& detect) {
+// The flags of hilo-run that make no sense for a whole process. They get a better error than that
+// of an unknown flag.
+constexpr const char* kFlagsForOneRun[] = {"inputs", "outputs", "print_literals", "num_repeats"};
+
+absl::Status ParseEnvironment(run::Options& options, debug::DetectOptions& detect) {
   cli::Flags flags("HILO_FLAGS", "The flags of hilo-run, for every program.", kExamples);
-  run::AddInputFlags(flags, request);
-  run::AddOutputFlags(flags, request);
-  run::AddDeviceFlags(flags, request);
-  run::AddCompileFlags(flags, request);
-  run::AddReferenceFlags(flags, request);
+  run::AddOptionFlags(flags, options);
   debug::AddDetectFlags(flags, detect);
+  std::string unused_value;
+  bool unused_switch = false;
+  for (const char* name : {"inputs", "outputs", "num_repeats"}) {
+    flags.Add(name, &unused_value, "X", "Refused");
+  }
+  flags.Add("print_literals", &unused_switch, "Refused");
   const char* text = std::getenv("HILO_FLAGS");
   HILO_RETURN_IF_ERROR(flags.ParseText(text != nullptr ? text : ""));
-  for (const char* name : {"inputs", "outputs", "print_literals", "num_repeats"}) {
+  for (const char* name : kFlagsForOneRun) {
     if (!flags.Given(name)) continue;
     return InvalidArgument("--", name, " is for one run of one module; save the call with ",
                            "hilo.dump, and give the flag to hilo-run");
   }
-  HILO_RETURN_IF_ERROR(run::FilesOf(request).Check());
-  return RequireOneDevice(request.compile.num_replicas, "replicas");
+  HILO_RETURN_IF_ERROR(run::FilesOf(options).Check());
+  return RequireOneDevice(options.compile.num_replicas, "replicas");
 }
 
 }  // namespace
@@ -50,28 +58,28 @@ bool HasInstruction(const Module& module, absl::FunctionRef<bool(const Instructi
   });
 }
 
-absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(abi::List<abi::NamedValue> options) {
-  run::Request request;
+absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(abi::List<abi::NamedValue> values) {
+  run::Options options;
   debug::DetectOptions detect;
-  HILO_RETURN_IF_ERROR(WithContext(ParseEnvironment(request, detect), "HILO_FLAGS"));
-  for (const abi::NamedValue& option : options) {
+  HILO_RETURN_IF_ERROR(WithContext(ParseEnvironment(options, detect), "HILO_FLAGS"));
+  for (const abi::NamedValue& option : values) {
     const std::string_view name(option.name.data, option.name.size);
     if (name != "num_nodes" || option.type != abi::NamedValue::kInt64) continue;
     HILO_RETURN_IF_ERROR(RequireOneDevice(option.integer, "processes"));
   }
-  const Python python(options);
-  HILO_RETURN_IF_ERROR(python.RegisterCallbacks(request.client.custom_calls));
-  request.client.platform = request.compile.platform;
-  request.client.sim_counters = false;
-  if (IsSimulator(request.client.platform)) request.client.arch = request.compile.arch;
-  HILO_ASSIGN_OR_RETURN(Client client, Client::Create(request.client));
-  if (request.compile.arch.empty()) request.compile.arch = client.arch();
+  const Python python(values);
+  HILO_RETURN_IF_ERROR(python.RegisterCallbacks(options.client.custom_calls));
+  options.client.platform = options.compile.platform;
+  options.client.sim_counters = false;
+  if (IsSimulator(options.client.platform)) options.client.arch = options.compile.arch;
+  HILO_ASSIGN_OR_RETURN(Client client, Client::Create(options.client));
+  if (options.compile.arch.empty()) options.compile.arch = client.arch();
   return std::unique_ptr<Backend>(
-      new Backend(std::move(request), detect, std::move(client), python));
+      new Backend(std::move(options), detect, std::move(client), python));
 }
 
-Backend::Backend(run::Request request, debug::DetectOptions detect, Client client, Python python)
-    : request_(std::move(request)),
+Backend::Backend(run::Options options, debug::DetectOptions detect, Client client, Python python)
+    : options_(std::move(options)),
       detect_(detect),
       client_(std::move(client)),
       python_(python),
@@ -92,6 +100,15 @@ absl::StatusOr<std::unique_ptr<Module>> Backend::ReadModule(std::string_view for
   // In a module that came as HLO, a layout may be one that its builder chose.
   if (format == "mlir") HILO_RETURN_IF_ERROR(CheckLayouts(*file.module));
   return std::move(file.module);
+}
+
+absl::Status Backend::WriteReport(const Executable& executable, debug::Report report) const {
+  if (options_.report.empty()) return absl::OkStatus();
+  report.run.platform = Name(client_.platform());
+  report.run.arch = executable.options().arch;
+  report.run.temp_bytes = executable.temp_bytes();
+  report.run.kernels = executable.kernel_count();
+  return WriteFile(options_.report, debug::ToJson(report));
 }
 
 }  // namespace hilo::pjrt

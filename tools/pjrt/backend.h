@@ -13,11 +13,11 @@
 #include "ir/module.h"
 #include "runtime/client.h"
 #include "tools/debugger/nan/detector.h"
+#include "tools/debugger/report.h"
 #include "tools/pjrt/abi.h"
 #include "tools/pjrt/interrupts.h"
 #include "tools/pjrt/python.h"
-#include "tools/pjrt/work_queue.h"
-#include "tools/run/request.h"
+#include "tools/run/options.h"
 
 namespace hilo::pjrt {
 
@@ -31,14 +31,12 @@ struct Memory {
 class Backend {
  public:
   static absl::StatusOr<std::unique_ptr<Backend>> Create(abi::List<abi::NamedValue> options);
-  ~Backend() { interrupts_.Close(); }
 
-  const run::Request& request() const { return request_; }
+  const run::Options& options() const { return options_; }
   const debug::DetectOptions& detect() const { return detect_; }
   const Client& client() const { return client_; }
   const Python& python() const { return python_; }
   Interrupts& interrupts() { return interrupts_; }
-  WorkQueue& queue() { return queue_; }
   int64_t NextRunNumber() { return runs_++; }
 
   Device* device() const { return devices_; }
@@ -51,10 +49,13 @@ class Backend {
   absl::StatusOr<std::unique_ptr<Module>> ReadModule(std::string_view format,
                                                      std::string_view code) const;
 
- private:
-  Backend(run::Request request, debug::DetectOptions detect, Client client, Python python);
+  // Does nothing without --report. Fills in what `executable` tells.
+  absl::Status WriteReport(const Executable& executable, debug::Report report) const;
 
-  const run::Request request_;
+ private:
+  Backend(run::Options options, debug::DetectOptions detect, Client client, Python python);
+
+  const run::Options options_;
   const debug::DetectOptions detect_;
   const Client client_;
   const Python python_;
@@ -64,8 +65,8 @@ class Backend {
   Device* const devices_ = &device_;
   Memory* const memories_ = &memory_;
   std::atomic<int64_t> runs_ = 0;
-  Interrupts interrupts_{python_};
-  WorkQueue queue_;  // Last, since its jobs use the rest.
+  Interrupts interrupts_{
+      python_};  // After the client, to cancel its runs before it waits for them.
 };
 
 // OK if `count`, of replicas, partitions or the like, is at most one.

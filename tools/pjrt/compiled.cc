@@ -3,22 +3,17 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
-#include <new>
-#include <optional>
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/client/buffer.h"
 #include "runtime/client/client_state.h"
+#include "tools/pjrt/compile_options.h"
 #include "tools/pjrt/host_array.h"
-#include "tools/pjrt/requests.h"
 #include "tools/run/compiler.h"
 
 namespace hilo::pjrt {
 namespace {
-
-// A program that last ran within this time runs on the caller's thread. Handing it to the worker
-// and waking the caller again would cost a good part of the run.
-constexpr std::chrono::microseconds kQuickRun(500);
 
 // A run goes on for this long after Ctrl-C. While jaxlib waits for an array it looks for signals
 // every 200 ms, and it must raise KeyboardInterrupt before it hears that the run has failed.
@@ -38,42 +33,6 @@ Outputs OutputsOf(const Module& module) {
   return outputs;
 }
 
-Shapes ParameterLeaves(const Module& module) {
-  Shapes parameters;
-  for (const Instruction* parameter : module.entry()->parameters()) {
-    parameters.push_back(parameter->shape());
-  }
-  return Shape::Tuple(parameters).Leaves();
-}
-
-// The place of each parameter's first leaf among all leaves, and then their number.
-Int64s FirstLeaves(const Module& module) {
-  Int64s first = {0};
-  for (const Instruction* parameter : module.entry()->parameters()) {
-    first.push_back(first.back() + parameter->shape().leaf_count());
-  }
-  return first;
-}
-
-Int64s DonorsOf(const Module& module) {
-  const Int64s first_leaves = FirstLeaves(module);
-  Int64s donors;
-  const auto add = [&](int64_t parameter, Int64Span index) {
-    int64_t leaf = first_leaves[parameter];
-    Shape shape = module.entry()->parameters()[parameter]->shape();
-    for (const int64_t position : index) {
-      for (int64_t i = 0; i < position; ++i) leaf += shape.element(i).leaf_count();
-      shape = Shape(shape.element(position));
-    }
-    for (int64_t i = 0; i < shape.leaf_count(); ++i) donors.push_back(leaf + i);
-  };
-  for (const Alias& alias : module.header().input_output_alias) {
-    add(alias.operand, alias.operand_index);
-  }
-  for (const BufferDonor& donor : module.header().buffer_donors) add(donor.parameter, donor.index);
-  return donors;
-}
-
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Compiled>> Compiled::Create(Backend& backend,
@@ -82,142 +41,108 @@ absl::StatusOr<std::shared_ptr<Compiled>> Compiled::Create(Backend& backend,
                                                            std::string_view options) {
   HILO_RETURN_IF_ERROR(CheckCompileOptions(options));
   HILO_ASSIGN_OR_RETURN(const std::unique_ptr<Module> module, backend.ReadModule(format, code));
-  HILO_ASSIGN_OR_RETURN(const Executable executable, run::CompileFor(backend.request(), *module));
+  HILO_ASSIGN_OR_RETURN(const Executable executable, run::CompileFor(backend.options(), *module));
   HILO_RETURN_IF_ERROR(RequireOneDevice(executable.mesh().size(), "ranks"));
-  LoadOptions load = backend.request().load;
-  load.save_buffers_directory.clear();  // The watcher has one for each run.
+  LoadOptions load = backend.options().load;
+  load.save_buffers_directory.clear();  // The checks have one for each run.
   HILO_ASSIGN_OR_RETURN(LoadedExecutable loaded, backend.client().Load(executable, load));
-  HILO_ASSIGN_OR_RETURN(std::shared_ptr<const Watcher> watcher, Watcher::Create(backend, loaded));
-  return std::make_shared<Compiled>(backend, std::move(loaded), std::move(watcher),
+  HILO_ASSIGN_OR_RETURN(std::unique_ptr<RunChecks> checks, RunChecks::Create(backend, loaded));
+  return std::make_shared<Compiled>(backend, std::move(loaded), std::move(checks),
                                     StrCat(absl::Hex(std::hash<std::string_view>()(code))));
 }
 
-Compiled::Compiled(Backend& backend, LoadedExecutable loaded,
-                   std::shared_ptr<const Watcher> watcher, std::string fingerprint)
+Compiled::Compiled(Backend& backend, LoadedExecutable loaded, std::unique_ptr<RunChecks> checks,
+                   std::string fingerprint)
     : backend_(backend),
       loaded_(std::move(loaded)),
-      watcher_(std::move(watcher)),
+      checks_(std::move(checks)),
       fingerprint_(std::move(fingerprint)),
       outputs_(OutputsOf(executable().source())),
-      parameter_leaves_(ParameterLeaves(executable().source())),
-      donors_(DonorsOf(executable().source())),
-      is_synchronous_(watcher_ || HasInstruction(executable().source(), IsCallback)),
+      is_synchronous_(checks_ || loaded_.state().has_outside_effects || outputs_.shapes.empty()),
       may_never_end_(HasInstruction(executable().source(), MayNeverEnd)) {}
 
 int64_t Compiled::scratch_bytes() const { return loaded_.state().program->scratch_bytes(); }
 
 absl::StatusOr<std::shared_ptr<Event>> Compiled::Launch(std::span<Array* const> arguments,
-                                                        Int64Span kept, Array** results) {
-  if (arguments.size() != parameter_leaves_.size()) {
-    return InvalidArgument(executable().source().name(), " takes ", parameter_leaves_.size(),
-                           " buffers, but got ", arguments.size());
-  }
-  Values inputs(arguments.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    HILO_ASSIGN_OR_RETURN(inputs[i], arguments[i]->value());
-  }
-  if (!watcher_) DeleteDonors(arguments, kept);
-  auto done = std::make_shared<Event>();
-  Values outputs(outputs_.shapes.size());
-  for (std::shared_ptr<Value>& output : outputs) output = std::make_shared<Value>(done);
-  const Ticket ticket = TakeTicket();
-  if (is_synchronous_) {
-    const absl::Status status = Run(ticket, std::move(inputs), outputs);
-    if (!status.ok()) HILO_RETURN_IF_ERROR(YieldToKeyboardInterrupt(ticket, status, outputs));
-    if (status.ok() && watcher_) DeleteDonors(arguments, kept);
-    done->Set(absl::OkStatus());
-  } else {
-    const Duration last_run = last_run_.load(std::memory_order_relaxed);
-    backend_.queue().Submit(
-        /*quick=*/last_run != kNotRun && last_run < kQuickRun,
-        [self = shared_from_this(), ticket, done, inputs = std::move(inputs), outputs]() mutable {
-          // A statement of its own, so that the arguments are free before anyone hears of the end.
-          absl::Status status = self->Run(ticket, std::move(inputs), std::move(outputs));
-          done->Set(std::move(status));
-        });
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    results[i] = new Array(backend_, outputs_.shapes[i], std::move(outputs[i]));
+                                                        Int64Span kept, Array** results) const {
+  const int64_t presses = may_never_end_ ? backend_.interrupts().Listen() : 0;
+  const ExecuteOptions options = {.kept_arguments = kept, .control = ControlFor(presses)};
+  absl::StatusOr<RunResults> run =
+      checks_ ? RunChecked(arguments, options) : Run(arguments, options);
+  const bool has_event = run.ok() && !is_synchronous_;
+  std::shared_ptr<Event> done = has_event ? EventOf(run->buffers[0]) : SucceededEvent();
+  if (IsKeyboardInterrupt(run.status(), presses)) run = InterruptedResults(run.status());
+  HILO_RETURN_IF_ERROR(run.status());
+  for (size_t i = 0; i < run->buffers.size(); ++i) {
+    results[i] = new Array(backend_, std::move(run->buffers[i]),
+                           run->findings.empty() ? nullptr : std::move(run->findings[i]));
   }
   return done;
 }
 
-void Compiled::DeleteDonors(std::span<Array* const> arguments, Int64Span kept) const {
-  for (const int64_t donor : donors_) {
-    if (!Contains(kept, donor)) arguments[donor]->Delete();
-  }
-}
-
-Compiled::Ticket Compiled::TakeTicket() const {
-  Ticket ticket = {.rng_run = loaded_.TakeRngRun()};
-  if (!may_never_end_) return ticket;
-  ticket.presses = backend_.interrupts().Listen();
-  // KeyboardInterrupt would come out of this very call, so its results are lost anyway.
-  if (is_synchronous_ && IsMainThread()) return ticket;
-  ticket.grace = {.from_start = 2 * last_run_.load(), .from_press = kGraceFromPress};
-  return ticket;
-}
-
-// Returns `failure`, unless Ctrl-C caused it and Python is about to raise KeyboardInterrupt, which
-// the caller must see in place of an error of ours. The arrays then carry the failure. The tokens
-// do not, since JAX keeps them for every later callback, and waits for them at its exit.
-absl::Status Compiled::YieldToKeyboardInterrupt(const Ticket& ticket, const absl::Status& failure,
-                                                const Values& results) const {
-  const bool was_pressed = may_never_end_ && Interrupts::Presses() > ticket.presses;
-  if (!absl::IsCancelled(failure) || !was_pressed || !IsMainThread()) return failure;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (outputs_.shapes[i].is_array()) {
-      results[i]->defined = std::make_shared<Event>(failure);
-    } else {
-      HILO_ASSIGN_OR_RETURN(results[i]->buffer,
-                            backend_.client().TransferToDevice(Literal::Token()));
-    }
-  }
-  return absl::OkStatus();
-}
-
-// A job must not throw: the queue, and whoever awaits the results, would wait for ever.
-absl::Status Compiled::Run(const Ticket& ticket, Values arguments, Values results) try {
-  for (const std::shared_ptr<Value>& argument : arguments) {
-    HILO_RETURN_IF_ERROR(argument->defined->Await());
-  }
-  const auto start = Interrupts::Clock::now();
-  HILO_ASSIGN_OR_RETURN(RunResults computed, Execute(ticket, arguments));
-  for (size_t i = 0; i < results.size(); ++i) {
-    HILO_RETURN_IF_ERROR(computed.buffers[i].Await());
-    results[i]->buffer = std::move(computed.buffers[i]);
-    if (!computed.suspects.empty()) results[i]->suspect = std::move(computed.suspects[i]);
-  }
-  last_run_.store(Interrupts::Clock::now() - start, std::memory_order_relaxed);
-  return absl::OkStatus();
-} catch (const std::bad_alloc&) {
-  return ResourceExhausted("Out of memory on the host");
-}
-
-absl::StatusOr<RunResults> Compiled::Execute(const Ticket& ticket, const Values& arguments) const {
-  const Client& client = backend_.client();
-  absl::InlinedVector<Buffer, 8> buffers;
+absl::StatusOr<Compiled::Buffers> Compiled::BuffersOf(std::span<Array* const> arguments) const {
+  const std::vector<Shape>& parameters = loaded_.state().parameter_shapes;
+  Buffers buffers;
+  buffers.reserve(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
-    buffers.push_back(*arguments[i]->buffer);
-    if (parameter_leaves_[i].is_array()) continue;
+    HILO_ASSIGN_OR_RETURN(Buffer buffer, arguments[i]->buffer());
     // JAX passes an empty array for a token.
-    HILO_ASSIGN_OR_RETURN(buffers.back(), client.TransferToDevice(Literal::Token()));
+    if (i < parameters.size() && !parameters[i].is_array() && buffer.shape().is_array()) {
+      HILO_ASSIGN_OR_RETURN(buffer, backend_.client().TransferToDevice(Literal::Token()));
+    }
+    buffers.push_back(std::move(buffer));
   }
+  return buffers;
+}
+
+std::shared_ptr<RunControl> Compiled::ControlFor(int64_t presses) const {
   Interrupts& interrupts = backend_.interrupts();
-  std::optional<Interrupts::Scope> scope;
-  if (may_never_end_) scope.emplace(interrupts, ticket.presses, ticket.grace);
-  ExecuteOptions options = {.cancel = scope ? scope->cancelled() : interrupts.closed(),
-                            .rng_run = ticket.rng_run};
-  if (watcher_) {
-    Suspects suspects;
-    for (const std::shared_ptr<Value>& argument : arguments) suspects.push_back(argument->suspect);
-    return watcher_->Run(buffers, suspects, options);
-  }
-  // A donor that is kept, passed twice or being read has another holder. The client then copies.
-  options.donate =
-      std::ranges::all_of(donors_, [&](int64_t i) { return arguments[i].use_count() == 1; });
-  HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results, client.Execute(loaded_, buffers, options));
+  if (!may_never_end_) return interrupts.cancel_at_exit();
+  // KeyboardInterrupt would come out of this very call, so its results are lost anyway.
+  if (is_synchronous_ && IsMainThread()) return interrupts.CancelOnCtrlC(presses, {});
+  return interrupts.CancelOnCtrlC(presses, {.from_start = 2 * loaded_.state().last_run_time.load(),
+                                            .from_press = kGraceFromPress});
+}
+
+absl::StatusOr<RunResults> Compiled::Run(std::span<Array* const> arguments,
+                                         const ExecuteOptions& options) const {
+  HILO_ASSIGN_OR_RETURN(const Buffers buffers, BuffersOf(arguments));
+  HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results,
+                        backend_.client().Execute(loaded_, buffers, options));
+  if (is_synchronous_ && !results.empty()) HILO_RETURN_IF_ERROR(results[0].Await());
   return RunResults{std::move(results)};
+}
+
+// The checks need the arguments after the run, so those that are donated are deleted only then.
+absl::StatusOr<RunResults> Compiled::RunChecked(std::span<Array* const> arguments,
+                                                const ExecuteOptions& options) const {
+  HILO_ASSIGN_OR_RETURN(const Buffers buffers, BuffersOf(arguments));
+  PendingFindings findings;
+  for (const Array* argument : arguments) findings.push_back(argument->finding());
+  HILO_ASSIGN_OR_RETURN(RunResults results, checks_->Run(buffers, findings, options));
+  for (const int64_t donor : loaded_.donors()) {
+    if (!Contains(options.kept_arguments, donor)) arguments[donor]->Delete();
+  }
+  return results;
+}
+
+// Whether Ctrl-C caused `failure`, and Python is about to raise KeyboardInterrupt from this call.
+// The caller must then see that in place of an error of ours.
+bool Compiled::IsKeyboardInterrupt(const absl::Status& failure, int64_t presses) const {
+  return !failure.ok() && absl::IsCancelled(failure) && may_never_end_ &&
+         Interrupts::Presses() > presses && IsMainThread();
+}
+
+// The arrays carry the failure. The tokens do not, since JAX keeps them for every later callback,
+// and waits for them at its exit.
+absl::StatusOr<RunResults> Compiled::InterruptedResults(const absl::Status& failure) const {
+  const auto failed = std::make_shared<Event>(failure);
+  RunResults results;
+  for (const Shape& shape : outputs_.shapes) {
+    results.buffers.emplace_back(std::make_shared<Buffer::State>(
+        loaded_.state().device, shape, DeviceMemory(), shape.is_array() ? failed : nullptr));
+  }
+  return results;
 }
 
 }  // namespace hilo::pjrt

@@ -2,8 +2,6 @@
 #ifndef HILO_TOOLS_PJRT_COMPILED_H_
 #define HILO_TOOLS_PJRT_COMPILED_H_
 
-#include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12,12 +10,12 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "runtime/client.h"
 #include "tools/pjrt/array.h"
 #include "tools/pjrt/backend.h"
-#include "tools/pjrt/event.h"
-#include "tools/pjrt/watcher.h"
+#include "tools/pjrt/run_checks.h"
 
 namespace hilo::pjrt {
 
@@ -34,13 +32,13 @@ struct Outputs {
 };
 
 // Safe to use from many threads.
-class Compiled : public std::enable_shared_from_this<Compiled> {
+class Compiled {
  public:
   // `options` is a CompileOptionsProto.
   static absl::StatusOr<std::shared_ptr<Compiled>> Create(Backend& backend, std::string_view format,
                                                           std::string_view code,
                                                           std::string_view options);
-  Compiled(Backend& backend, LoadedExecutable loaded, std::shared_ptr<const Watcher> watcher,
+  Compiled(Backend& backend, LoadedExecutable loaded, std::unique_ptr<RunChecks> checks,
            std::string fingerprint);
 
   Backend& backend() const { return backend_; }
@@ -49,46 +47,33 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
   const Outputs& outputs() const { return outputs_; }
   int64_t scratch_bytes() const;  // Of the threads of one run.
 
-  // Starts a run, puts a new array for each output at `results`, and deletes the arguments that the
-  // module donates, except those in `kept`. A failure of the run is carried by the results.
+  // Starts a run, and puts a new array for each output at `results`. The arguments that the module
+  // donates are gone afterwards, except those in `kept`. A failure is carried by the results.
   //
-  // A run that is watched or calls Python takes the caller's thread, beside the queue. It has ended
-  // on return, and its failure is returned, so that the exception comes from the line of the call.
-  // A watched run that fails deletes no argument.
+  // A run that is checked or calls Python has ended on return, and its failure is returned, so that
+  // the exception comes from the line of the call. A checked run that fails donates no argument.
   absl::StatusOr<std::shared_ptr<Event>> Launch(std::span<Array* const> arguments, Int64Span kept,
-                                                Array** results);
+                                                Array** results) const;
 
  private:
-  using Values = std::vector<std::shared_ptr<Value>>;
+  using Buffers = absl::InlinedVector<Buffer, 8>;
 
-  using Duration = Interrupts::Clock::duration;
-
-  static constexpr Duration kNotRun = Duration(-1);
-
-  // What the launch settles, since its run may start later.
-  struct Ticket {
-    uint64_t rng_run = 0;
-    int64_t presses = 0;  // Of Ctrl-C, before the launch.
-    Interrupts::Grace grace;
-  };
-
-  Ticket TakeTicket() const;
-  void DeleteDonors(std::span<Array* const> arguments, Int64Span kept) const;
-  absl::Status YieldToKeyboardInterrupt(const Ticket& ticket, const absl::Status& failure,
-                                        const Values& results) const;
-  absl::Status Run(const Ticket& ticket, Values arguments, Values results);
-  absl::StatusOr<RunResults> Execute(const Ticket& ticket, const Values& arguments) const;
+  absl::StatusOr<Buffers> BuffersOf(std::span<Array* const> arguments) const;
+  std::shared_ptr<RunControl> ControlFor(int64_t presses) const;
+  absl::StatusOr<RunResults> Run(std::span<Array* const> arguments,
+                                 const ExecuteOptions& options) const;
+  absl::StatusOr<RunResults> RunChecked(std::span<Array* const> arguments,
+                                        const ExecuteOptions& options) const;
+  bool IsKeyboardInterrupt(const absl::Status& failure, int64_t presses) const;
+  absl::StatusOr<RunResults> InterruptedResults(const absl::Status& failure) const;
 
   Backend& backend_;
   const LoadedExecutable loaded_;
-  const std::shared_ptr<const Watcher> watcher_;  // May be null.
+  const std::unique_ptr<RunChecks> checks_;  // May be null.
   const std::string fingerprint_;
   const Outputs outputs_;
-  const Shapes parameter_leaves_;
-  const Int64s donors_;  // Among the leaves of the parameters.
   const bool is_synchronous_;
   const bool may_never_end_;
-  std::atomic<Duration> last_run_ = kNotRun;
 };
 
 }  // namespace hilo::pjrt

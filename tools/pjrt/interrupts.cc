@@ -3,7 +3,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
+
+#include "runtime/client/client_state.h"
 
 namespace hilo::pjrt {
 namespace {
@@ -24,31 +27,21 @@ void OnInterrupt(int signal) {
 
 }  // namespace
 
-Interrupts::Scope::Scope(Interrupts& interrupts, int64_t presses, Grace grace)
-    : interrupts_(interrupts), presses_(presses), grace_(grace) {
-  const std::scoped_lock lock(interrupts_.mutex_);
-  cancelled_ = interrupts_.closed_.load();
-  interrupts_.running_.push_back(this);
-  if (!interrupts_.is_polling_) interrupts_.changed_.notify_one();
-}
-
-Interrupts::Scope::~Scope() {
-  const std::scoped_lock lock(interrupts_.mutex_);
-  std::erase(interrupts_.running_, this);
-}
-
-void Interrupts::Scope::Poll() {
-  const int64_t since_launch = Presses() - presses_;
-  if (since_launch == 0) return;
-  const Clock::time_point now = Clock::now();
-  if (!pressed_at_) pressed_at_ = now;
-  const bool is_overdue =
-      now >= start_ + grace_.from_start && now >= *pressed_at_ + grace_.from_press;
-  if (is_overdue || since_launch > 1) cancelled_ = true;
-}
+Interrupts::Interrupts(const Python& python)
+    : python_(python),
+      cancel_at_exit_(std::make_shared<RunControl>()),
+      monitor_([this] { Monitor(); }) {}
 
 Interrupts::~Interrupts() {
-  Close();
+  cancel_at_exit_->is_cancelled = true;
+  {
+    const std::scoped_lock lock(mutex_);
+    is_closing_ = true;
+    for (const WatchedRun& run : runs_) {
+      if (const auto control = run.control.lock()) control->is_cancelled = true;
+    }
+  }
+  changed_.notify_one();
   monitor_.join();
 }
 
@@ -67,24 +60,43 @@ int64_t Interrupts::Listen() const {
 
 int64_t Interrupts::Presses() { return presses; }
 
-void Interrupts::Close() {
+std::shared_ptr<RunControl> Interrupts::CancelOnCtrlC(int64_t presses, GracePeriod grace) {
+  auto control = std::make_shared<RunControl>();
   const std::scoped_lock lock(mutex_);
-  closed_ = true;
-  for (Scope* run : running_) run->cancelled_ = true;
-  changed_.notify_one();
+  if (!runs_.empty() && runs_.back().control.expired()) runs_.pop_back();
+  runs_.push_back({control, presses, grace});
+  if (!is_polling_) changed_.notify_one();
+  return control;
+}
+
+void Interrupts::CancelIfOverdue(WatchedRun& run) {
+  const std::shared_ptr<RunControl> control = run.control.lock();
+  if (control == nullptr) return;
+  const int64_t presses = Presses() - run.presses_at_launch;
+  if (presses > 1) control->is_cancelled = true;
+  if (!control->has_started) return;
+  const Clock::time_point now = Clock::now();
+  if (!run.started_at) run.started_at = now;
+  if (presses == 0) return;
+  if (!run.pressed_at) run.pressed_at = now;
+  if (now >= *run.started_at + run.grace.from_start &&
+      now >= *run.pressed_at + run.grace.from_press) {
+    control->is_cancelled = true;
+  }
 }
 
 void Interrupts::Monitor() {
   std::unique_lock lock(mutex_);
-  while (!closed_) {
-    for (Scope* run : running_) run->Poll();
+  while (!is_closing_) {
+    std::erase_if(runs_, [](const WatchedRun& run) { return run.control.expired(); });
+    for (WatchedRun& run : runs_) CancelIfOverdue(run);
     // Once woken it polls for a period, so that a stream of short runs does not wake it for each.
-    if (running_.empty()) {
+    if (runs_.empty()) {
       is_polling_ = false;
       changed_.wait(lock);
       is_polling_ = true;
     }
-    changed_.wait_for(lock, kPollingPeriod, [&] { return closed_.load(); });
+    changed_.wait_for(lock, kPollingPeriod, [&] { return is_closing_; });
   }
 }
 

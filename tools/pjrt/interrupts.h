@@ -4,20 +4,21 @@
 // of it and counts the presses, unless the user has set a handler that does not raise
 // KeyboardInterrupt: whoever saves a checkpoint on Ctrl-C wants the step to finish.
 //
-// So does whoever catches the exception, since a step that has been given the only copy of the
-// weights takes them along. A run therefore has a grace. A second press cancels it at once.
+// Whoever catches the exception wants that too, since cancelling a step destroys the weights that
+// were donated to it. A run therefore has a grace period. A second press cancels it at once.
 #ifndef HILO_TOOLS_PJRT_INTERRUPTS_H_
 #define HILO_TOOLS_PJRT_INTERRUPTS_H_
 
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
+#include "runtime/client.h"
 #include "tools/pjrt/python.h"
 
 namespace hilo::pjrt {
@@ -28,36 +29,13 @@ class Interrupts {
   using Clock = std::chrono::steady_clock;
 
   // How long a run may go on once Ctrl-C has been pressed. Both must have passed.
-  struct Grace {
+  struct GracePeriod {
     Clock::duration from_start = {};
     Clock::duration from_press = {};
   };
 
-  // Covers one run, from its start to its end.
-  class Scope {
-   public:
-    // `presses` is what Listen gave when the run was launched.
-    Scope(Interrupts& interrupts, int64_t presses, Grace grace);
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-    ~Scope();
-
-    const std::atomic<bool>* cancelled() const { return &cancelled_; }
-
-   private:
-    friend class Interrupts;
-
-    void Poll();
-
-    Interrupts& interrupts_;
-    const int64_t presses_;
-    const Grace grace_;
-    const Clock::time_point start_ = Clock::now();
-    std::optional<Clock::time_point> pressed_at_;
-    std::atomic<bool> cancelled_ = false;
-  };
-
-  explicit Interrupts(const Python& python) : python_(python), monitor_([this] { Monitor(); }) {}
+  explicit Interrupts(const Python& python);
+  // Cancels all runs, since nobody is left to read their results.
   ~Interrupts();
 
   // Puts our handler in place again, since signal.signal removes it, and a notebook calls that for
@@ -65,19 +43,31 @@ class Interrupts {
   int64_t Listen() const;
   static int64_t Presses();  // So far, in this process.
 
-  // Cancels all runs, now and to come, since nobody is left to read their results.
-  void Close();
-  const std::atomic<bool>* closed() const { return &closed_; }  // For a run without a scope.
+  // For ExecuteOptions::control, of a run that is launched after that many presses.
+  std::shared_ptr<RunControl> CancelOnCtrlC(int64_t presses, GracePeriod grace);
+  // The same for a run that is sure to end, and that Ctrl-C therefore leaves alone.
+  const std::shared_ptr<RunControl>& cancel_at_exit() const { return cancel_at_exit_; }
 
  private:
+  struct WatchedRun {
+    std::weak_ptr<RunControl> control;  // It expires when the run ends.
+    int64_t presses_at_launch = 0;
+    GracePeriod grace;
+    // When the monitor first saw each.
+    std::optional<Clock::time_point> started_at;
+    std::optional<Clock::time_point> pressed_at;
+  };
+
+  static void CancelIfOverdue(WatchedRun& run);
   void Monitor();
 
   const Python& python_;
+  const std::shared_ptr<RunControl> cancel_at_exit_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Scope*> running_;
+  std::vector<WatchedRun> runs_;
   bool is_polling_ = false;
-  std::atomic<bool> closed_ = false;
+  bool is_closing_ = false;
   std::thread monitor_;
 };
 

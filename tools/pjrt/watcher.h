@@ -1,67 +1,59 @@
-// Runs a program under the flags in HILO_FLAGS that look at each run: --detect_nan, --float_check,
-// --reference_platform and their kin.
+// --detect_nan and --detect_inf for one program under JAX. It scans the results of each run, and
+// decides when the user hears of a NaN or an infinity in them:
+//
+//   The results                                      The user hears
+//   hold none                                        nothing
+//   hold one that follows a warning                  nothing more
+//   come from a jit of the user's                    now, from the line of the call
+//   come from JAX's library, as those of jnp.log do  when the array is read; see pending_finding.h
 #ifndef HILO_TOOLS_PJRT_WATCHER_H_
 #define HILO_TOOLS_PJRT_WATCHER_H_
 
 #include <atomic>
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "runtime/client.h"
 #include "tools/debugger/nan/detector.h"
-#include "tools/debugger/report.h"
 #include "tools/pjrt/backend.h"
-#include "tools/pjrt/suspect.h"
+#include "tools/pjrt/pending_finding.h"
 
 namespace hilo::pjrt {
 
-struct RunResults {
-  std::vector<Buffer> buffers;
-  Suspects suspects;  // Of each, or empty.
-};
-
 // Safe to use from many threads.
-class Watcher : public std::enable_shared_from_this<Watcher> {
+class NanWatcher : public std::enable_shared_from_this<NanWatcher> {
  public:
-  // Null if no flag asks for one.
-  static absl::StatusOr<std::shared_ptr<const Watcher>> Create(Backend& backend,
-                                                               const LoadedExecutable& loaded);
-  Watcher(Backend& backend, LoadedExecutable loaded);
+  static absl::StatusOr<std::shared_ptr<NanWatcher>> Create(Backend& backend,
+                                                            const Executable& executable);
+  NanWatcher(Backend& backend, Executable executable, debug::Detector detector)
+      : backend_(backend), executable_(std::move(executable)), detector_(std::move(detector)) {}
 
-  // Call it on the thread that launches the run. It donates no argument. A check that fails is an
-  // error, but a NaN or an infinity from JAX's own library only becomes a suspect.
-  absl::StatusOr<RunResults> Run(absl::Span<const Buffer> arguments, const Suspects& of_arguments,
-                                 ExecuteOptions options) const;
+  // Call it on the thread that launched the run, after the run has ended. An error is a finding
+  // that is raised now. Otherwise it gives the pending finding of each result, or an empty list.
+  absl::StatusOr<PendingFindings> Inspect(debug::Detector::Run run,
+                                          const PendingFindings& of_arguments,
+                                          absl::Span<const Buffer> results);
 
-  // For its suspects.
-  const std::string& name() const { return loaded_.executable().source().name(); }
-  const debug::DetectOptions& options() const { return backend_.detect(); }
-  const debug::Detector& detector() const { return *detector_; }
-  bool has_one_source_line() const;
-  bool TakeWarning() const { return !has_warned_.exchange(true); }  // A program has one.
-  absl::Status WriteReport(debug::Report report) const;
+  // For its pending findings.
+  const Backend& backend() const { return backend_; }
+  const Executable& executable() const { return executable_; }
+  const debug::Detector& detector() const { return detector_; }
+  bool TakeWarning() { return !has_warned_.exchange(true); }  // True once: a program has one.
 
  private:
-  absl::StatusOr<std::vector<Buffer>> ExecuteAndLog(absl::Span<const Buffer> arguments,
-                                                    ExecuteOptions options) const;
-  absl::StatusOr<Suspects> Detect(debug::Detector::Run run, const Suspects& of_arguments,
-                                  absl::Span<const Buffer> results) const;
-  CallSite FindCallSite() const;
-  absl::StatusOr<Suspects> Defer(Suspect::Evidence evidence,
-                                 absl::Span<const Buffer> results) const;
-  absl::Status Compare(absl::Span<const Buffer> arguments, absl::Span<const Buffer> results,
-                       uint64_t rng_run) const;
+  CallSite FindCallSite();
+  bool NeedsNoSearch(debug::Specials seen, const PendingFindings& of_arguments) const;
+  absl::StatusOr<PendingFindings> Defer(RecordedRun run, absl::Span<const Buffer> results) const;
+  absl::StatusOr<debug::Specials> ScanOne(const Buffer& result) const;
 
   Backend& backend_;
-  const LoadedExecutable loaded_;
-  std::optional<debug::Detector> detector_;
-  std::optional<Executable> reference_;
-  mutable std::atomic<bool> has_run_ = false;
-  mutable std::atomic<bool> is_jax_function_ = false;
-  mutable std::atomic<bool> has_warned_ = false;
+  const Executable executable_;
+  const debug::Detector detector_;
+  std::atomic<bool> has_run_ = false;
+  std::atomic<bool> is_jax_function_ = false;
+  std::atomic<bool> has_warned_ = false;
 };
 
 }  // namespace hilo::pjrt

@@ -1,6 +1,6 @@
 // What a host may ask of a compile beyond the program. All that Hilo cannot honour is refused.
-#ifndef HILO_TOOLS_PJRT_REQUESTS_H_
-#define HILO_TOOLS_PJRT_REQUESTS_H_
+#ifndef HILO_TOOLS_PJRT_COMPILE_OPTIONS_H_
+#define HILO_TOOLS_PJRT_COMPILE_OPTIONS_H_
 
 #include <string_view>
 
@@ -18,4 +18,4 @@ absl::Status CheckLayouts(const Module& module);
 
 }  // namespace hilo::pjrt
 
-#endif  // HILO_TOOLS_PJRT_REQUESTS_H_
+#endif  // HILO_TOOLS_PJRT_COMPILE_OPTIONS_H_

@@ -1,4 +1,4 @@
-#include "tools/pjrt/requests.h"
+#include "tools/pjrt/compile_options.h"
 
 #include <algorithm>
 #include <string>
