@@ -34,6 +34,7 @@ class CpuProgram final : public LoadedProgram {
     HILO_ASSIGN_OR_RETURN(const DeviceMemory scratch,
                           execution.device->Allocate(scratch_bytes(), program_.peak));
     HILO_ASSIGN_OR_RETURN(std::unique_ptr<BytecodeRunner> runner, TakeRunner());
+    const ThreadPool::Use use(pool_);
     absl::Status status = runner->Run(execution, static_cast<std::byte*>(scratch.address()));
     const std::scoped_lock lock(mutex_);
     idle_runners_.push_back(std::move(runner));
@@ -62,8 +63,11 @@ class CpuProgram final : public LoadedProgram {
 
 class CpuDevice final : public HostDevice {
  public:
-  CpuDevice(int ordinal, std::shared_ptr<HostAllocator> allocator, int threads)
-      : HostDevice(StrCat("cpu:", ordinal), std::move(allocator)), pool_(threads) {}
+  CpuDevice(int ordinal, std::shared_ptr<HostAllocator> allocator, std::unique_ptr<ThreadPool> pool,
+            int device_count)
+      : HostDevice(StrCat("cpu:", ordinal), std::move(allocator)),
+        pool_(std::move(pool)),
+        device_count_(device_count) {}
 
   absl::StatusOr<std::unique_ptr<LoadedProgram>> Load(
       const Program& program, const CustomCallRegistry& custom_calls) override {
@@ -78,13 +82,20 @@ class CpuDevice final : public HostDevice {
       kernels.push_back(reinterpret_cast<KernelFunction>(address));
     }
     HILO_ASSIGN_OR_RETURN(Bytecode code,
-                          FlattenCommands(program, kernels, custom_calls, pool_.threads()));
-    return std::make_unique<CpuProgram>(program, *this, pool_, std::move(libraries),
+                          FlattenCommands(program, kernels, custom_calls, ThreadsFor(program)));
+    return std::make_unique<CpuProgram>(program, *this, *pool_, std::move(libraries),
                                         std::move(code));
   }
 
  private:
-  ThreadPool pool_;
+  // The ranks of a program run side by side, so each plans for its part of the threads.
+  int ThreadsFor(const Program& program) const {
+    const int64_t ranks = program.source->mesh(program.options.num_replicas).size();
+    return std::max<int>(pool_->threads() / std::min<int64_t>(ranks, device_count_), 1);
+  }
+
+  const std::unique_ptr<ThreadPool> pool_;
+  const int device_count_;
 };
 
 }  // namespace
@@ -92,10 +103,11 @@ class CpuDevice final : public HostDevice {
 std::vector<std::unique_ptr<Device>> CreateCpuDevices(const ClientOptions& options) {
   const int threads = options.threads > 0 ? options.threads : UsableCores();
   const auto allocator = std::make_shared<HostAllocator>(options);
+  auto pools = ThreadPool::CreateShared(threads, options.devices);
   std::vector<std::unique_ptr<Device>> devices;
   for (int i = 0; i < options.devices; ++i) {
     devices.push_back(
-        std::make_unique<CpuDevice>(i, allocator, std::max(threads / options.devices, 1)));
+        std::make_unique<CpuDevice>(i, allocator, std::move(pools[i]), options.devices));
   }
   return devices;
 }

@@ -9,7 +9,7 @@
 
 namespace hilo {
 
-// Several devices divide the threads among them, with at least one each.
+// The devices share the threads; see thread_pool.h.
 std::vector<std::unique_ptr<Device>> CreateCpuDevices(const ClientOptions& options);
 
 }  // namespace hilo

@@ -5,6 +5,8 @@
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
+#include <thread>
+#include <utility>
 
 #include "ir/shape.h"
 #include "runtime/cpu/machine.h"
@@ -38,6 +40,21 @@ void Pause() {
 #endif
 }
 
+// Where one worker sleeps.
+struct alignas(128) Sleeper {
+  // A worker that is just falling asleep may be missed. It then sits out this one job.
+  void WakeIfAsleep() {
+    if (!asleep.load(std::memory_order_relaxed)) return;
+    const std::scoped_lock lock(mutex);
+    asleep.store(false, std::memory_order_relaxed);
+    wake.notify_one();
+  }
+
+  std::atomic<bool> asleep = false;
+  std::mutex mutex;
+  std::condition_variable wake;
+};
+
 }  // namespace
 
 // One thread's part of the job. All that a hand-off needs is in its first cache line.
@@ -64,60 +81,174 @@ struct alignas(128) ThreadPool::Share {
   alignas(8) std::atomic<Range> unclaimed;
   std::atomic<uint32_t> unfinished = 0;
   std::atomic<uint16_t> threads = 0;  // That have a share of this job.
-  std::atomic<bool> asleep = false;
   // These are read only with a claim in hand, which keeps the job from ending.
   Job job;
   int64_t tasks = 0;
   int64_t tasks_per_unit = 0;
 
-  std::mutex mutex;
-  std::condition_variable wake;
+  Sleeper* sleeper = nullptr;  // Of the worker that owns it. The caller's share has none.
 };
 
-ThreadPool::ThreadPool(int threads) : shares_(std::make_unique<Share[]>(threads)) {
-  try {
-    for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { Work(i); });
-  } catch (const std::system_error&) {
-    // Results do not depend on the number of threads, so those that did start will do.
+// The worker threads, and the shares of all the pools that they serve.
+class ThreadPool::Workers {
+ public:
+  Workers(int threads, int pools)
+      : threads_(threads),
+        pools_(pools),
+        shares_(std::make_unique<Share[]>(static_cast<size_t>(threads) * pools)),
+        sleepers_(std::make_unique<Sleeper[]>(count())) {
+    for (int pool = 0; pool < pools; ++pool) {
+      for (int worker = 0; worker < count(); ++worker) {
+        SharesOf(pool)[ThreadIn(pool, worker)].sleeper = &sleepers_[worker];
+      }
+    }
+    running_.reserve(count());
+    try {
+      for (int worker = 0; worker < count(); ++worker) {
+        running_.emplace_back([this, worker] { Work(worker); });
+      }
+    } catch (const std::exception&) {
+      // Results do not depend on the number of threads, so those that did start will do.
+    }
   }
-}
 
-ThreadPool::~ThreadPool() {
-  stopping_ = true;
-  for (int i = 1; i < threads(); ++i) {
-    const std::scoped_lock lock(shares_[i].mutex);
-    shares_[i].wake.notify_one();
+  ~Workers() {
+    stopping_ = true;
+    for (int worker = 0; worker < count(); ++worker) {
+      const std::scoped_lock lock(sleepers_[worker].mutex);
+      sleepers_[worker].wake.notify_one();
+    }
+    for (std::thread& worker : running_) worker.join();
   }
-  for (std::thread& worker : workers_) worker.join();
+
+  int threads() const { return threads_; }
+  Share* SharesOf(int pool) const { return &shares_[static_cast<size_t>(pool) * threads_]; }
+
+  void AddUses(int change) {
+    if (pools_ > 1) uses_.fetch_add(change, std::memory_order_relaxed);
+  }
+  int ThreadsForEachUse() const {
+    const int uses = uses_.load(std::memory_order_relaxed);
+    return uses <= 1 ? threads_ : std::max(threads_ / uses, 1);
+  }
+
+  // Does the thread's own share, and then what is left of the others.
+  static void RunShares(Share* shares, int thread, int threads) {
+    for (int i = 0; i < threads; ++i) {
+      Share& share = shares[thread + i < threads ? thread + i : thread + i - threads];
+      for (Range range; !(range = share.Claim(thread, /*is_owner=*/i == 0)).empty();) {
+        const Job& job = share.job;
+        job.function(job.arguments, range.begin * share.tasks_per_unit,
+                     std::min(range.end * share.tasks_per_unit, share.tasks),
+                     job.scratch + thread * job.scratch_stride);
+        share.unfinished.fetch_sub(range.size(), std::memory_order_release);
+      }
+    }
+  }
+
+ private:
+  // A worker's place in one pool.
+  struct Seat {
+    Share* shares = nullptr;
+    int thread = 0;
+
+    Share& own() const { return shares[thread]; }
+  };
+
+  int count() const { return threads_ - 1; }
+  int ThreadIn(int pool, int worker) const {
+    const int first_worker = pool * count() / pools_;
+    return 1 + (worker + count() - first_worker) % count();
+  }
+
+  void Work(int worker) {
+    // With one pool, the usual case, an idle worker looks at one word and computes nothing.
+    const Seat in_first_pool = {SharesOf(0), ThreadIn(0, worker)};
+    Seat found;
+    const auto find_work = [&] {
+      found = in_first_pool;
+      for (int pool = 1; !found.own().HasWork(); ++pool) {
+        if (pool == pools_) return false;
+        found = {SharesOf(pool), ThreadIn(pool, worker)};
+      }
+      return true;
+    };
+    while (AwaitWork(sleepers_[worker], find_work)) {
+      RunShares(found.shares, found.thread, found.own().threads.load(std::memory_order_relaxed));
+    }
+  }
+
+  // False when the workers stop.
+  template <typename FindWork>
+  bool AwaitWork(Sleeper& sleeper, FindWork find_work) {
+    while (!stopping_.load(std::memory_order_relaxed)) {
+      for (int spins = 0; spins < kSpins; spins += pools_) {
+        if (find_work()) return true;
+        Pause();
+      }
+      const auto bedtime = std::chrono::steady_clock::now() + kTimeBeforeSleep;
+      while (std::chrono::steady_clock::now() < bedtime && !stopping_) {
+        if (find_work()) return true;
+        std::this_thread::yield();
+      }
+      std::unique_lock lock(sleeper.mutex);
+      sleeper.asleep = true;
+      sleeper.wake.wait(lock, [&] { return !sleeper.asleep || find_work() || stopping_; });
+      sleeper.asleep = false;
+    }
+    return false;
+  }
+
+  const int threads_;
+  const int pools_;
+  const std::unique_ptr<Share[]> shares_;
+  const std::unique_ptr<Sleeper[]> sleepers_;
+  std::vector<std::thread> running_;
+  std::atomic<bool> stopping_ = false;
+  alignas(128) std::atomic<int> uses_ = 0;  // Away from what idle workers read.
+};
+
+ThreadPool::Use::Use(ThreadPool& pool) : pool_(pool) { pool_.workers_->AddUses(1); }
+
+ThreadPool::Use::~Use() { pool_.workers_->AddUses(-1); }
+
+ThreadPool::ThreadPool(int threads) : ThreadPool(std::make_shared<Workers>(threads, 1), 0) {}
+
+ThreadPool::ThreadPool(std::shared_ptr<Workers> workers, int number)
+    : workers_(std::move(workers)),
+      threads_(workers_->threads()),
+      shares_(workers_->SharesOf(number)) {}
+
+std::vector<std::unique_ptr<ThreadPool>> ThreadPool::CreateShared(int threads, int count) {
+  const auto workers = std::make_shared<Workers>(threads, count);
+  std::vector<std::unique_ptr<ThreadPool>> pools(count);
+  for (int i = 0; i < count; ++i) pools[i].reset(new ThreadPool(workers, i));
+  return pools;
 }
 
 void ThreadPool::Run(const Job& job, const Split& split) {
-  if (busy_.exchange(true, std::memory_order_acquire)) {
+  const int threads = std::min(split.threads, workers_->ThreadsForEachUse());
+  if (threads == 1 || busy_.exchange(true, std::memory_order_acquire)) {
     job.function(job.arguments, 0, split.tasks, job.scratch);
     return;
   }
   const int64_t tasks_per_unit = std::max(split.grain, CeilDiv(split.tasks, kMaxUnits));
   const int64_t units = CeilDiv(split.tasks, tasks_per_unit);
-  for (int i = split.threads - 1; i >= 0; --i) {
-    const Range range = {static_cast<uint32_t>(CeilDiv(units * i, split.threads)),
-                         static_cast<uint32_t>(CeilDiv(units * (i + 1), split.threads)),
-                         static_cast<uint32_t>(split.threads)};
+  for (int i = threads - 1; i >= 0; --i) {
+    const Range range = {static_cast<uint32_t>(CeilDiv(units * i, threads)),
+                         static_cast<uint32_t>(CeilDiv(units * (i + 1), threads)),
+                         static_cast<uint32_t>(threads)};
     Share& share = shares_[i];
     share.job = job;
     share.tasks = split.tasks;
     share.tasks_per_unit = tasks_per_unit;
-    share.threads.store(split.threads, std::memory_order_relaxed);
+    share.threads.store(threads, std::memory_order_relaxed);
     share.unfinished.store(range.size(), std::memory_order_relaxed);
     share.unclaimed.store(range, std::memory_order_release);
-    // A worker that is just falling asleep may be missed. It then sits out this one job.
-    if (share.asleep.load(std::memory_order_relaxed)) {
-      const std::scoped_lock lock(share.mutex);
-      share.asleep.store(false, std::memory_order_relaxed);
-      share.wake.notify_one();
-    }
+    if (i > 0) share.sleeper->WakeIfAsleep();
   }
-  RunShares(0, split.threads);
-  for (int i = 0; i < split.threads; ++i) {
+  Workers::RunShares(shares_, 0, threads);
+  for (int i = 0; i < threads; ++i) {
     for (int64_t spins = 0; shares_[i].unfinished.load(std::memory_order_acquire) != 0; ++spins) {
       spins < kSpins ? Pause() : std::this_thread::yield();
     }
@@ -135,44 +266,6 @@ void ThreadPool::ParallelFor(const Split& split,
     (*static_cast<decltype(body)*>(arguments[0]))(begin, end, static_cast<int>(thread));
   };
   Run({call, arguments, scratch, 1}, split);
-}
-
-void ThreadPool::RunShares(int thread, int threads) {
-  for (int i = 0; i < threads; ++i) {
-    Share& share = shares_[thread + i < threads ? thread + i : thread + i - threads];
-    for (Range range; !(range = share.Claim(thread, /*is_owner=*/i == 0)).empty();) {
-      const Job& job = share.job;
-      job.function(job.arguments, range.begin * share.tasks_per_unit,
-                   std::min(range.end * share.tasks_per_unit, share.tasks),
-                   job.scratch + thread * job.scratch_stride);
-      share.unfinished.fetch_sub(range.size(), std::memory_order_release);
-    }
-  }
-}
-
-void ThreadPool::Work(int thread) {
-  Share& share = shares_[thread];
-  while (AwaitWork(share)) RunShares(thread, share.threads.load(std::memory_order_relaxed));
-}
-
-// False when the pool stops.
-bool ThreadPool::AwaitWork(Share& share) {
-  while (!stopping_.load(std::memory_order_relaxed)) {
-    for (int spins = 0; spins < kSpins; ++spins) {
-      if (share.HasWork()) return true;
-      Pause();
-    }
-    const auto bedtime = std::chrono::steady_clock::now() + kTimeBeforeSleep;
-    while (std::chrono::steady_clock::now() < bedtime && !stopping_) {
-      if (share.HasWork()) return true;
-      std::this_thread::yield();
-    }
-    std::unique_lock lock(share.mutex);
-    share.asleep = true;
-    share.wake.wait(lock, [&] { return !share.asleep || share.HasWork() || stopping_; });
-    share.asleep = false;
-  }
-  return false;
 }
 
 }  // namespace hilo

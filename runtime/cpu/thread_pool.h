@@ -4,6 +4,14 @@
 // array's parts in the caches where the last one left them. A thread that finishes takes work from
 // the far end of another's range. The caller is thread 0, and never waits for a worker to wake:
 // what a worker does not start, the others do.
+//
+// Several devices have a pool each, and all those pools have the same workers. Each pool numbers
+// the workers from another one, and divides the threads by the number of pools that are in use. So
+// one device alone has every core, and devices that run side by side keep out of each other's way:
+//
+//   worker              a  b  c  d  e  f  g
+//   thread in pool 0    1  2  3  4  5  6  7     beside pool 1, it uses threads 0 to 3
+//   thread in pool 1    5  6  7  1  2  3  4     and so does this one
 #ifndef HILO_RUNTIME_CPU_THREAD_POOL_H_
 #define HILO_RUNTIME_CPU_THREAD_POOL_H_
 
@@ -11,7 +19,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -41,11 +48,24 @@ struct Split {
 
 class ThreadPool {
  public:
-  // `threads` counts the caller. There are fewer if the system refuses some.
-  explicit ThreadPool(int threads);
-  ~ThreadPool();
+  // Marks a pool as in use, for the length of a run.
+  class Use {
+   public:
+    explicit Use(ThreadPool& pool);
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use();
 
-  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+   private:
+    ThreadPool& pool_;
+  };
+
+  // `threads` counts the caller. If the system refuses some, the others do their work.
+  explicit ThreadPool(int threads);
+  // `count` pools that have the same workers.
+  static std::vector<std::unique_ptr<ThreadPool>> CreateShared(int threads, int count);
+
+  int threads() const { return threads_; }
 
   // Returns when all tasks are done. If the pool is busy with another caller's job, this caller
   // does them all itself.
@@ -56,14 +76,13 @@ class ThreadPool {
 
  private:
   struct Share;
+  class Workers;
 
-  void Work(int thread);
-  bool AwaitWork(Share& share);
-  void RunShares(int thread, int threads);
+  ThreadPool(std::shared_ptr<Workers> workers, int number);
 
-  std::unique_ptr<Share[]> shares_;  // One for each thread.
-  std::vector<std::thread> workers_;
-  std::atomic<bool> stopping_ = false;
+  const std::shared_ptr<Workers> workers_;
+  const int threads_;
+  Share* const shares_;                          // One for each thread.
   alignas(128) std::atomic<bool> busy_ = false;  // Away from what idle workers read.
 };
 

@@ -1,5 +1,11 @@
 // The memory that kernels and host calls work in on the CPU: who gets it, and that it is counted.
 #include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <utility>
 
 #include "ir/status.h"
 #include "runtime/client/host_call_context.h"
@@ -43,6 +49,53 @@ TEST(Scratch, IsCountedForTheThreadsThatWorkAndOnlyDuringTheRun) {
 TEST(Scratch, MustFitInTheMemoryLimit) {
   const Client client = Client::Create({.memory_limit = kScratch / 2}).value();
   EXPECT_ERROR(RunOn(client, WithScratch(Reverse(0, 1)), BusyInput()), "--memory_limit is 512");
+}
+
+// Each task waits until the job has as many threads as it should. A worker that is falling asleep
+// may miss a job, so there are several tries.
+int ThreadsThatMeet(ThreadPool& pool, int expected) {
+  size_t most = 0;
+  for (int attempt = 0; attempt < 10 && std::cmp_less(most, expected); ++attempt) {
+    std::mutex mutex;
+    std::condition_variable arrived;
+    std::set<int> threads;
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+    pool.ParallelFor(
+        {.tasks = pool.threads(), .threads = pool.threads()}, [&](int64_t, int64_t, int thread) {
+          std::unique_lock lock(mutex);
+          threads.insert(thread);
+          arrived.notify_all();
+          arrived.wait_until(lock, deadline, [&] { return std::ssize(threads) >= expected; });
+        });
+    most = std::max(most, threads.size());
+  }
+  return static_cast<int>(most);
+}
+
+TEST(ThreadPool, GivesAPoolAllTheSharedWorkersOnlyWhileItIsAloneInUse) {
+  const auto pools = ThreadPool::CreateShared(/*threads=*/4, /*count=*/3);
+  const ThreadPool::Use last(*pools[2]);
+  EXPECT_EQ(ThreadsThatMeet(*pools[2], 4), 4);
+  const ThreadPool::Use first(*pools[0]);
+  EXPECT_EQ(ThreadsThatMeet(*pools[2], 2), 2);
+}
+
+TEST(ThreadPool, DoesEachTaskOnceWhilePoolsShareItsWorkers) {
+  const auto pools = ThreadPool::CreateShared(/*threads=*/4, /*count=*/3);
+  std::vector<std::jthread> callers;
+  for (const std::unique_ptr<ThreadPool>& pool : pools) {
+    callers.emplace_back([&pool] {
+      constexpr int kJobs = 300;
+      std::vector<int> runs(37);
+      for (int job = 0; job < kJobs; ++job) {
+        pool->ParallelFor({.tasks = std::ssize(runs), .threads = 2 + job % 3},
+                          [&](int64_t begin, int64_t end, int) {
+                            for (int64_t i = begin; i < end; ++i) ++runs[i];
+                          });
+      }
+      EXPECT_EQ(runs, std::vector(runs.size(), kJobs));
+    });
+  }
 }
 
 // Workers that were woken for a wide job are still looking for work when a narrow one begins.
