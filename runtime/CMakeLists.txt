@@ -3,9 +3,6 @@ hilo_library(runtime SOURCES *.cc PROTOS ${protos} PUBLIC hilo_ir
   PRIVATE hilo_re2 hilo_z ${CMAKE_DL_LIBS})
 include(gpu/vendors.cmake OPTIONAL)
 
-# Open MPI's header types our calls. Its library is opened at run time.
-set_property(SOURCE collectives/mpi/library.cc collectives/mpi/world.cc
-  APPEND PROPERTY COMPILE_OPTIONS -isystem${HILO_MPI_INCLUDE_DIR})
 set_property(SOURCE cpu/library/fft.cc APPEND PROPERTY COMPILE_OPTIONS
   -isystem${HILO_EIGEN_INCLUDE_DIR})
 

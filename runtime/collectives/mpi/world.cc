@@ -18,10 +18,13 @@ namespace hilo {
 namespace {
 
 using Clock = PeerProgress::Clock;
-using Requests = std::vector<MPI_Request>;
+using Requests = std::vector<MpiHandle>;
 
 constexpr int kDataTag = 1;
 constexpr int kNoticeTag = 2;
+constexpr int kFirstCallersTag = 3;
+// What a process sent before it came to Leave arrives within this time. Not tuned.
+constexpr std::chrono::seconds kTimeInFlight(2);
 constexpr size_t kMostBytes = INT_MAX;  // MPI counts in ints.
 
 // Between the polls of a wait. MPI moves data only inside a poll, so one that took long has done
@@ -66,9 +69,9 @@ class World final : public MpiWorld {
     HILO_RETURN_IF_ERROR(mpi_->comm_set_errhandler(mpi_->world, mpi_->errors_return));
     HILO_RETURN_IF_ERROR(mpi_->comm_dup(mpi_->world, &comm_));
     groups_[everyone_] = comm_;
-    MPI_Comm machine = nullptr;
+    MpiHandle machine{};
     HILO_RETURN_IF_ERROR(
-        mpi_->comm_split_type(comm_, MPI_COMM_TYPE_SHARED, 0, mpi_->no_info, &machine));
+        mpi_->comm_split_type(comm_, mpi_->shared_memory_split, 0, mpi_->no_info, &machine));
     HILO_RETURN_IF_ERROR(mpi_->comm_rank(machine, &local_rank_));
     return mpi_->comm_size(machine, &local_size_);
   }
@@ -79,8 +82,46 @@ class World final : public MpiWorld {
   absl::Status Exchange(std::string_view what, std::span<const Message> sends,
                         std::span<const Message> receives) override {
     return Transfer(what, PeersOf(sends, receives), [&](Requests& requests) {
-      HILO_RETURN_IF_ERROR(Post(mpi_->irecv, receives, requests));
-      return Post(mpi_->isend, sends, requests);
+      for (const auto& [peer, bytes] : receives) {
+        HILO_RETURN_IF_ERROR(
+            Post(mpi_->irecv, {static_cast<int>(peer), kDataTag, bytes}, requests));
+      }
+      for (const auto& [peer, bytes] : sends) {
+        HILO_RETURN_IF_ERROR(
+            Post(mpi_->isend, {static_cast<int>(peer), kDataTag, bytes}, requests));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status ExchangeTagged(std::string_view what, std::span<const TaggedMessage> sends,
+                              std::span<const TaggedMessage> receives) override {
+    std::map<int, Requests> by_process;
+    HILO_RETURN_IF_ERROR(Locked([&] {
+      for (const auto& [process, tag, bytes] : receives) {
+        HILO_RETURN_IF_ERROR(
+            Post(mpi_->irecv, {process, kFirstCallersTag + tag, bytes}, by_process[process]));
+      }
+      for (const auto& [process, tag, bytes] : sends) {
+        HILO_RETURN_IF_ERROR(
+            Post(mpi_->isend, {process, kFirstCallersTag + tag, bytes}, by_process[process]));
+      }
+      return absl::OkStatus();
+    }));
+    std::map<int, Clock::time_point> gone_since;
+    return Poll([&]() -> absl::StatusOr<bool> {
+      bool all_done = true;
+      for (auto& [process, requests] : by_process) {
+        const absl::StatusOr<bool> done = Test(requests);
+        HILO_RETURN_IF_ERROR(WithContext(done.status(), what));
+        all_done &= *done;
+        if (*done || !IsWaitingToLeave(process)) continue;
+        const Clock::time_point since = gone_since.emplace(process, Clock::now()).first->second;
+        if (Clock::now() - since < kTimeInFlight) continue;
+        return FailedPrecondition(what, " is waiting for process ", process, ", which has ended");
+      }
+      if (!all_done) HILO_RETURN_IF_ERROR(ReadNotices());
+      return all_done;
     });
   }
 
@@ -90,7 +131,7 @@ class World final : public MpiWorld {
     if (group.size() == 1 || std::ranges::any_of(moves, is_huge)) {
       return Communicator::Move(what, group, moves);
     }
-    HILO_ASSIGN_OR_RETURN(const MPI_Comm comm, CommOf(what, group));
+    HILO_ASSIGN_OR_RETURN(const MpiHandle comm, CommOf(what, group));
     std::deque<std::vector<int>> tables;  // MPI reads them until the move is done.
     return Transfer(what, group, [&](Requests& requests) {
       for (const GroupMove& move : moves) {
@@ -173,7 +214,7 @@ class World final : public MpiWorld {
   using Lock = std::scoped_lock<std::mutex>;
   struct Outgoing {
     Notice notice;
-    MPI_Request request = nullptr;
+    MpiHandle request{};
   };
 
   // Every use of MPI goes through this. There is none after a failure: a collective cannot be
@@ -219,15 +260,15 @@ class World final : public MpiWorld {
   }
 
   // Making a communicator blocks, so the members meet first, where one that is missing is noticed.
-  absl::StatusOr<MPI_Comm> CommOf(std::string_view what, Int64Span group) {
-    MPI_Comm& comm = groups_[Int64s(group.begin(), group.end())];
-    if (comm != nullptr) return comm;
+  absl::StatusOr<MpiHandle> CommOf(std::string_view what, Int64Span group) {
+    MpiHandle& comm = groups_[Int64s(group.begin(), group.end())];
+    if (comm != MpiHandle{}) return comm;
     const GroupMove barrier;
     HILO_RETURN_IF_ERROR(Communicator::Move(what, group, {&barrier, 1}));
     HILO_RETURN_IF_ERROR(Locked([&] {
       const std::vector<int> ranks(group.begin(), group.end());
-      MPI_Group all = nullptr;
-      MPI_Group members = nullptr;
+      MpiHandle all{};
+      MpiHandle members{};
       HILO_RETURN_IF_ERROR(mpi_->comm_group(comm_, &all));
       HILO_RETURN_IF_ERROR(mpi_->group_incl(all, std::ssize(ranks), ranks.data(), &members));
       HILO_RETURN_IF_ERROR(mpi_->comm_create_group(mpi_->world, members, kDataTag, &comm));
@@ -240,27 +281,31 @@ class World final : public MpiWorld {
   // All below is called with the lock held.
 
   template <typename EntryPoint>
-  absl::Status Post(const EntryPoint& post, std::span<const Message> messages, Requests& requests) {
-    for (auto [peer, rest] : messages) {
-      do {
-        const size_t bytes = std::min(rest.size(), kMostBytes);
-        HILO_RETURN_IF_ERROR(
-            post(rest.data(), bytes, mpi_->byte, peer, kDataTag, comm_, &requests.emplace_back()));
-        rest = rest.subspan(bytes);
-      } while (!rest.empty());
-    }
+  absl::Status Post(const EntryPoint& post, const TaggedMessage& message, Requests& requests) {
+    std::span<std::byte> rest = message.bytes;
+    do {
+      const size_t bytes = std::min(rest.size(), kMostBytes);
+      HILO_RETURN_IF_ERROR(post(rest.data(), bytes, mpi_->byte, message.process, message.tag, comm_,
+                                &requests.emplace_back()));
+      rest = rest.subspan(bytes);
+    } while (!rest.empty());
     return absl::OkStatus();
   }
 
-  absl::Status Start(const GroupMove& move, Int64Span group, MPI_Comm comm,
-                     std::deque<std::vector<int>>& tables, MPI_Request& request) {
-    const MPI_Datatype byte = mpi_->byte;
+  // Callers with tags make no other call, so a process that has entered one more is in Leave.
+  bool IsWaitingToLeave(int process) {
+    return progress_.calls_entered_by(process) > progress_.own_calls_with(process);
+  }
+
+  absl::Status Start(const GroupMove& move, Int64Span group, MpiHandle comm,
+                     std::deque<std::vector<int>>& tables, MpiHandle& request) {
+    const MpiHandle byte = mpi_->byte;
     const auto piece = static_cast<int>(move.target.size() / group.size());
     if (move.kind == GroupMove::Kind::kBroadcast) {
       return mpi_->ibcast(move.target.data(), move.target.size(), byte, 0, comm, &request);
     }
     if (move.kind == GroupMove::Kind::kAllGather) {
-      return mpi_->iallgather(MPI_IN_PLACE, 0, byte, move.target.data(), piece, byte, comm,
+      return mpi_->iallgather(mpi_->in_place, 0, byte, move.target.data(), piece, byte, comm,
                               &request);
     }
     std::vector<int>& counts = tables.emplace_back();
@@ -274,11 +319,19 @@ class World final : public MpiWorld {
                             &request);
   }
 
-  absl::StatusOr<bool> Test(std::span<MPI_Request> requests) {
+  absl::StatusOr<bool> Test(MpiHandle& request) {
     int done = 0;
-    HILO_RETURN_IF_ERROR(
-        mpi_->testall(std::ssize(requests), requests.data(), &done, MPI_STATUSES_IGNORE));
+    HILO_RETURN_IF_ERROR(mpi_->test(&request, &done, mpi_->ignore_status));
     return done != 0;
+  }
+
+  // Whether all are done. It drops some that are. Testing one request moves all of them on.
+  absl::StatusOr<bool> Test(Requests& requests) {
+    for (; !requests.empty(); requests.pop_back()) {
+      HILO_ASSIGN_OR_RETURN(const bool done, Test(requests.back()));
+      if (!done) return false;
+    }
+    return true;
   }
 
   // Most waits are short, and send no notice.
@@ -316,11 +369,11 @@ class World final : public MpiWorld {
     while (true) {
       int found = 0;
       HILO_RETURN_IF_ERROR(
-          mpi_->iprobe(MPI_ANY_SOURCE, kNoticeTag, comm_, &found, MPI_STATUS_IGNORE));
+          mpi_->iprobe(mpi_->any_source, kNoticeTag, comm_, &found, mpi_->ignore_status));
       if (found == 0) return absl::OkStatus();
       Notice notice;
-      HILO_RETURN_IF_ERROR(mpi_->recv(&notice, sizeof(notice), mpi_->byte, MPI_ANY_SOURCE,
-                                      kNoticeTag, comm_, MPI_STATUS_IGNORE));
+      HILO_RETURN_IF_ERROR(mpi_->recv(&notice, sizeof(notice), mpi_->byte, mpi_->any_source,
+                                      kNoticeTag, comm_, mpi_->ignore_status));
       if (notice.kind == Notice::Kind::kFailed) {
         return failure_ = {static_cast<absl::StatusCode>(notice.code), notice.text.data()};
       }
@@ -350,7 +403,7 @@ class World final : public MpiWorld {
 
   absl::StatusOr<bool> AllNoticesHaveLeft() {
     for (; !outbox_.empty(); outbox_.pop_front()) {
-      HILO_ASSIGN_OR_RETURN(const bool left, Test({&outbox_.front().request, 1}));
+      HILO_ASSIGN_OR_RETURN(const bool left, Test(outbox_.front().request));
       if (!left) return false;
     }
     return true;
@@ -372,10 +425,10 @@ class World final : public MpiWorld {
 
   const std::unique_ptr<MpiLibrary> mpi_;
   const Int64s everyone_;
-  MPI_Comm comm_ = nullptr;
+  MpiHandle comm_{};
   int local_rank_ = 0;
   int local_size_ = 1;
-  std::map<Int64s, MPI_Comm> groups_;
+  std::map<Int64s, MpiHandle> groups_;
 
   std::mutex mutex_;
   absl::Status failure_;
@@ -392,8 +445,9 @@ absl::StatusOr<std::unique_ptr<MpiWorld>> MpiWorld::Join() {
   HILO_RETURN_IF_ERROR(mpi->initialized(&started));
   if (started != 0) return FailedPrecondition("this process has started MPI already");
   int threading = 0;
-  HILO_RETURN_IF_ERROR(mpi->init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
-  if (threading < MPI_THREAD_SERIALIZED) {
+  HILO_RETURN_IF_ERROR(
+      mpi->init_thread(nullptr, nullptr, MpiLibrary::kThreadSerialized, &threading));
+  if (threading < MpiLibrary::kThreadSerialized) {
     return FailedPrecondition("this build of MPI cannot be called from more than one thread");
   }
   int rank = 0;

@@ -17,14 +17,25 @@
 
 namespace hilo {
 
+struct TaggedMessage {
+  int process = 0;
+  int tag = 0;  // From 0 to 32,000.
+  std::span<std::byte> bytes;
+};
+
 class MpiWorld : public Communicator {
  public:
-  // Opens Open MPI and starts it, which a process can do once. Until a run, each rank is a replica.
+  // Opens MPI and starts it, which a process can do once. Until a run, each rank is a replica.
   static absl::StatusOr<std::unique_ptr<MpiWorld>> Join();
 
   // This process's number among those on its machine, and how many they are.
   virtual int local_rank() const = 0;
   virtual int local_size() const = 0;
+
+  // Exchange, for callers that tell their messages apart by tags. Several threads may call it at
+  // once. It fails if a process that it waits for has failed, or has come to Leave.
+  virtual absl::Status ExchangeTagged(std::string_view what, std::span<const TaggedMessage> sends,
+                                      std::span<const TaggedMessage> receives) = 0;
 
   // All ranks make the calls below together. `timeout_seconds` of 0 means no limit.
 
