@@ -10,6 +10,7 @@
 #include "passes/expand/expand.h"
 #include "passes/expand/layouts.h"
 #include "passes/expand/random_numbers.h"
+#include "passes/expand/send_recv.h"
 #include "passes/fusion/convolution_layouts.h"
 #include "passes/fusion/convolution_phases.h"
 #include "passes/fusion/fuse.h"
@@ -63,6 +64,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   passes.Add("rng-expander", ExpandRng);  // Draws in the order of the module as written.
   passes.Add("dce", EliminateDeadCode);
   passes.Add("call-inliner", With(InlineCalls, InlineOptions{.fusions = optimize}));
+  passes.Add("join-send-recv", JoinSendsAndRecvs);
   passes.Add("collective-expander",
              [options](Module& module) { return ExpandCollectives(module, options.num_replicas); });
   passes.Add("expand", With(ExpandToPrimitives, ExpandOptions{.fft_as_custom_call = !is_gpu}));

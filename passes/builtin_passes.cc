@@ -17,6 +17,7 @@
 #include "passes/expand/markers.h"
 #include "passes/expand/operand_forms.h"
 #include "passes/expand/random_numbers.h"
+#include "passes/expand/send_recv.h"
 #include "passes/expand/scalar_computations.h"
 #include "passes/expand/select_and_scatter.h"
 #include "passes/expand/serial_loops.h"
@@ -159,6 +160,7 @@ std::vector<PassDefinition> Table() {
     {"zero-sized-hlo-elimination", "Removes the operations on empty arrays", EliminateZeroSizedArrays},
     WithOptions("all-reduce-combiner", "Combines independent all-reduces", CombineAllReduces,
       {{"max-bytes", &AllReduceCombinerOptions::max_bytes, "The size of the largest combined all-reduce"}}),
+    {"join-send-recv", "Joins each send between devices and its recv into a collective-permute", JoinSendsAndRecvs},
     {.name = "collective-expander", .summary = "Brings collectives to the forms that the runtime exchanges",
      .options = {{"num-replicas", int64_t{0}, "0 takes the module's replica_count"}},
      .configure = ConfigureCollectiveExpander},
