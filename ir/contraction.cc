@@ -4,6 +4,9 @@
 
 namespace hilo {
 
+// Each dimension of the result gets a role. A dot of [8,5,3] and [8,3,7] with one batch dimension
+// has the result [8,5,7], whose roles are batch, row and column. In a convolution the groups are
+// the batch, the features of a group are the columns, and the images and pixels are the rows.
 Contraction::Contraction(const Instruction& instruction) : instruction_(instruction) {
   const auto add = [&](int64_t size, Role role) {
     if (size == 1) return;
@@ -78,6 +81,7 @@ Position Contraction::ColumnPosition(IndexContext& context, Index b, Index k, In
 }
 
 bool Contraction::IsWorthTiling() const {
+  // Both are estimates. The work is in multiply-adds, for one matmul of the batch.
   constexpr int64_t kLeastWork = 1024;
   constexpr int64_t kLeastColumns = 4;
   const ElementType type = AccumulatorType(instruction_);

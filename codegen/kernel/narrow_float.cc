@@ -43,6 +43,11 @@ struct SmallFormat : FloatFormat {
   uint64_t nan_code;
 };
 
+// A normal code moves into the fields of an f32, with the exponent's bias changed. For f8e4m3fn:
+//
+//   s eeee mmm   ->   s (eeee + 120) mmm00000000000000000000
+//
+// A denormal code counts the format's smallest denormals, so it is converted as an integer.
 Value DecodeSmall(const SmallFormat& f, Value byte) {
   const Value code = Convert(byte, kU32);
   const Value magnitude = code & (f.sign_bit - 1);
@@ -59,6 +64,7 @@ Value DecodeSmall(const SmallFormat& f, Value byte) {
   return CopySign(x, Bitcast(code << (31 - f.sign_position), kF32));
 }
 
+// The inverse, for an `x` that the format has.
 Value EncodeSmall(const SmallFormat& f, Value x) {
   const Value a = Abs(x);
   const Value normal =
@@ -71,6 +77,7 @@ Value EncodeSmall(const SmallFormat& f, Value x) {
   return Convert(code | ((Bitcast(x, kU32) >> (31 - f.sign_position)) & f.sign_bit), kU8);
 }
 
+// To nearest even. What an overflow gives depends on the special values that the format has.
 Value RoundSmall(const SmallFormat& f, Value x) {
   const Value a = Min(f.specials == kNone ? f.largest : 2 * f.largest, Abs(x));
   // Adding a number whose last place is the format's makes the hardware round there.
@@ -105,7 +112,8 @@ Value RoundPowerOfTwo(Value x) {
   return Select(in_range, rounded, kNan);
 }
 
-// Right for a NaN only if its low 16 bits are zero.
+// Adds just under half of the last place that stays, or exactly half if that place is odd, and cuts
+// off the low 16 bits. That rounds ties to even. A NaN survives only if those bits are zero.
 Value RoundBF16Bits(Value x) {
   const Value bits = Bitcast(x, kU32);
   // With mask registers, a test and a masked add take the place of three operations.
@@ -125,7 +133,8 @@ Value RoundBF16OnGpu(Value x) {
   return rounded;
 }
 
-// Drops the `count` low bits, and sets the bit above them if any was set. Rounds to odd.
+// Rounds to odd: drops the `count` low bits, and sets the bit above them if any was set. A later
+// rounding to nearest, at least two bits further up, then gives what one rounding would.
 Value MakeSticky(Value x, int count) {
   const int64_t low = (int64_t{1} << count) - 1;
   return (x | ((x & low) + low)) & ~low;

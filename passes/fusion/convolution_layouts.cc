@@ -9,7 +9,7 @@
 namespace hilo {
 namespace {
 
-// With fewer, the lanes are better spent on pixels.
+// With fewer features than a vector has lanes, the lanes are better spent on pixels. Not measured.
 constexpr int64_t kLeastOutputFeatures = 16;
 
 bool HasPixelsLast(const Instruction& convolution) {
@@ -25,9 +25,9 @@ bool HasPixelsLast(const Instruction& convolution) {
                              [](const WindowDimension& w) { return w != WindowDimension(); });
 }
 
-// Gives the order of dimensions that has `first`, `spatial` and `last`, or `first` after `spatial`,
-// and relabels all three for it.
-Int64s Arrange(int64_t& first, Int64s& spatial, int64_t& last, bool spatial_leads) {
+// Gives the permutation that orders an array as [first, spatial..., last], or as
+// [spatial..., first, last] if `spatial_leads`. It also changes the three labels to match.
+Int64s Rearrange(int64_t& first, Int64s& spatial, int64_t& last, bool spatial_leads) {
   const auto count = static_cast<int64_t>(spatial.size());
   Int64s order = Concatenated(spatial, {last});
   order.insert(order.begin() + (spatial_leads ? count : 0), first);
@@ -37,16 +37,18 @@ Int64s Arrange(int64_t& first, Int64s& spatial, int64_t& last, bool spatial_lead
   return order;
 }
 
-Instruction* Transposed(Builder& b, const Instruction& convolution) {
+// A layer becomes b01f_01io->b01f, and the gradient of its kernel f01b_i01o->01bf.
+Instruction* WithChannelsLast(Builder& b, const Instruction& convolution) {
   ConvolutionDimensions to = convolution.Get(attr::kDimLabels);
   // In the gradient of a kernel, the channels are labelled as the batch, and the batch is summed.
   const bool sums_batch = to.input_feature < to.input_batch;
   const Int64s input_order =
-      sums_batch ? Arrange(to.input_feature, to.input_spatial, to.input_batch, false)
-                 : Arrange(to.input_batch, to.input_spatial, to.input_feature, false);
+      sums_batch
+          ? Rearrange(to.input_feature, to.input_spatial, to.input_batch, /*spatial_leads=*/false)
+          : Rearrange(to.input_batch, to.input_spatial, to.input_feature, /*spatial_leads=*/false);
   const Int64s kernel_order =
-      Arrange(to.kernel_input_feature, to.kernel_spatial, to.kernel_output_feature, !sums_batch);
-  const Int64s order = Arrange(to.output_batch, to.output_spatial, to.output_feature, sums_batch);
+      Rearrange(to.kernel_input_feature, to.kernel_spatial, to.kernel_output_feature, !sums_batch);
+  const Int64s order = Rearrange(to.output_batch, to.output_spatial, to.output_feature, sums_batch);
   const Shape& shape = convolution.shape();
   Instruction* result =
       b.Make(Opcode::kConvolution, Shape(shape.type(), Select(shape.dimensions(), order)),
@@ -60,7 +62,7 @@ Instruction* Transposed(Builder& b, const Instruction& convolution) {
 }  // namespace
 
 absl::StatusOr<bool> PutChannelsLast(Module& module) {
-  return ExpandEach(module, HasPixelsLast, Transposed);
+  return ExpandEach(module, HasPixelsLast, WithChannelsLast);
 }
 
 }  // namespace hilo

@@ -10,7 +10,7 @@
 namespace hilo {
 namespace {
 
-// Into [major][the rest].
+// Reshapes one dimension into two, of which the first has the size `major`.
 Instruction* SplitDimension(Builder& b, Instruction* x, int64_t dimension, int64_t major) {
   Int64s sizes = x->shape().dimensions();
   sizes[dimension] /= major;
@@ -74,77 +74,138 @@ Instruction* Nan(Builder& b, ElementType type) {
   return b.Constant(std::move(nan));
 }
 
-// With the taps counted from the last, output s q + p of the convolution with full padding is the
-// sum over u of tap s u + p times input q - u.
-Instruction* Split(Builder& b, const Instruction& convolution) {
-  const int64_t i = FindDilation(convolution);
-  if (i < 0) return nullptr;
-  const ConvolutionDimensions& labels = convolution.Get(attr::kDimLabels);
-  const WindowDimension w = convolution.Get(attr::kWindow)[i];
-  const int64_t s = w.base_dilation;
-  const int64_t along_taps = labels.kernel_spatial[i];
-  const int64_t along_output = labels.output_spatial[i];
-  const int64_t begin = w.size - 1 - w.padding_low;
-  const int64_t end = begin + convolution.shape().dimension(along_output);
-  const int64_t first_q = begin / s;
-  const int64_t count_q = CeilDiv(end, s) - first_q;
+Instruction* SplitIntoPhases(Builder& b, const Instruction& convolution);
 
-  Instruction* input = convolution.operand(0);
-  Instruction* kernel = convolution.operand(1);
-  if (!w.reversal) kernel = b.Reverse(kernel, {along_taps});
-  Padding to_whole_phases(kernel->shape().rank());
-  to_whole_phases[along_taps].high = RoundUp(w.size, s) - w.size;
-  kernel = b.Pad(kernel, b.Scalar(kernel->shape().type(), 0), to_whole_phases);
-  kernel = SplitDimension(b, kernel, along_taps, CeilDiv(w.size, s));
-  const int64_t features =
-      labels.kernel_output_feature + (labels.kernel_output_feature > along_taps);
-  Instruction* is_nan = IsFloat(ComponentType(kernel->shape().type()))
-                            ? MeetsZeroWithNonFinite(b, kernel, along_taps + 1, features)
-                            : nullptr;
+// Splits one spatial dimension, whose input is dilated by s. Count the taps from the last, and the
+// outputs as if the padding were full. Output s q + p, in phase p, is then the sum over u of tap
+// s u + p times input q - u. With s = 2 and the taps t0 t1 t2:
+//
+//   dilated input   x0   0   x1   0   x2
+//   phase 0         y2 = t0 x1 + t2 x0      y4 = t0 x2 + t2 x1      taps t0 t2
+//   phase 1         y3 = t1 x1              y5 = t1 x2              tap  t1
+class PhaseSplitter {
+ public:
+  PhaseSplitter(Builder& b, const Instruction& convolution, int64_t spatial_dimension)
+      : b_(b),
+        convolution_(convolution),
+        labels_(convolution.Get(attr::kDimLabels)),
+        spatial_(spatial_dimension),
+        window_(convolution.Get(attr::kWindow)[spatial_]),
+        phases_(window_.base_dilation),
+        along_taps_(labels_.kernel_spatial[spatial_]),
+        along_output_(labels_.output_spatial[spatial_]),
+        first_output_(window_.size - 1 - window_.padding_low),
+        end_output_(first_output_ + convolution.shape().dimension(along_output_)),
+        first_q_(first_output_ / phases_),
+        count_q_(CeilDiv(end_output_, phases_) - first_q_),
+        kernel_(KernelByPhases()) {}
 
-  // The outputs of `phases` phases from `first` on, with a dimension for those after that of q.
-  const auto convolve = [&](int64_t first, int64_t phases) {
-    const int64_t taps = CeilDiv(std::max<int64_t>(w.size - first, 0), s);
-    Int64s sizes = convolution.shape().dimensions();
-    sizes[along_output] = count_q;
-    sizes[labels.output_feature] *= phases;
-    const Shape shape(convolution.shape().type(), sizes);
-    Instruction* result = nullptr;
-    if (taps == 0) {
-      result = b.Zeros(shape);
-    } else {
-      Instruction* part = b.SliceInDimension(kernel, along_taps, {0, taps});
-      part = b.SliceInDimension(part, along_taps + 1, {first, first + phases});
-      part = MoveDimension(b, part, along_taps + 1, labels.kernel_output_feature);
-      part = MergeWithNext(b, part, labels.kernel_output_feature);
-      Window window = convolution.Get(attr::kWindow);
-      window[i] = {
-          .size = taps,
-          .padding_low = taps - 1 - first_q,
-          .padding_high = first_q + count_q - input->shape().dimension(labels.input_spatial[i]),
-          .reversal = true};
-      result = b.Make(Opcode::kConvolution, shape, {input, part}, convolution.attributes());
-      result->Set(attr::kWindow, std::move(window));
-      if (Instruction* further = Split(b, *result))
-        b.computation().Remove(std::exchange(result, further));
+  Instruction* Split() {
+    Instruction* is_nan = FindNanPhases();
+    Instructions pieces;
+    for (int64_t first = 0; first < phases_;) {
+      const SliceRange phases = {first, EndOfSharedConvolution(first)};
+      Instruction* piece = Convolve(phases);
+      if (is_nan) piece = WithNans(piece, b_.SliceInDimension(is_nan, 0, phases));
+      pieces.push_back(MoveDimension(b_, piece, labels_.output_feature, along_output_ + 1));
+      first = phases.limit;
     }
-    result = SplitDimension(b, result, labels.output_feature, phases);
-    if (is_nan) {
-      Instruction* where = b.Broadcast(b.SliceInDimension(is_nan, 0, {first, first + phases}),
-                                       result->shape().dimensions(),
-                                       {labels.output_feature, labels.output_feature + 1});
-      result = b.Select(where, Nan(b, shape.type()), result);
-    }
-    return MoveDimension(b, result, labels.output_feature, along_output + 1);
-  };
-
-  Instructions pieces;
-  for (int64_t first = 0, next = 0; first < s; first = next) {
-    next = HasGroups(convolution) ? first + 1 : first < w.size % s ? w.size % s : s;
-    pieces.push_back(convolve(first, next - first));
+    Instruction* interleaved =
+        MergeWithNext(b_, b_.Concatenate(pieces, along_output_ + 1), along_output_);
+    const int64_t skipped = first_q_ * phases_;
+    return b_.SliceInDimension(interleaved, along_output_,
+                               {first_output_ - skipped, end_output_ - skipped});
   }
-  Instruction* all = MergeWithNext(b, b.Concatenate(pieces, along_output + 1), along_output);
-  return b.SliceInDimension(all, along_output, {begin - first_q * s, end - first_q * s});
+
+ private:
+  // The kernel with its taps as two dimensions, [u][phase].
+  Instruction* KernelByPhases() {
+    Instruction* kernel = convolution_.operand(1);
+    if (!window_.reversal) kernel = b_.Reverse(kernel, {along_taps_});
+    Padding to_whole_phases(kernel->shape().rank());
+    to_whole_phases[along_taps_].high = RoundUp(window_.size, phases_) - window_.size;
+    kernel = b_.Pad(kernel, b_.Scalar(kernel->shape().type(), 0), to_whole_phases);
+    return SplitDimension(b_, kernel, along_taps_, CeilDiv(window_.size, phases_));
+  }
+
+  // See MeetsZeroWithNonFinite. It is null for integers.
+  Instruction* FindNanPhases() {
+    if (!IsFloat(ComponentType(kernel_->shape().type()))) return nullptr;
+    const int64_t features = labels_.kernel_output_feature;
+    return MeetsZeroWithNonFinite(b_, kernel_, along_taps_ + 1,
+                                  features > along_taps_ ? features + 1 : features);
+  }
+
+  // Phases with equally many taps share a convolution. The first few have one tap more.
+  int64_t EndOfSharedConvolution(int64_t first_phase) const {
+    if (HasGroups(convolution_)) return first_phase + 1;
+    const int64_t longer_phases = window_.size % phases_;
+    return first_phase < longer_phases ? longer_phases : phases_;
+  }
+
+  // The outputs of `phases`, with the features as two dimensions, [phase][feature].
+  Instruction* Convolve(const SliceRange& phases) {
+    const int64_t count = phases.limit - phases.start;
+    const int64_t taps = CeilDiv(std::max<int64_t>(window_.size - phases.start, 0), phases_);
+    Int64s sizes = convolution_.shape().dimensions();
+    sizes[along_output_] = count_q_;
+    sizes[labels_.output_feature] *= count;
+    const Shape shape(convolution_.shape().type(), sizes);
+    Instruction* result =
+        taps == 0 ? b_.Zeros(shape) : PlainConvolution(shape, KernelOf(phases, taps), taps);
+    return SplitDimension(b_, result, labels_.output_feature, count);
+  }
+
+  // The weights of `phases`, which become further output features.
+  Instruction* KernelOf(const SliceRange& phases, int64_t taps) {
+    Instruction* kernel = b_.SliceInDimension(kernel_, along_taps_, {0, taps});
+    kernel = b_.SliceInDimension(kernel, along_taps_ + 1, phases);
+    kernel = MoveDimension(b_, kernel, along_taps_ + 1, labels_.kernel_output_feature);
+    return MergeWithNext(b_, kernel, labels_.kernel_output_feature);
+  }
+
+  // Its other spatial dimensions are split in their turn.
+  Instruction* PlainConvolution(const Shape& shape, Instruction* kernel, int64_t taps) {
+    Instruction* input = convolution_.operand(0);
+    const int64_t input_size = input->shape().dimension(labels_.input_spatial[spatial_]);
+    Window window = convolution_.Get(attr::kWindow);
+    window[spatial_] = {.size = taps,
+                        .padding_low = taps - 1 - first_q_,
+                        .padding_high = first_q_ + count_q_ - input_size,
+                        .reversal = true};
+    Instruction* result =
+        b_.Make(Opcode::kConvolution, shape, {input, kernel}, convolution_.attributes());
+    result->Set(attr::kWindow, std::move(window));
+    if (Instruction* further = SplitIntoPhases(b_, *result))
+      b_.computation().Remove(std::exchange(result, further));
+    return result;
+  }
+
+  Instruction* WithNans(Instruction* piece, Instruction* is_nan) {
+    const int64_t feature = labels_.output_feature;
+    Instruction* where = b_.Broadcast(is_nan, piece->shape().dimensions(), {feature, feature + 1});
+    return b_.Select(where, Nan(b_, piece->shape().type()), piece);
+  }
+
+  Builder& b_;
+  const Instruction& convolution_;
+  const ConvolutionDimensions labels_;
+  const int64_t spatial_;
+  const WindowDimension window_;
+  const int64_t phases_;      // s
+  const int64_t along_taps_;  // These two are dimensions, of the kernel and of the result.
+  const int64_t along_output_;
+  const int64_t first_output_;  // The outputs that the given padding keeps.
+  const int64_t end_output_;
+  const int64_t first_q_;
+  const int64_t count_q_;
+  Instruction* const kernel_;
+};
+
+// Null if no dimension can be split.
+Instruction* SplitIntoPhases(Builder& b, const Instruction& convolution) {
+  const int64_t dimension = FindDilation(convolution);
+  return dimension < 0 ? nullptr : PhaseSplitter(b, convolution, dimension).Split();
 }
 
 }  // namespace
@@ -157,7 +218,7 @@ absl::StatusOr<bool> SplitConvolutionPhases(Module& module,
            Product({instruction.shape().element_count(), StepCount(instruction)}) >=
                std::max<int64_t>(options.least_work, 1);
   };
-  return ExpandEach(module, is_large, Split);
+  return ExpandEach(module, is_large, SplitIntoPhases);
 }
 
 }  // namespace hilo

@@ -10,7 +10,8 @@
 namespace hilo {
 
 struct ConvolutionPhaseOptions {
-  // In multiply-adds. Less is not worth compiling several kernels for.
+  // In multiply-adds. A smaller convolution is not worth compiling several kernels for. This is an
+  // estimate.
   int64_t least_work = int64_t{1} << 24;
 };
 
@@ -18,8 +19,8 @@ struct ConvolutionPhaseOptions {
 // every s-th tap. So the outputs of one phase are a plain convolution with those taps. Phases with
 // equally many taps share a convolution, as further output features, and are then interleaved.
 //
-// A weight that is not finite no longer meets those zeros, so the NaNs that it would make are put
-// in.
+// An infinite or NaN weight would have made a NaN with each of those zeros. The pass puts these
+// NaNs into the result, so no value changes.
 absl::StatusOr<bool> SplitConvolutionPhases(Module& module,
                                             const ConvolutionPhaseOptions& options = {});
 

@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kHugePage = 2 << 20;
 
+// These sizes are estimates. A smaller array covers too few sets of a cache to need staggering, or
+// too few pages to repay a mapping.
 constexpr int64_t kSmallestStaggered = 16 << 10;
 constexpr int64_t kSmallestMapped = 64 << 10;
 // Smaller blocks share huge pages. They are cut, one after another, from ranges of kSharedBytes.
@@ -25,7 +27,8 @@ constexpr int64_t kSharedBytes = 8 * kHugePage;
 
 // The sets of a first-level cache repeat after this many bytes.
 constexpr int64_t kSetPeriod = 4096;
-// An odd count of lines visits every set before it repeats one.
+// Each block starts this much further into its pages than the last. An odd count of lines visits
+// every set of the cache before it repeats one.
 constexpr int64_t kStagger = kSetPeriod + 9 * kCacheLine;
 constexpr int64_t kStaggerPeriod = 64;
 
@@ -71,7 +74,7 @@ std::span<std::byte> MapHugePages(int64_t length) {
   Unmap(all.first(before));
   Unmap(all.subspan(before + length));
   const std::span<std::byte> pages = all.subspan(before, length);
-  madvise(pages.data(), length, MADV_HUGEPAGE);  // Without them all is the same, but slower.
+  madvise(pages.data(), length, MADV_HUGEPAGE);  // A refusal costs only speed.
   return pages;
 }
 
@@ -101,8 +104,9 @@ absl::StatusOr<void*> SystemMemory::Acquire(int64_t size) {
 }
 
 void* SystemMemory::AcquirePages(int64_t size, int64_t offset) {
+  // The pages hold [unused offset][a line with the Header][the block]. Blocks that share huge pages
+  // start on different small pages already, so they need only the offset within a page.
   const bool shares = size < kSmallestUnshared;
-  // Blocks that follow one another are some pages out of step already. The header takes a line.
   const int64_t lead = kCacheLine + (shares ? offset % kSetPeriod : offset);
   const int64_t length = RoundUp(lead + size, getpagesize());
   const std::span<std::byte> pages = shares ? CutFromSharedHugePages(length) : MapHugePages(length);
