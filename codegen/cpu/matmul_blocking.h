@@ -5,52 +5,92 @@
 
 #include <cstdint>
 
+#include "codegen/cpu/matmul_tile.h"
 #include "codegen/target.h"
 #include "ir/shape.h"
 
 namespace hilo {
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
+// How an operand lies in memory.
+struct MatmulOperand {
+  bool is_contiguous_along_k = true;
+  bool is_contiguous_across_k = true;  // Along m for the rows, and along n for the columns.
+  bool needs_work = false;             // Such as a conversion, before it can be multiplied.
+  // These three are of the largest array that the operand is computed from.
+  int64_t array_bytes = 0;
+  int element_bytes = 4;
+  int64_t step_bytes = 0;  // From one k to the next.
+};
+
 struct MatmulProblem {
   int64_t batch = 1;
   int64_t m = 1;
   int64_t n = 1;
-  Int64s k_loops;  // The nest in which k needs no division.
-  Int64s m_loops;  // The same for m.
-  int element_bytes = 4;
-  bool columns_are_contiguous = false;  // Along n.
-  bool rows_are_contiguous = false;     // Along k.
-  bool rows_need_work = false;          // Such as a conversion, before they can be multiplied.
-  // 2 if a packed element holds the s16 of two steps. `k_loops` and the depth then count pairs.
-  int steps_per_element = 1;
+  int64_t k = 1;
+  Int64s k_loops;         // The nest of loops in which k needs no division.
+  Int64s m_loops;         // The same for m.
+  int element_bytes = 4;  // Of a sum.
+  MatmulOperand rows;
+  MatmulOperand columns;
 };
 
-//          task_columns
-//        +------+------+
-//        | tile |      |  block_rows
-//  task  +------+------+
-//  rows  |      |      |
-//        +------+------+
-struct MatmulBlocking {
-  int tile_rows = 1;
-  int tile_vectors = 1;
-  int lanes = 1;
-  int64_t block_rows = 1;  // Summed over all of k before the epilogue sees them.
-  int64_t task_rows = 1;
-  int64_t task_columns = 1;
-  int64_t depth = 1;  // The steps that a tile takes while it is in registers.
-  // Otherwise the operand is read where it lies.
-  bool packs_columns = true;
-  bool packs_rows = false;
+enum class RowPacking : uint8_t {
+  kNone,     // The tile reads the rows where they lie.
+  kAlongK,   // As [row][step].
+  kAcrossK,  // As [step][row], which saves transposing rows that lie this way.
+};
 
-  int64_t tile_columns() const { return int64_t{tile_vectors} * lanes; }
+// The result is cut into strips of columns, and a strip into tasks, blocks and tiles:
+//
+//              strip_columns
+//           panel 0   panel 1
+//         +---------+---------+  -+-             -+-
+//         |  tile   |  tile   |   | block_rows    |
+//         +---------+---------+  -+-              | task_rows
+//         |  tile   |  tile   |                   |
+//         +---------+---------+                  -+-
+//         |   the next task   |
+//
+// The sum over k is cut into slices of `depth` steps. One slice of a strip of the column operand
+// stays in the L2 cache while the rows go by, and one slice of a tile's rows stays in the L1 cache
+// while the panels go by.
+struct MatmulBlocking {
+  bool is_transposed = false;  // The result's innermost dimension is m.
+  // A tile reads words. A word is one element of the sums' type or, with a dot-product instruction,
+  // the narrow values of several consecutive steps. Both operands are then packed.
+  int steps_in_word = 1;
+  TileShape tile;
+  int64_t depth = 1;
+  int64_t panels = 1;      // In a strip.
+  int64_t block_rows = 1;  // Packed together, and given to the epilogue together.
+  int64_t task_rows = 1;
+  // A thread that has consecutive tasks of one strip takes up to this many at once, and packs the
+  // columns once for all of them. No sum depends on that.
+  int64_t most_merged_tasks = 1;
+  RowPacking row_packing = RowPacking::kNone;
+  bool packs_columns = true;
+  // The rows are so few that the time goes into reading the columns from memory.
+  bool streams_columns = false;
+
+  int64_t strip_columns() const { return panels * tile.columns(); }
+  int64_t slice_words() const { return depth / steps_in_word; }
 };
 
 // Whether to compute the transpose of the result, and transpose that on its way out.
 bool IsBetterTransposed(const MatmulProblem& problem, const MatmulProblem& transposed,
                         const Target& target);
 
-MatmulBlocking ChooseBlocking(const MatmulProblem& problem, bool is_transposed,
+// `given` has the first two fields, and this fills in the others.
+MatmulBlocking ChooseBlocking(const MatmulProblem& problem, const MatmulBlocking& given,
                               const Target& target);
+
+// For Launch::cost.
+double LaunchCost(const MatmulProblem& problem, const Target& target);
+
+// The largest divisor of `value` that is at most `limit`, or 1.
+int64_t LargestDivisor(int64_t value, int64_t limit);
 
 }  // namespace hilo
 

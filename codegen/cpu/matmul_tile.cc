@@ -12,8 +12,13 @@ constexpr int kMostRows = 12;    // Each may need a general register for its add
 constexpr int kMostVectors = 8;  // Wider tiles were not measured.
 // Two FMA units with a latency of four. A tile with fewer sums waits for its own results.
 constexpr int kSumsInFlight = 8;
-// These three only rank the tiles, in units of one FMA. They are estimates, not measurements.
-constexpr double kCostOfLoad = 0.25;
+// These only rank the tiles, in units of one FMA. They are set to give the order that f32 matmuls
+// of 512 by 3072 by 768 showed on a Zen 5: 8 by 3 and 6 by 4 are level, and ahead of 4 by 6 and of
+// 12 by 2. Columns come from the L2 cache, and rows from the L1 cache.
+constexpr double kCostOfRow = 0.15;
+constexpr double kCostOfVector = 0.5;
+constexpr int kWaysOfL1 = 8;  // More rows than this may evict one another.
+constexpr double kCostOfConflicts = 4;
 constexpr double kCostOfLoop = 1;
 constexpr double kCostOfMasks = 1.05;  // A factor, where the last tile hangs over the last column.
 
@@ -23,8 +28,9 @@ bool FitsRegisters(const TileShape& tile, const Target& target) {
 }
 
 double CostOfStep(const TileShape& tile, int64_t m, int64_t n) {
-  const double one_tile =
-      std::max(tile.sums(), kSumsInFlight) + kCostOfLoad * (tile.rows + tile.vectors) + kCostOfLoop;
+  const double one_tile = std::max(tile.sums(), kSumsInFlight) + kCostOfRow * tile.rows +
+                          kCostOfVector * tile.vectors + kCostOfLoop +
+                          (tile.rows > kWaysOfL1 ? kCostOfConflicts : 0);
   const auto tiles = static_cast<double>(CeilDiv(m, tile.rows) * CeilDiv(n, tile.columns()));
   return one_tile * tiles * (n % tile.columns() == 0 ? 1 : kCostOfMasks);
 }

@@ -21,8 +21,9 @@ namespace {
 // Code is compiled for a family's baseline and those of these extensions that the processor has,
 // and is only tuned for the processor. So Target::features is all that the code needs to run.
 constexpr const char* kX86Extensions[] = {
-    "sse3", "ssse3", "sse4.1",  "sse4.2",   "popcnt",   "avx",      "avx2",     "fma",       "f16c",
-    "bmi",  "bmi2",  "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd", "avx512vbmi"};
+    "sse3",     "ssse3",    "sse4.1",     "sse4.2",     "popcnt",  "avx",       "avx2",
+    "fma",      "f16c",     "bmi",        "bmi2",       "avx512f", "avx512vl",  "avx512bw",
+    "avx512dq", "avx512cd", "avx512vbmi", "avx512vnni", "avxvnni", "avx512bf16"};
 constexpr const char* kArmExtensions[] = {"neon"};
 
 struct Family {
@@ -65,6 +66,7 @@ Target Describe(const Family& family, std::string processor,
   if (has("avx2")) {
     target.vector_bytes = 32;
     target.s16_dot_intrinsic = "llvm.x86.avx2.pmadd.wd";
+    if (has("avxvnni")) target.byte_dot_intrinsic = "llvm.x86.avx512.vpdpbusd.256";
   }
   if (has("avx512vl") && has("avx512bw") && has("avx512dq")) {
     target.vector_bytes = 64;
@@ -73,6 +75,11 @@ Target Describe(const Family& family, std::string processor,
     target.has_lane_masks = true;
     target.has_ldexp = true;
     target.s16_dot_intrinsic = "llvm.x86.avx512.pmaddw.d.512";
+    target.byte_dot_intrinsic = has("avx512vnni") ? "llvm.x86.avx512.vpdpbusd.512" : "";
+    // A Zen 5 was measured to issue this as often as an FMA, which doubles the speed. Intel's
+    // processors were not measured, so they keep the FMA.
+    if (has("avx512bf16") && target.arch.starts_with("znver"))
+      target.bf16_dot_intrinsic = "llvm.x86.avx512bf16.dpbf16ps.512";
   }
   return target;
 }
