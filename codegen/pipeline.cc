@@ -15,10 +15,12 @@
 #include "passes/fusion/convolution_phases.h"
 #include "passes/fusion/fuse.h"
 #include "passes/fusion/fusions_to_calls.h"
+#include "passes/fusion/pack_weights.h"
 #include "passes/fusion/pad_convolutions.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
 #include "passes/memory/scheduler.h"
+#include "passes/simplify/code_motion.h"
 #include "passes/simplify/dce.h"
 #include "passes/simplify/inliner.h"
 #include "passes/simplify/simplify.h"
@@ -81,6 +83,9 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   if (optimize) passes.Add("split-convolution-phases", With(SplitConvolutionPhases));
   if (optimize && !is_gpu) {
     passes.Add("channels-last", PutChannelsLast);
+    passes.Add("pack-weights", PackWeights);
+    // Weights that were packed before an inner loop may be unchanged in an outer one too.
+    if (!options.KeepsLoops()) passes.Add("while-loop-invariant-code-motion", HoistLoopInvariants);
     passes.Add("split-scatters", With(SplitScatters));
   }
   passes.Add("split-reductions",

@@ -26,6 +26,7 @@
 #include "passes/fusion/convolution_phases.h"
 #include "passes/fusion/fuse.h"
 #include "passes/fusion/fusions_to_calls.h"
+#include "passes/fusion/pack_weights.h"
 #include "passes/fusion/pad_convolutions.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
@@ -170,6 +171,7 @@ std::vector<PassDefinition> Table() {
       {{"dot-epilogues", &FusionOptions::dot_epilogues, "Lets work follow a large dot in its kernel"}}),
     {"fusions-to-calls", "Turns each fusion into a call", TurnFusionsIntoCalls},
     {"channels-last", "Transposes a convolution whose pixels come last", PutChannelsLast},
+    {"pack-weights", "Lays out constant and loop-invariant weights of a dot once", PackWeights},
     WithOptions("split-convolution-phases", "Splits a convolution with a dilated input into plain ones", SplitConvolutionPhases,
       {{"least-work", &ConvolutionPhaseOptions::least_work, "One with fewer multiply-adds stays"}}),
     WithOptions("split-scatters", "Splits a scatter with many updates of each place into a batch", SplitScatters,
