@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "codegen/checks/kernels.h"
-#include "codegen/checks/read_back.h"
 #include "codegen/command_emitter.h"
 #include "codegen/cpu/whole_loop.h"
 #include "ir/status.h"
+#include "passes/read_back.h"
 #include "runtime/commands/dependencies.h"
 
 namespace hilo {

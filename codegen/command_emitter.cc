@@ -335,8 +335,9 @@ absl::StatusOr<BufferAssignment> AssignProgramBuffers(const Module& optimized,
       // A later launch may read an operand after an earlier one has written a result.
       .overwritable_operands =
           [&](const Instruction& fusion) {
-            return code(fusion).launches.size() == 1 ? OverwritableOperands(fusion)
-                                                     : std::vector<bool>();
+            return code(fusion).launches.size() == 1 && HasPlan(fusion)
+                       ? PlanOf(fusion).overwritable_operands
+                       : std::vector<bool>();
           }};
   HILO_ASSIGN_OR_RETURN(BufferAssignment assignment, AssignBuffers(optimized, buffer_options));
   HILO_RETURN_IF_ERROR(CheckBufferAssignment(optimized, assignment, buffer_options));

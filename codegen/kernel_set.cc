@@ -20,7 +20,8 @@
 namespace hilo {
 namespace {
 
-// Compile time in units of one fused instruction. A shard costs a context and a link.
+// Compile time in units of one fused instruction. A shard costs a context and a link. These are
+// estimates, not measured.
 constexpr int64_t kKernelWeight = 20;
 constexpr int64_t kHeroWeight = 60;
 constexpr int64_t kShardWeight = 1500;
@@ -46,9 +47,8 @@ std::string SymbolStem(const Instruction& fusion) {
 std::vector<Shard> Divide(const Instructions& fusions, bool one_shard) {
   Int64s weights;
   for (const Instruction* fusion : fusions) {
-    weights.push_back(
-        fusion->called_computation()->instruction_count() +
-        (AnalyzeFusion(*fusion).kind == FusionKind::kLoop ? kKernelWeight : kHeroWeight));
+    weights.push_back(fusion->called_computation()->instruction_count() +
+                      (PlanOf(*fusion).kind == FusionKind::kLoop ? kKernelWeight : kHeroWeight));
   }
   const int64_t total = std::accumulate(weights.begin(), weights.end(), int64_t{0});
   const int64_t wanted =

@@ -73,6 +73,7 @@ Instruction* Computation::Add(Opcode opcode, Shape shape, InstructionSpan operan
       instructions_.emplace_back(new Instruction(this, id_bound_++, opcode, std::move(shape)))
           .get();
   ++instruction_count_;
+  kernel_plan_ = nullptr;
   instruction->set_name(name.empty() ? parent_->FreshName(Name(opcode)) : std::move(name));
   instruction->SetOperands(operands);
   instruction->attributes_ = std::move(attributes);
@@ -111,6 +112,7 @@ void Computation::Remove(Instruction* instruction) {
   instruction->called_.clear();
   instruction->removed_ = true;
   --instruction_count_;
+  kernel_plan_ = nullptr;
   if (instruction->is(Opcode::kParameter)) {
     const int64_t number = instruction->parameter_number();
     if (number < parameters_.size() && parameters_[number] == instruction)

@@ -5,14 +5,15 @@
 #include "ir/computation.h"
 #include "ir/contraction.h"
 #include "ir/index_map.h"
+#include "ir/status.h"
 
 namespace hilo {
 namespace {
 
-// Below this, lanes are better spent across rows than along one.
+// A shorter row does not fill one register of f32, so lanes are better spent across rows.
 constexpr int64_t kShortestRow = 16;
 
-// Reduces the innermost dimensions, and enough of them.
+// Whether it reduces only the innermost dimensions, and these make a row that is long enough.
 bool IsRowReduce(const Instruction& reduce) {
   const Int64s& sizes = reduce.operand(0)->shape().dimensions();
   bool reducing = false;
@@ -22,12 +23,6 @@ bool IsRowReduce(const Instruction& reduce) {
     reducing = Contains(reduce.dimensions(), i);
   }
   return StepCount(reduce) >= kShortestRow;
-}
-
-bool KeepsPosition(const Instruction& instruction) {
-  return IsElementwise(instruction.opcode()) || instruction.is(Opcode::kReshape) ||
-         instruction.is(Opcode::kBitcastConvert) || instruction.is(Opcode::kCopy) ||
-         instruction.is(Opcode::kTuple) || instruction.is(Opcode::kGetTupleElement);
 }
 
 }  // namespace
@@ -75,66 +70,25 @@ FusionKind KindOf(const Instruction& instruction) {
   }
 }
 
-FusionAnalysis AnalyzeFusion(const Instruction& fusion) {
-  const Computation& body = *fusion.called_computation();
-  const Instruction* root = body.root();
-  FusionAnalysis analysis;
-  analysis.results = {root};
-  if (root->is(Opcode::kTuple))
-    analysis.results.assign(root->operands().begin(), root->operands().end());
-
-  std::vector<size_t> sweeps_needed(body.id_bound());
-  for (const Instruction* instruction : body.PostOrder()) {
-    size_t& needed = sweeps_needed[instruction->id()];
-    for (const Instruction* operand : instruction->operands()) {
-      needed = std::max(needed, sweeps_needed[operand->id()]);
-    }
-    const FusionKind kind = KindOf(*instruction);
-    // A concatenate is elemental too, and is the hero only of a fusion that has no other.
-    if (kind == FusionKind::kLoop ||
-        (kind == FusionKind::kConcatenate &&
-         (instruction != root || analysis.kind != FusionKind::kLoop))) {
-      continue;
-    }
-    analysis.kind = kind;
-    if (kind != FusionKind::kRow) {
-      analysis.hero = instruction;
-      continue;
-    }
-    analysis.rows = FirstArray(*instruction).element_count();
-    analysis.row_length = StepCount(*instruction);
-    if (needed == analysis.sweeps.size()) analysis.sweeps.emplace_back();
-    analysis.sweeps[needed++].push_back(instruction);
+FusionRules RulesOf(FusionKind kind) {
+  switch (kind) {
+    case FusionKind::kLoop: return {.may_overwrite_operands = true, .xla_kind = "kLoop"};
+    case FusionKind::kRow: return {.may_overwrite_operands = true};
+    case FusionKind::kStaged: return {.xla_kind = "kCustom"};
+    case FusionKind::kContraction:
+      return {.has_hero = true,
+              .takes_epilogue = true,
+              .reads_only_views = true,
+              .may_overwrite_operands = true,
+              .xla_kind = "kOutput"};
+    case FusionKind::kUpdateSlice: return {.has_hero = true, .xla_kind = "kLoop"};
+    case FusionKind::kConcatenate:
+    case FusionKind::kRunningSum:
+    case FusionKind::kScatter: return {.has_hero = true};
+    case FusionKind::kSort:
+    case FusionKind::kTopK: return {.has_hero = true, .reads_only_views = true};
   }
-  return analysis;
-}
-
-std::vector<bool> OverwritableOperands(const Instruction& fusion) {
-  const Computation& body = *fusion.called_computation();
-  const FusionAnalysis analysis = AnalyzeFusion(fusion);
-  std::vector<bool> overwritable(fusion.operand_count());
-  if (analysis.hero && analysis.kind != FusionKind::kContraction) return overwritable;
-
-  // Whether something reads the instruction at another position than the one being written. A row
-  // kernel finishes all sweeps over a row before it writes any of it.
-  std::vector<bool> strays(body.id_bound());
-  const Instructions order = body.PostOrder();
-  for (auto user = order.rbegin(); user != order.rend(); ++user) {
-    const bool stray =
-        KindOf(**user) != FusionKind::kRow && (strays[(*user)->id()] || !KeepsPosition(**user));
-    for (const Instruction* operand : (*user)->operands()) {
-      if (stray) strays[operand->id()] = true;
-    }
-  }
-  // A row's own scalars are written before its elements, so their operands are left alone.
-  const int64_t count = analysis.kind == FusionKind::kRow
-                            ? analysis.rows * analysis.row_length
-                            : analysis.results[0]->shape().element_count();
-  for (const Instruction* parameter : body.parameters()) {
-    overwritable[parameter->parameter_number()] =
-        !strays[parameter->id()] && parameter->shape().element_count() == count;
-  }
-  return overwritable;
+  HILO_UNREACHABLE();
 }
 
 }  // namespace hilo

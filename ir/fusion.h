@@ -1,5 +1,6 @@
-// What a fusion is to the back ends. After the fusion pass every kernel is a fusion instruction
-// over arrays, whose result is an array or a flat tuple of arrays.
+// Which instructions decide the loops of a kernel, and what may share a kernel with them. After the
+// fusion pass every kernel is a fusion instruction over arrays, whose result is an array or a flat
+// tuple of arrays, and which has a plan (ir/kernel_plan.h).
 //
 // A result that updates an operand in place (dynamic-update-slice, scatter) is tied to it by the
 // fusion's output_to_operand_aliasing. The two must then be one buffer, which no other operand
@@ -9,47 +10,31 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
+#include <string_view>
 
 #include "ir/index.h"
 #include "ir/instruction.h"
+#include "ir/kernel_plan.h"
 
 namespace hilo {
 
-// A fusion has at most one hero, which decides the shape of its kernel. All else in it is
-// elemental: any element can be computed on its own, with a loop if the instruction has steps.
-enum class FusionKind : uint8_t {
-  kLoop,  // All results have one element count, and each is elemental.
-  // Sweeps over each row, with a scalar for each row between them. A result has an element for each
-  // row, or one for each position in each row.
-  kRow,
-  // The hero is a dot or convolution. Results have its element count, and read it where they write.
-  kContraction,
-  // In the rest, the results are those of the hero.
-  kUpdateSlice,
-  kConcatenate,
-  kScatter,
-  kSort,
-  kTopK,
-  kRunningSum,
-};
-
-struct FusionAnalysis {
-  FusionKind kind = FusionKind::kLoop;
-  const Instruction* hero = nullptr;
-  // The arrays that the kernel writes. Those of a tuple-shaped instruction are get-tuple-elements.
-  std::vector<const Instruction*> results;
-
-  // kRow. The reduces of one sweep need only those of earlier sweeps, and only in their own row.
-  int64_t rows = 0;
-  int64_t row_length = 0;
-  std::vector<std::vector<const Instruction*>> sweeps;
-};
-
-FusionAnalysis AnalyzeFusion(const Instruction& fusion);
-
-// The kind of a fusion in which `instruction` is the root.
+// The kind of a fusion in which `instruction` is the root. It is kLoop for an elemental one.
 FusionKind KindOf(const Instruction& instruction);
+
+// What the fusion pass may put into a kernel of one kind.
+struct FusionRules {
+  bool has_hero = false;
+  // Elemental work over the hero's own positions may follow it, if the hero gives one array.
+  // Without that, the results of the kernel are all the arrays of its hero.
+  bool takes_epilogue = false;
+  // The hero reads each element of an operand many times, so no arithmetic may precede it.
+  bool reads_only_views = false;
+  // The kernel reads an operand at a position before it writes a result there, and never after.
+  bool may_overwrite_operands = false;
+  // The nearest of XLA's kinds, which matters only to a reader of the text.
+  std::string_view xla_kind = "kInput";
+};
+FusionRules RulesOf(FusionKind kind);
 
 // A reduce-window that is a running reduction, with any reducer: element i along `dimension`
 // covers 0..i, or i..end if it runs backwards.
@@ -61,10 +46,6 @@ std::optional<RunningSum> MatchRunningSum(const Instruction& instruction);
 
 // The opcode of a reducer that is one commutative operation on its two parameters.
 std::optional<Opcode> MatchBinaryReducer(const Computation& reducer);
-
-// The operands whose buffer any one result of the same element count and width may take over,
-// because the kernel reads them only at the index that it is about to write. One entry for each.
-std::vector<bool> OverwritableOperands(const Instruction& fusion);
 
 }  // namespace hilo
 

@@ -135,6 +135,7 @@ void IndexContext::JoinDigits(IndexSum& sum) {
   }
 }
 
+// Sorts the terms by whether `unit` divides them: 24 * i + j + 9 by 8 is 8 * (3 * i + 1) + (j + 1).
 IndexContext::Parts IndexContext::Separate(Index x, int64_t unit) {
   IndexSum high;
   IndexSum low = {.constant = x->constant};
@@ -174,9 +175,11 @@ Index IndexContext::Divide(Index x, int64_t divisor) {
   if (divisor == 1) return x;
   const Parts parts = Separate(x, divisor);
   if (parts.is_exact()) return parts.high;
+  // (4 * i + j) / 8 => i / 2, where j < 4.
   if (const std::optional<Parts> finer = SeparateByFactor(parts.low, divisor)) {
     return Add(parts.high, Divide(finer->high, divisor / finer->unit));
   }
+  // (x / 3 % 8) / 2 => x / 6 % 4.
   if (const IndexAtom* digit = SoleAtom(parts.low, Kind::kDigit);
       digit && digit->modulus % divisor == 0) {
     const Index quotient = Divide(digit->of, digit->divisor * divisor);
@@ -189,9 +192,11 @@ Index IndexContext::Modulo(Index x, int64_t modulus) {
   if (modulus == 1) return Constant(0);
   const Parts parts = Separate(x, modulus);
   if (parts.is_exact()) return parts.low;
+  // (4 * i + j) % 8 => 4 * (i % 2) + j, where j < 4.
   if (const std::optional<Parts> finer = SeparateByFactor(parts.low, modulus)) {
     return MultiplyAdd(Modulo(finer->high, modulus / finer->unit), finer->unit, finer->low);
   }
+  // (x / 3 % 8) % 2 => x / 3 % 2.
   if (const IndexAtom* digit = SoleAtom(parts.low, Kind::kDigit);
       digit && digit->modulus % modulus == 0) {
     return Digit(digit->of, digit->divisor, modulus);

@@ -2,6 +2,11 @@
 //
 // An array is always indexed by one row-major position, so a reshape costs nothing. Expressions are
 // simplified with the ranges of their atoms and then interned, so equal ones are the same pointer.
+//
+// With i in [0, 4) and j in [0, 8), the position 8 * i + j of an f32[4,8] has the coordinates
+// (8 * i + j) / 8 and (8 * i + j) % 8, which simplify to i and j. If the array is the transpose of
+// an f32[8,4], the position there is 4 * j + i. With one flat variable p in place of the two, it is
+// 4 * (p % 8) + p / 8, whose atoms are called digits.
 #ifndef HILO_IR_INDEX_H_
 #define HILO_IR_INDEX_H_
 

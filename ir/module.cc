@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "ir/kernel_plan.h"
 #include "ir/partitioning.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
@@ -43,6 +44,10 @@ Instructions CopyInstructions(const Computation& model, Computation& copy, bool 
     clones[instruction->id()] = order.emplace_back(clone);
   }
   if (model.root()) copy.set_root(clones[model.root()->id()]);
+  if (const KernelPlan* plan = model.kernel_plan()) {
+    const auto copy_of = [&](const Instruction* original) { return clones[original->id()]; };
+    copy.set_kernel_plan(std::make_shared<const KernelPlan>(CopyPlan(*plan, copy_of)));
+  }
   copy.set_execution_thread(model.execution_thread());
   return order;
 }

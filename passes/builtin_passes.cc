@@ -5,32 +5,22 @@
 #include "ir/formats/text/other_releases.h"
 #include "ir/status.h"
 #include "passes/async_selection.h"
-#include "passes/expand/accumulators.h"
 #include "passes/expand/all_reduce_combiner.h"
-#include "passes/expand/batch_norm.h"
 #include "passes/expand/collectives.h"
-#include "passes/expand/dots.h"
 #include "passes/expand/expand.h"
-#include "passes/expand/fft.h"
 #include "passes/expand/layouts.h"
-#include "passes/expand/linear_algebra.h"
-#include "passes/expand/markers.h"
-#include "passes/expand/operand_forms.h"
-#include "passes/expand/random_numbers.h"
 #include "passes/expand/send_recv.h"
-#include "passes/expand/scalar_computations.h"
-#include "passes/expand/select_and_scatter.h"
-#include "passes/expand/serial_loops.h"
-#include "passes/expand/zero_sized.h"
 #include "passes/fusion/convolution_layouts.h"
 #include "passes/fusion/convolution_phases.h"
 #include "passes/fusion/fuse.h"
 #include "passes/fusion/fusions_to_calls.h"
+#include "passes/fusion/library_dots.h"
 #include "passes/fusion/pack_weights.h"
 #include "passes/fusion/pad_convolutions.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
 #include "passes/memory/scheduler.h"
+#include "passes/read_back.h"
 #include "passes/registry.h"
 #include "passes/simplify/algebraic_simplifier.h"
 #include "passes/simplify/code_motion.h"
@@ -107,6 +97,7 @@ std::vector<PassDefinition> Table() {
      .options = {{"opcodes", Strings(), "The opcodes to wrap"},
                  {"targets", std::string(), "Wraps only the custom calls whose whole target matches this regex"}},
      .configure = ConfigureAsyncWrapper},
+    {"read-back-updates", "Copies out what a loop has just updated, for the checkers", ReadBackUpdates},
 
     // passes/simplify
     {.name = "simplify", .summary = "Runs the simplifying passes to a fixed point",
@@ -131,34 +122,11 @@ std::vector<PassDefinition> Table() {
       {{"most-trips", &UnrollOptions::most_trips, "The longest loop to unroll"},
        {"most-instructions", &UnrollOptions::most_instructions, "The most that one loop may become"}}),
 
-    // passes/expand
+    // passes/expand. The single expanders come from ExpansionPasses.
     {"drop-layouts", "Spells out bitcasts and custom calls' layouts, then drops all layouts", DropLayouts},
     WithOptions("expand", "Runs every expander, on a module without layouts", ExpandToPrimitives,
       {{"fft-as-custom-call", &ExpandOptions::fft_as_custom_call, "Leaves each FFT to a library"}}),
-    {"accumulator-widener", "Makes reducers of narrow floats accumulate in f32", WidenAccumulators},
-    {"batchnorm-expander", "Expands batch normalization to reductions and arithmetic", ExpandBatchNorm},
-    {"bitcast-dtypes-expander", "Expands a bitcast-convert that changes the width to shifts", ExpandBitcastConverts},
-    {"cholesky-expander", "Expands cholesky to a loop", ExpandCholesky},
-    {"dot-algorithm-rewriter", "Rounds the operands of a dot as its algorithm asks", ExpandDotAlgorithms},
-    {"eigh-expander", "Expands the Eigh custom call to Jacobi rotations", ExpandEigh},
-    {"fft-expander", "Expands fft to small dots and multiplications", ExpandFft},
-    {"lu-expander", "Expands the LU custom call to a loop", ExpandLu},
-    {"map-inliner", "Expands map, and flattens reducers and comparators", FlattenScalarComputations},
-    {"marker-remover", "Removes sharding annotations, domains and the like", RemoveMarkers},
-    {"operand-normalizer", "Makes implicit conversions and broadcasts explicit", NormalizeOperands},
     {"opt-barrier-expander", "Removes opt-barriers", RemoveOptimizationBarriers},
-    {"qr-expander", "Expands the QR custom calls to loops", ExpandQr},
-    {"ragged-dot-rewriter", "Expands ragged-dot to masked dots", ExpandRaggedDots},
-    {"rng-bit-generator-expander", "Expands rng-bit-generator to integer arithmetic", ExpandRngBitGenerators},
-    {"rng-expander", "Makes the hidden state of rng a value", ExpandRng},
-    {"scaled-dot-rewriter", "Expands scaled-dot to multiplies and a dot", ExpandScaledDots},
-    {"scan-expander", "Expands scan to a loop", ExpandScans},
-    {"scatter-normalizer", "Turns long subtractions into sums, and orders overlapping updates by window", NormalizeScatters},
-    {"select-and-scatter-expander", "Expands select-and-scatter to a reduce-window and a scatter", ExpandSelectAndScatter},
-    {"serial-loop-expander", "Expands to a loop what has a reducer or comparator that no kernel can hold", ExpandToSerialLoops},
-    {"topk-call-expander", "Turns the TopK custom call into topk", ExpandTopKCalls},
-    {"triangular-solve-expander", "Expands triangular-solve to a loop", ExpandTriangularSolve},
-    {"zero-sized-hlo-elimination", "Removes the operations on empty arrays", EliminateZeroSizedArrays},
     WithOptions("all-reduce-combiner", "Combines independent all-reduces", CombineAllReduces,
       {{"max-bytes", &AllReduceCombinerOptions::max_bytes, "The size of the largest combined all-reduce"}}),
     {"join-send-recv", "Joins each send between devices and its recv into a collective-permute", JoinSendsAndRecvs},
@@ -176,6 +144,7 @@ std::vector<PassDefinition> Table() {
       {{"least-work", &ConvolutionPhaseOptions::least_work, "One with fewer multiply-adds stays"}}),
     WithOptions("split-scatters", "Splits a scatter with many updates of each place into a batch", SplitScatters,
       {{"least-part", &SplitScattersOptions::least_part, "The fewest updated elements in a part"}}),
+    {"isolate-library-dots", "Keeps fusion away from the dots that a GPU's library should do", IsolateLibraryDots},
     {"pad-convolutions", "Pads and dilates the input of a convolution beforehand", PadConvolutions},
     WithOptions("split-reductions", "Splits a reduce with few results into two stages", SplitReductions,
       {{"enough-rows", &SplitReductionsOptions::enough_rows, "A row reduce with this many results stays"},
@@ -196,9 +165,13 @@ std::vector<PassDefinition> Table() {
 
 PassRegistry PassRegistry::Builtin() {
   PassRegistry registry;
-  for (PassDefinition& definition : Table()) {
+  const auto add = [&](PassDefinition definition) {
     const absl::Status status = registry.Register(std::move(definition));
     HILO_CHECK(status.ok(), status.message());
+  };
+  for (PassDefinition& definition : Table()) add(std::move(definition));
+  for (const auto& [name, summary, run] : ExpansionPasses()) {
+    if (!registry.Find(name)) add({std::string(name), std::string(summary), run});
   }
   return registry;
 }

@@ -12,7 +12,7 @@
 namespace hilo {
 
 absl::StatusOr<FusionCode> EmitCpuFusion(KernelModule& module, const Instruction& fusion) {
-  switch (AnalyzeFusion(fusion).kind) {
+  switch (PlanOf(fusion).kind) {
     case FusionKind::kSort: return EmitSort(module, fusion);
     case FusionKind::kTopK: return EmitTopK(module, fusion);
     case FusionKind::kRunningSum: return EmitRunningSum(module, fusion);
@@ -24,20 +24,20 @@ absl::StatusOr<FusionCode> EmitCpuFusion(KernelModule& module, const Instruction
 }
 
 bool CanBeInlined(const Instruction& fusion) {
-  const FusionKind kind = AnalyzeFusion(fusion).kind;
+  const FusionKind kind = PlanOf(fusion).kind;
   return kind != FusionKind::kSort && kind != FusionKind::kTopK && kind != FusionKind::kRunningSum;
 }
 
 FusionCode EmitCpuFusion(KernelBuilder& b, const Instruction& fusion) {
-  const FusionAnalysis analysis = AnalyzeFusion(fusion);
+  const KernelPlan& kernel_plan = PlanOf(fusion);
   ElementalEmitter emitter(b, fusion);
-  switch (analysis.kind) {
-    case FusionKind::kLoop: return EmitLoopFusion(emitter, analysis);
-    case FusionKind::kRow: return EmitRowFusion(emitter, analysis);
-    case FusionKind::kContraction: return EmitMatmul(emitter, analysis);
-    case FusionKind::kUpdateSlice: return EmitUpdateSlice(emitter, *analysis.hero);
-    case FusionKind::kConcatenate: return EmitConcatenate(emitter, *analysis.hero);
-    case FusionKind::kScatter: return EmitScatter(emitter, *analysis.hero);
+  switch (kernel_plan.kind) {
+    case FusionKind::kLoop: return EmitLoopFusion(emitter, kernel_plan);
+    case FusionKind::kRow: return EmitRowFusion(emitter, kernel_plan);
+    case FusionKind::kContraction: return EmitMatmul(emitter, kernel_plan);
+    case FusionKind::kUpdateSlice: return EmitUpdateSlice(emitter, *kernel_plan.hero);
+    case FusionKind::kConcatenate: return EmitConcatenate(emitter, *kernel_plan.hero);
+    case FusionKind::kScatter: return EmitScatter(emitter, *kernel_plan.hero);
     default: HILO_UNREACHABLE();
   }
 }

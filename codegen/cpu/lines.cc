@@ -24,11 +24,11 @@ Elements GetOperands(ElementalEmitter& emitter, const Instruction& hero, int64_t
   return elements;
 }
 
-void StoreHeroResults(ElementalEmitter& emitter, const FusionAnalysis& analysis, Index at,
+void StoreHeroResults(ElementalEmitter& emitter, const KernelPlan& kernel_plan, Index at,
                       const Elements& elements) {
-  emitter.Define(analysis.hero, at, elements);
+  emitter.Define(kernel_plan.hero, at, elements);
   int64_t next = 0;
-  for (const Instruction* result : analysis.results) {
+  for (const Instruction* result : kernel_plan.results) {
     for (const Element& element : emitter.GetAll(result, at)) {
       emitter.StoreResult(next++, at, element);
     }

@@ -28,7 +28,7 @@ struct Lines {
 Elements GetOperands(ElementalEmitter& emitter, const Instruction& hero, int64_t count, Index at);
 
 // Stores those of the hero's `elements` that are results of the fusion.
-void StoreHeroResults(ElementalEmitter& emitter, const FusionAnalysis& analysis, Index at,
+void StoreHeroResults(ElementalEmitter& emitter, const KernelPlan& kernel_plan, Index at,
                       const Elements& elements);
 
 // One kernel, or none if the hero's arrays are empty. `task` emits the work of one task.

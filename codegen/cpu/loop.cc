@@ -78,7 +78,7 @@ FusionCode EmitInterleaved(ElementalEmitter& emitter, const Instruction& concate
 
 }  // namespace
 
-FusionCode EmitLoopFusion(ElementalEmitter& emitter, const FusionAnalysis& analysis) {
+FusionCode EmitLoopFusion(ElementalEmitter& emitter, const KernelPlan& analysis) {
   const int64_t count = analysis.results[0]->shape().element_count();
   const auto demand = [&](Index at) { return DemandOfResults(analysis.results, count, at); };
   return EmitAsKernel(emitter.builder(), LoopNest(emitter, count, demand),

@@ -337,7 +337,7 @@ class TiledMatmulEmitter {
 
 }  // namespace
 
-FusionCode EmitMatmul(ElementalEmitter& emitter, const FusionAnalysis& kernel_plan) {
+FusionCode EmitMatmul(ElementalEmitter& emitter, const KernelPlan& kernel_plan) {
   const Target& target = emitter.builder().target();
   const MatmulArrays arrays(emitter, kernel_plan, Contraction(*kernel_plan.hero));
   const MatmulProblem problem = arrays.Describe();

@@ -18,7 +18,7 @@
 
 namespace hilo {
 
-FusionCode EmitMatmul(ElementalEmitter& emitter, const FusionAnalysis& kernel_plan);
+FusionCode EmitMatmul(ElementalEmitter& emitter, const KernelPlan& kernel_plan);
 
 }  // namespace hilo
 

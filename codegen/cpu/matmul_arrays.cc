@@ -35,7 +35,7 @@ NestPosition AnyPositionIn(IndexContext& context, const Int64s& loops) {
 
 }  // namespace
 
-MatmulArrays::MatmulArrays(ElementalEmitter& emitter, const FusionAnalysis& kernel_plan,
+MatmulArrays::MatmulArrays(ElementalEmitter& emitter, const KernelPlan& kernel_plan,
                            Contraction matmul)
     : emitter_(emitter), kernel_plan_(kernel_plan), matmul_(std::move(matmul)) {}
 

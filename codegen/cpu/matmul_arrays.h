@@ -24,7 +24,7 @@ struct OperandElement {
 
 class MatmulArrays {
  public:
-  MatmulArrays(ElementalEmitter& emitter, const FusionAnalysis& kernel_plan, Contraction matmul);
+  MatmulArrays(ElementalEmitter& emitter, const KernelPlan& kernel_plan, Contraction matmul);
   // The same arrays with rows and columns exchanged.
   MatmulArrays Transposed() const { return {emitter_, kernel_plan_, matmul_.Transposed()}; }
 
@@ -59,7 +59,7 @@ class MatmulArrays {
   void PrefetchArray(Value buffer, const Shape& shape, Index first, int64_t count) const;
 
   ElementalEmitter& emitter_;
-  const FusionAnalysis& kernel_plan_;
+  const KernelPlan& kernel_plan_;
   Contraction matmul_;
 };
 

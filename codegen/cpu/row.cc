@@ -12,24 +12,33 @@
 namespace hilo {
 namespace {
 
-// A stage is a sweep, or after those the pass that writes the results.
+constexpr int64_t kBytesOfWidestFloat = 8;
+// For combining the lanes at the end of a row's sweeps. An estimate, not measured.
+constexpr double kCyclesPerRow = 50;
+
+// Emits one row. Its stages are the sweeps of the plan, and then a pass that writes the results.
+// For a softmax:
+//
+//   stage 0   m = max of x
+//   stage 1   s = sum of exp(x - m), and each exp is kept in the thread's scratch
+//   stage 2   y = the kept exp / s
 class RowEmitter {
  public:
-  RowEmitter(ElementalEmitter& emitter, const FusionAnalysis& analysis, Index row)
+  RowEmitter(ElementalEmitter& emitter, const KernelPlan& kernel_plan, Index row)
       : emitter_(emitter),
-        analysis_(analysis),
+        kernel_plan_(kernel_plan),
         row_(row),
-        count_(analysis.rows * analysis.row_length) {}
+        count_(kernel_plan.rows * kernel_plan.row_length) {}
 
   // Returns the cycles for one row.
   double Emit() {
     ChooseKept();
-    for (size_t stage = 0; stage < analysis_.sweeps.size(); ++stage) EmitSweep(stage);
-    emitter_.StoreResults(analysis_.results, analysis_.rows, row_);
-    const size_t last = analysis_.sweeps.size();
+    for (size_t stage = 0; stage < kernel_plan_.stages.size(); ++stage) EmitSweep(stage);
+    emitter_.StoreResults(kernel_plan_.results, kernel_plan_.rows, row_);
+    const size_t last = kernel_plan_.stages.size();
     if (!DemandOf(last, emitter_.context().Constant(0)).stores.empty()) {
       EmitStage(last, Plan(last), {}, {}, [&](Index column, Value, ValueSpan) {
-        emitter_.StoreResults(analysis_.results, count_, At(column));
+        emitter_.StoreResults(kernel_plan_.results, count_, At(column));
         return Values();
       });
     }
@@ -45,14 +54,14 @@ class RowEmitter {
   };
 
   Index At(Index column) {
-    return emitter_.context().MultiplyAdd(row_, analysis_.row_length, column);
+    return emitter_.context().MultiplyAdd(row_, kernel_plan_.row_length, column);
   }
 
   Demand DemandOf(size_t stage, Index column) {
-    if (stage == analysis_.sweeps.size())
-      return DemandOfResults(analysis_.results, count_, At(column));
+    if (stage == kernel_plan_.stages.size())
+      return DemandOfResults(kernel_plan_.results, count_, At(column));
     Demand demand;
-    for (const Instruction* reduce : analysis_.sweeps[stage]) {
+    for (const Instruction* reduce : kernel_plan_.stages[stage].instructions) {
       for (const ElementAt& element :
            DemandOfStep(emitter_.context(), *reduce, row_, column).elements) {
         demand.elements.push_back(element);
@@ -64,10 +73,12 @@ class RowEmitter {
   void ChooseKept() {
     KernelBuilder& b = emitter_.builder();
     // A short row is unrolled, and the builder then shares its values between the stages.
-    if (analysis_.row_length * 8 > b.target().l2_bytes || Plan(0).is_unrolled) return;
-    const Index column = emitter_.context().Variable(analysis_.row_length);
+    if (Plan(0).is_unrolled) return;
+    const bool fits_cache = kernel_plan_.row_length * kBytesOfWidestFloat <= b.target().l2_bytes;
+    if (!fits_cache) return;
+    const Index column = emitter_.context().Variable(kernel_plan_.row_length);
     absl::flat_hash_map<const Instruction*, size_t> first_stage;
-    for (size_t stage = 0; stage <= analysis_.sweeps.size(); ++stage) {
+    for (size_t stage = 0; stage <= kernel_plan_.stages.size(); ++stage) {
       for (const Work& work : SurveyDemand(emitter_, DemandOf(stage, column)).work) {
         const Instruction* instruction = work.instruction;
         if (work.index != At(column) || !IsWorthKeeping(*instruction)) continue;
@@ -75,7 +86,7 @@ class RowEmitter {
         if (first == stage || std::ranges::count(kept_, instruction, &Kept::instruction)) continue;
         kept_.push_back(
             {instruction, first,
-             b.AllocateThreadScratch(analysis_.row_length * ByteWidth(KeptType(*instruction)))});
+             b.AllocateThreadScratch(kernel_plan_.row_length * ByteWidth(KeptType(*instruction)))});
       }
     }
   }
@@ -96,12 +107,13 @@ class RowEmitter {
     const auto commutes = [](const Instruction* reduce) {
       return AnalyzeReducer(*reduce->called_computation()).commutes;
     };
-    const bool is_sweep = stage < analysis_.sweeps.size();
+    const bool is_sweep = stage < kernel_plan_.stages.size();
     return PlanLoops(
-        emitter_, analysis_.row_length, [&](Index column) { return DemandOf(stage, column); },
+        emitter_, kernel_plan_.row_length, [&](Index column) { return DemandOf(stage, column); },
         {.accumulates = is_sweep,
          .unrolls_lanes = true,
-         .keeps_order = is_sweep && !std::ranges::all_of(analysis_.sweeps[stage], commutes)});
+         .keeps_order =
+             is_sweep && !std::ranges::all_of(kernel_plan_.stages[stage].instructions, commutes)});
   }
 
   Values EmitStage(size_t stage, const LoopPlan& plan, ValueSpan initial,
@@ -128,7 +140,8 @@ class RowEmitter {
   void EmitSweep(size_t stage) {
     const LoopPlan plan = Plan(stage);
     std::vector<ElementAt> elements;
-    for (const Instruction* reduce : analysis_.sweeps[stage]) elements.push_back({reduce, row_});
+    for (const Instruction* reduce : kernel_plan_.stages[stage].instructions)
+      elements.push_back({reduce, row_});
     const Sweep sweep(emitter_, std::move(elements), plan.lanes);
     const Values sums = EmitStage(
         stage, plan, sweep.Start(), sweep.partial_sums(),
@@ -137,22 +150,22 @@ class RowEmitter {
   }
 
   ElementalEmitter& emitter_;
-  const FusionAnalysis& analysis_;
+  const KernelPlan& kernel_plan_;
   const Index row_;
   const int64_t count_;
   std::vector<Kept> kept_;
-  double cycles_ = 50;  // For combining the lanes.
+  double cycles_ = kCyclesPerRow;
 };
 
 }  // namespace
 
-FusionCode EmitRowFusion(ElementalEmitter& emitter, const FusionAnalysis& analysis) {
+FusionCode EmitRowFusion(ElementalEmitter& emitter, const KernelPlan& kernel_plan) {
   KernelBuilder& b = emitter.builder();
   double cycles = 0;
   b.For(b.TaskBegin(), b.TaskEnd(), 1, [&](Value row) {
-    cycles = RowEmitter(emitter, analysis, emitter.Bind(row, analysis.rows)).Emit();
+    cycles = RowEmitter(emitter, kernel_plan, emitter.Bind(row, kernel_plan.rows)).Emit();
   });
-  return OneLaunch(b, analysis.rows, cycles * static_cast<double>(analysis.rows));
+  return OneLaunch(b, kernel_plan.rows, cycles * static_cast<double>(kernel_plan.rows));
 }
 
 }  // namespace hilo

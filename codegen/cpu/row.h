@@ -7,7 +7,7 @@
 
 namespace hilo {
 
-FusionCode EmitRowFusion(ElementalEmitter& emitter, const FusionAnalysis& analysis);
+FusionCode EmitRowFusion(ElementalEmitter& emitter, const KernelPlan& kernel_plan);
 
 }  // namespace hilo
 

@@ -57,8 +57,7 @@ class ColumnSums {
 // next block builds on, so the sums of positive numbers never fall, and a zero changes nothing.
 class Scanner {
  public:
-  Scanner(ElementalEmitter& emitter, const FusionAnalysis& analysis, const Lines& lines,
-          bool backwards)
+  Scanner(ElementalEmitter& emitter, const KernelPlan& analysis, const Lines& lines, bool backwards)
       : emitter_(emitter),
         b_(emitter.builder()),
         analysis_(analysis),
@@ -204,7 +203,7 @@ class Scanner {
 
   ElementalEmitter& emitter_;
   KernelBuilder& b_;
-  const FusionAnalysis& analysis_;
+  const KernelPlan& analysis_;
   const Lines& lines_;
   const bool backwards_;
   const Reduction reduction_;
@@ -215,7 +214,7 @@ class Scanner {
 }  // namespace
 
 absl::StatusOr<FusionCode> EmitRunningSum(KernelModule& module, const Instruction& fusion) {
-  const FusionAnalysis analysis = AnalyzeFusion(fusion);
+  const KernelPlan& analysis = PlanOf(fusion);
   const RunningSum sum = *MatchRunningSum(*analysis.hero);
   const Shape& shape = analysis.hero->operand(0)->shape();
   const Lines lines(shape, sum.dimension);

@@ -17,8 +17,7 @@ constexpr int64_t kMergeCycles = 16;
 // Sorts the positions of one line, and then moves each operand's elements once.
 class LineSorter {
  public:
-  LineSorter(ElementalEmitter& emitter, const FusionAnalysis& analysis, const Lines& lines,
-             Value line)
+  LineSorter(ElementalEmitter& emitter, const KernelPlan& analysis, const Lines& lines, Value line)
       : emitter_(emitter),
         b_(emitter.builder()),
         analysis_(analysis),
@@ -88,7 +87,7 @@ class LineSorter {
 
   ElementalEmitter& emitter_;
   KernelBuilder& b_;
-  const FusionAnalysis& analysis_;
+  const KernelPlan& analysis_;
   const Lines& lines_;
   Index line_;
 };
@@ -96,7 +95,7 @@ class LineSorter {
 }  // namespace
 
 absl::StatusOr<FusionCode> EmitSort(KernelModule& module, const Instruction& fusion) {
-  const FusionAnalysis analysis = AnalyzeFusion(fusion);
+  const KernelPlan& analysis = PlanOf(fusion);
   const Instruction& sort = *analysis.hero;
   const Lines lines(sort.operand(0)->shape(), sort.dimensions()[0]);
   const std::vector<SortKey> keys = MatchSortKeys(*sort.called_computation());

@@ -146,7 +146,7 @@ Value EmitLeast(ElementalEmitter& emitter, const LineKeys& keys, int64_t k) {
 }  // namespace
 
 absl::StatusOr<FusionCode> EmitTopK(KernelModule& module, const Instruction& fusion) {
-  const FusionAnalysis analysis = AnalyzeFusion(fusion);
+  const KernelPlan& analysis = PlanOf(fusion);
   const Instruction& top_k = *analysis.hero;
   const Instruction* operand = top_k.operand(0);
   const Lines rows(operand->shape(), operand->shape().rank() - 1);

@@ -4,6 +4,7 @@
 
 #include "codegen/gpu/emitters.h"
 #include "codegen/gpu/library_matmul.h"
+#include "ir/status.h"
 
 namespace hilo {
 namespace {
@@ -19,10 +20,11 @@ void EmitGpuLoop(FusionJob& job) {
 
 absl::StatusOr<FusionCode> EmitGpuFusion(KernelModule& module, const Instruction& fusion) {
   if (fusion.shape().byte_size() == 0) return FusionCode();
-  FusionJob job = {module, fusion, AnalyzeFusion(fusion)};
+  FusionJob job = {module, fusion, PlanOf(fusion)};
   switch (job.analysis.kind) {
     case FusionKind::kLoop: EmitGpuLoop(job); break;
     case FusionKind::kRow: EmitGpuRows(job); break;
+    case FusionKind::kStaged: HILO_UNREACHABLE();  // The pipeline makes none for a GPU.
     case FusionKind::kContraction: EmitGpuContraction(job); break;
     case FusionKind::kUpdateSlice: EmitGpuUpdateSlice(job); break;
     case FusionKind::kConcatenate: EmitGpuConcatenate(job); break;

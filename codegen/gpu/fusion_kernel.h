@@ -27,7 +27,7 @@ inline constexpr int kThreadsPerBlock = 256;
 struct FusionJob {
   KernelModule& module;
   const Instruction& fusion;
-  const FusionAnalysis analysis;
+  const KernelPlan& analysis;
   FusionCode code;
 
   const Target& target() const { return module.target(); }

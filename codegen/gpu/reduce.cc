@@ -123,8 +123,8 @@ Demand DemandOfColumn(FusionKernel& kernel, Index row, Index column) {
   IndexContext& context = kernel.context();
   Demand all = kernel.DemandOfResults(plan.rows * plan.row_length,
                                       context.MultiplyAdd(row, plan.row_length, column));
-  for (const std::vector<const Instruction*>& sweep : plan.sweeps) {
-    const Demand steps = DemandOfSteps(context, InRow(sweep, row), column);
+  for (const KernelStage& sweep : plan.stages) {
+    const Demand steps = DemandOfSteps(context, InRow(sweep.instructions, row), column);
     all.elements.insert(all.elements.end(), steps.elements.begin(), steps.elements.end());
   }
   return all;
@@ -166,8 +166,8 @@ void EmitGpuRows(FusionJob& job) {
   job.Add(kernel.ForEachBlock(teams.blocks(), teams.threads, [&](Value block) {
     const MaskedIndex row = teams.Unit(kernel, block, 1);
     const ThreadShare thread_share(kernel, teams, length, lanes, unroll);
-    for (const std::vector<const Instruction*>& sweep : job.analysis.sweeps) {
-      EmitSweep(kernel.emitter(), InRow(sweep, row.at), teams, thread_share);
+    for (const KernelStage& sweep : job.analysis.stages) {
+      EmitSweep(kernel.emitter(), InRow(sweep.instructions, row.at), teams, thread_share);
     }
     kernel.WriteResults(rows, {teams.ForLeader(kernel.builder(), row)});
     if (kernel.DemandOfResults(rows * length, row.at).stores.empty()) return;

@@ -160,6 +160,8 @@ Elements ElementalEmitter::Emit(const Instruction& instruction, Index at) {
   };
   switch (instruction.opcode()) {
     case Opcode::kParameter: {
+      if (const auto found = redirected_.find(&instruction); found != redirected_.end())
+        return {found->second(at)};
       const Value buffer = b_.Buffer(static_cast<int>(instruction.parameter_number()));
       return {indices_.Load(instruction.shape().type(), buffer, at)};
     }

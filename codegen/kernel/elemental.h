@@ -11,6 +11,7 @@
 #ifndef HILO_CODEGEN_KERNEL_ELEMENTAL_H_
 #define HILO_CODEGEN_KERNEL_ELEMENTAL_H_
 
+#include <functional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -56,6 +57,11 @@ class ElementalEmitter {
   void Define(const Instruction* instruction, Index at, Elements elements);
   bool IsKnown(const Instruction* instruction, Index at) const;
 
+  // From now on `load` gives the elements of `parameter`, as from a copy in shared memory.
+  void Redirect(const Instruction* parameter, std::function<Element(Index)> load) {
+    redirected_[parameter] = std::move(load);
+  }
+
   Value ResultBuffer(int64_t result) const;
   Value ScratchBuffer() const;
   // An operand may share a result's buffer, so get all results at an index before storing any.
@@ -73,6 +79,7 @@ class ElementalEmitter {
   const Instruction& fusion_;
   IndexEmitter indices_;
   absl::flat_hash_map<std::pair<const Instruction*, Index>, Elements> known_;
+  absl::flat_hash_map<const Instruction*, std::function<Element(Index)>> redirected_;
 };
 
 }  // namespace hilo

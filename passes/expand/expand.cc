@@ -130,40 +130,49 @@ absl::StatusOr<bool> DissolveFusionsOfCommands(Module& module) {
 
 }  // namespace
 
+std::vector<ExpansionPass> ExpansionPasses(const ExpandOptions& options) {
+  // clang-format off
+  const ExpansionPass drop_empty_arrays =
+    {"zero-sized-hlo-elimination", "Removes the operations on empty arrays", EliminateZeroSizedArrays};
+  return {
+    {"rng-expander", "Makes the hidden state of rng a value", ExpandRng},
+    {"marker-remover", "Removes sharding annotations, domains and the like", RemoveMarkers},
+    {"result-accuracy-expander", "Computes a function in f64 where its result_accuracy needs that", ExpandResultAccuracy},
+    {"topk-call-expander", "Turns the TopK custom call into topk", ExpandTopKCalls},
+    drop_empty_arrays,  // So that the next ones may count on having elements.
+    {"scan-expander", "Expands scan to a loop", ExpandScans},
+    // What this one makes in a reducer has yet to be flattened.
+    {"bitcast-dtypes-expander", "Expands a bitcast-convert that changes the width to shifts", ExpandBitcastConverts},
+    {"map-inliner", "Expands map, and flattens reducers and comparators", FlattenScalarComputations},
+    {"arg-reduction-normalizer", "Brings argmax and argmin into a form that commutes", MakeArgReductionsCommute},
+    {"select-and-scatter-expander", "Expands select-and-scatter to a reduce-window and a scatter", ExpandSelectAndScatter},
+    {"accumulator-widener", "Makes reducers of narrow floats accumulate in f32", WidenAccumulators},
+    {"scatter-normalizer", "Turns long subtractions into sums, and orders overlapping updates by window", NormalizeScatters},
+    {"serial-loop-expander", "Expands to a loop what has a reducer or comparator that no kernel can hold", ExpandToSerialLoops},
+    {"batchnorm-expander", "Expands batch normalization to reductions and arithmetic", ExpandBatchNorm},
+    {"rng-bit-generator-expander", "Expands rng-bit-generator to integer arithmetic", ExpandRngBitGenerators},
+    {"ragged-dot-rewriter", "Expands ragged-dot to masked dots", ExpandRaggedDots},
+    {"scaled-dot-rewriter", "Expands scaled-dot to multiplies and a dot", ExpandScaledDots},
+    {"dot-algorithm-rewriter", "Rounds the operands of a dot as its algorithm asks", ExpandDotAlgorithms},
+    {"cholesky-expander", "Expands cholesky to a loop", ExpandCholesky},
+    {"triangular-solve-expander", "Expands triangular-solve to a loop", ExpandTriangularSolve},
+    {"qr-expander", "Expands the QR custom calls to loops", ExpandQr},
+    {"lu-expander", "Expands the LU custom call to a loop", ExpandLu},
+    {"eigh-expander", "Expands the Eigh custom call to Jacobi rotations", ExpandEigh},
+    {"tridiagonal-solve-expander", "Expands the tridiagonal solve custom call to loops", ExpandTridiagonalSolve},
+    {"fft-expander", "Expands fft to small dots and multiplications", options.fft_as_custom_call ? ExpandLargeFfts : ExpandFft},
+    {"operand-normalizer", "Makes implicit conversions and broadcasts explicit", NormalizeOperands},
+    drop_empty_arrays,
+    {"fusion-dissolver", "Inlines a fusion that has come to hold a loop or a library call", DissolveFusionsOfCommands},
+  };
+  // clang-format on
+}
+
 absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& options) {
   bool changed = module.RemoveUnreachableComputations();
   HILO_RETURN_IF_ERROR(CheckEach(module, CheckSupported));
-  for (const auto expander : {
-           ExpandRng,
-           RemoveMarkers,
-           ExpandResultAccuracy,
-           ExpandTopKCalls,
-           EliminateZeroSizedArrays,  // So that the next ones may count on having elements.
-           ExpandScans,
-           ExpandBitcastConverts,  // What it makes in a reducer has yet to be flattened.
-           FlattenScalarComputations,
-           MakeArgReductionsCommute,
-           ExpandSelectAndScatter,
-           WidenAccumulators,
-           NormalizeScatters,
-           ExpandToSerialLoops,
-           ExpandBatchNorm,
-           ExpandRngBitGenerators,
-           ExpandRaggedDots,
-           ExpandScaledDots,
-           ExpandDotAlgorithms,
-           ExpandCholesky,
-           ExpandTriangularSolve,
-           ExpandQr,
-           ExpandLu,
-           ExpandEigh,
-           ExpandTridiagonalSolve,
-           options.fft_as_custom_call ? ExpandLargeFfts : ExpandFft,
-           NormalizeOperands,
-           EliminateZeroSizedArrays,
-           DissolveFusionsOfCommands,
-       }) {
-    HILO_ASSIGN_OR_RETURN(const bool expanded, expander(module));
+  for (const ExpansionPass& pass : ExpansionPasses(options)) {
+    HILO_ASSIGN_OR_RETURN(const bool expanded, pass.run(module));
     changed |= expanded;
   }
   module.RemoveUnreachableComputations();

@@ -12,6 +12,9 @@
 #ifndef HILO_PASSES_EXPAND_EXPAND_H_
 #define HILO_PASSES_EXPAND_EXPAND_H_
 
+#include <string_view>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "ir/module.h"
 
@@ -22,6 +25,15 @@ struct ExpandOptions {
   // 2", for a platform that has a library for it.
   bool fft_as_custom_call = false;
 };
+
+struct ExpansionPass {
+  std::string_view name;  // For hilo-opt.
+  std::string_view summary;
+  absl::StatusOr<bool> (*run)(Module&);
+};
+
+// The one list of expanders, in the order in which they run. One of them is in it twice.
+std::vector<ExpansionPass> ExpansionPasses(const ExpandOptions& options = {});
 
 // Runs every expander, on a module without layouts. What has no meaning here (dynamic shapes,
 // infeed, outfeed, send and recv) is refused by name.

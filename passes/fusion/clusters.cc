@@ -10,6 +10,8 @@
 namespace hilo {
 namespace {
 
+// These limits are estimates. None was measured on its own.
+//
 // Starting a kernel costs more than running over an array this small, so any two may share one.
 constexpr int64_t kTinyArray = 64;
 // More streams than this defeat the prefetchers. Tiny arrays do not count.
@@ -19,8 +21,8 @@ constexpr int kLongestSearch = 1000;
 
 struct Read {
   const Instruction* value;
-  int64_t size;  // Of the group that reads.
-  int64_t period;
+  int64_t size;    // Of the group that reads.
+  int64_t period;  // As in GroupInput.
 };
 
 // A kernel in the making, or an instruction that stays outside. It is known by an instruction's id.
@@ -47,12 +49,14 @@ bool Fits(const Node& leader, const Node& other) {
   }
   if (other.kind != FusionKind::kLoop) return false;
   if (leader.kind == FusionKind::kLoop) return other.size == leader.size;
-  // These two choose their lanes for the hero, which would not suit a transpose or another loop.
+  // A row kernel or a hero chooses its own lanes, which would not suit a transpose or a reduction.
   if (other.transposes || other.has_steps) return false;
   return other.size == leader.size ||
          (leader.kind == FusionKind::kRow && other.size * leader.row_length == leader.size);
 }
 
+// Visits the groups in order, and merges each with its producers and siblings where it can. Merged
+// nodes form the sets of a union-find, and the edges between the sets stay free of cycles.
 class Merger {
  public:
   Merger(const Computation& computation, const Grouping& grouping, const FusionOptions& options)
@@ -89,8 +93,9 @@ class Merger {
   }
 
   bool StaysAlone(const Group& group) const {
-    if (group.kind != FusionKind::kContraction)
-      return group.kind != FusionKind::kLoop && group.kind != FusionKind::kRow;
+    const FusionRules rules = RulesOf(group.kind);
+    if (!rules.has_hero) return false;
+    if (!rules.takes_epilogue || group.root->shape().is_tuple()) return true;
     return !options_.dot_epilogues && group.root->is(Opcode::kDot) &&
            Product({group.size, StepCount(*group.root)}) >= kLeastLibraryWork;
   }
@@ -109,7 +114,7 @@ class Merger {
     std::vector<int32_t> siblings;
     for (const auto& [value, period] : group.inputs) {
       nodes_[id].reads.push_back(
-          {value, group.size, group.kind == FusionKind::kContraction ? 0 : period});
+          {value, group.size, RulesOf(group.kind).takes_epilogue ? 0 : period});
       AddEdge(value->id(), id);
       if (period > 0) producers.push_back(value->id());
       std::vector<int32_t>& readers = readers_[BufferOf(value)];
@@ -174,26 +179,35 @@ class Merger {
     return reads;
   }
 
+  bool CanShareLoops(int32_t leader_id, int32_t other_id, bool as_siblings) {
+    const Node& leader = nodes_[leader_id];
+    if (!Fits(leader, nodes_[other_id])) return false;
+    if (as_siblings && RulesOf(leader.kind).has_hero) return false;
+    return ReadsInStep(leader_id, other_id, leader) && ReadsInStep(other_id, leader_id, leader);
+  }
+
+  static bool IsTooLarge(const Node& leader, const Node& other, const std::vector<Read>& reads,
+                         size_t results) {
+    const int64_t operations = leader.operations + other.operations;
+    if (operations > kMostOperations || std::ssize(reads) + operations > kMostArguments)
+      return true;
+    const size_t streams = std::ranges::count_if(
+        reads, [](const Read& read) { return read.value->shape().element_count() > kTinyArray; });
+    return leader.size > kTinyArray && streams + results > kMostArrays;
+  }
+
   void TryMerge(int32_t a, int32_t b, bool as_siblings) {
     if (a == b || !nodes_[a].is_kernel || nodes_[a].stays_alone) return;
     if (nodes_[a].kind == FusionKind::kLoop) std::swap(a, b);
+    if (!CanShareLoops(a, b, as_siblings)) return;
     Node& leader = nodes_[a];
     Node& other = nodes_[b];
-    if (!Fits(leader, other) || leader.operations + other.operations > kMostOperations ||
-        (as_siblings && leader.kind == FusionKind::kContraction) || !ReadsInStep(a, b, leader) ||
-        !ReadsInStep(b, a, leader)) {
-      return;
-    }
     std::vector<Read> reads = OuterReads(a, b);
     const size_t results =
         as_siblings ? leader.results + other.results : std::max(leader.results, other.results);
-    const size_t arrays = std::ranges::count_if(
-        reads, [](const Read& read) { return read.value->shape().element_count() > kTinyArray; });
-    if (std::ssize(reads) + leader.operations + other.operations > kMostArguments ||
-        (leader.size > kTinyArray && arrays + results > kMostArrays) || MayReachIndirectly(a, b) ||
-        MayReachIndirectly(b, a)) {
-      return;
-    }
+    if (IsTooLarge(leader, other, reads, results)) return;
+    // A third node between the two would have to run both before and after the merged kernel.
+    if (MayReachIndirectly(a, b) || MayReachIndirectly(b, a)) return;
     parent_[b] = a;
     leader.operations += std::max<int64_t>(other.operations, 1);
     leader.transposes |= other.transposes;

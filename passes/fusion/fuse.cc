@@ -1,6 +1,8 @@
 #include "passes/fusion/fuse.h"
 
 #include <algorithm>
+#include <ranges>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,6 +12,7 @@
 #include "passes/expand/expander.h"
 #include "passes/fusion/clusters.h"
 #include "passes/fusion/groups.h"
+#include "passes/fusion/plan_kernel.h"
 
 namespace hilo {
 namespace {
@@ -70,16 +73,6 @@ void Prepare(Computation& computation) {
   }
 }
 
-// The nearest of XLA's kinds of fusion, which only a reader of the text cares about.
-std::string XlaKindOf(const Instruction& hero) {
-  switch (KindOf(hero)) {
-    case FusionKind::kLoop:
-    case FusionKind::kUpdateSlice: return "kLoop";
-    case FusionKind::kContraction: return "kOutput";
-    default: return "kInput";
-  }
-}
-
 struct Kernel {
   int32_t number = 0;
   const Instruction* hero = nullptr;  // Or else the root of its first group.
@@ -102,11 +95,13 @@ class Outliner {
     Instructions roots;
     for (Instruction* result : kernel_.results) roots.push_back(Copy(result));
     Computation* body = inner_.Return(roots.size() == 1 ? roots[0] : inner_.Tuple(roots));
-    Attributes attributes = {{attr::kFusionKind, XlaKindOf(*kernel_.hero)}};
+    Attributes attributes = {
+        {attr::kFusionKind, std::string(RulesOf(KindOf(*kernel_.hero)).xla_kind)}};
     if (!aliases_.empty()) attributes.Set({attr::kOutputToOperandAliasing, aliases_});
     Instruction* fusion = outer_.Make(Opcode::kFusion, body->root()->shape(), operands_,
                                       std::move(attributes), {body});
     fusion->set_name(fusion->module().FreshName(StrCat(kernel_.hero->opcode(), "_fusion")));
+    SetPlan(*fusion, PlanKernel(*body));
     return fusion;
   }
 
@@ -121,32 +116,37 @@ class Outliner {
     return inner_.Parameter(value->shape());
   }
 
+  // An operand that is updated in place gets a parameter of its own, which is tied to the result.
+  Instruction* AddTiedParameter(const Instruction& user, int64_t i) {
+    const Int64s result = TiedOperandCount(user) > 1 ? Int64s{i} : Int64s{};
+    aliases_.push_back({result, std::ssize(operands_)});
+    return AddParameter(user.operand(i));
+  }
+
+  Instruction* CloneOverCopies(const Instruction& model) {
+    Instructions operands;
+    for (int64_t i = 0; i < model.operand_count(); ++i) {
+      operands.push_back(i < TiedOperandCount(model) ? AddTiedParameter(model, i)
+                                                     : copies_.at(model.operand(i)));
+    }
+    return inner_.computation().AddClone(model, operands, model.name());
+  }
+
+  // Copies `result` and what it needs, depth first and from the left.
   Instruction* Copy(Instruction* result) {
     for (Instructions pending = {result}; !pending.empty();) {
       Instruction* next = pending.back();
       if (copies_.contains(next)) {
         pending.pop_back();
-        continue;
-      }
-      if (!IsInside(next)) {
+      } else if (!IsInside(next)) {
         copies_[next] = AddParameter(next);
-        continue;
+      } else {
+        const size_t before = pending.size();
+        for (int64_t i = next->operand_count() - 1; i >= TiedOperandCount(*next); --i) {
+          if (!copies_.contains(next->operand(i))) pending.push_back(next->operand(i));
+        }
+        if (pending.size() == before) copies_[next] = CloneOverCopies(*next);
       }
-      const int64_t tied = TiedOperandCount(*next);
-      const size_t before = pending.size();
-      for (int64_t i = next->operand_count() - 1; i >= tied; --i) {
-        if (!copies_.contains(next->operand(i))) pending.push_back(next->operand(i));
-      }
-      if (pending.size() > before) continue;
-      Instructions operands;
-      for (int64_t i = 0; i < next->operand_count(); ++i) {
-        if (i < tied)
-          aliases_.push_back(
-              {tied > 1 ? Int64s{i} : Int64s{}, static_cast<int64_t>(operands_.size())});
-        operands.push_back(i < tied ? AddParameter(next->operand(i))
-                                    : copies_.at(next->operand(i)));
-      }
-      copies_[next] = inner_.computation().AddClone(*next, operands, next->name());
     }
     return copies_.at(result);
   }
@@ -161,9 +161,8 @@ class Outliner {
   Aliases aliases_;
 };
 
-// The kernels that have a result, in the order of their first groups.
-std::vector<Kernel> CollectKernels(const Instructions& order, const Grouping& grouping,
-                                   const std::vector<int32_t>& kernel_of) {
+// By id, whether a command, the caller or another kernel reads the instruction.
+std::vector<bool> FindResults(const Grouping& grouping, const std::vector<int32_t>& kernel_of) {
   std::vector<bool> is_result = grouping.is_needed_outside;
   for (size_t i = 0; i < grouping.groups.size(); ++i) {
     for (const GroupInput& input : grouping.groups[i].inputs) {
@@ -171,6 +170,22 @@ std::vector<Kernel> CollectKernels(const Instructions& order, const Grouping& gr
       if (producer >= 0 && kernel_of[producer] != kernel_of[i]) is_result[input.value->id()] = true;
     }
   }
+  return is_result;
+}
+
+// Makes array i of a tuple-shaped hero result i of its kernel, whichever of them is used first.
+void SortArraysOfHero(Kernel& kernel) {
+  const auto is_array_of_hero = [&](const Instruction* result) {
+    return result->is(Opcode::kGetTupleElement) && result->operand(0) == kernel.hero;
+  };
+  if (std::ranges::all_of(kernel.results, is_array_of_hero))
+    std::ranges::sort(kernel.results, {}, &Instruction::tuple_index);
+}
+
+// The kernels that have a result, in the order of their first groups.
+std::vector<Kernel> CollectKernels(const Instructions& order, const Grouping& grouping,
+                                   const std::vector<int32_t>& kernel_of) {
+  const std::vector<bool> is_result = FindResults(grouping, kernel_of);
   std::vector<Kernel> kernels;
   absl::flat_hash_map<int32_t, size_t> places;
   for (Instruction* instruction : order) {
@@ -182,22 +197,36 @@ std::vector<Kernel> CollectKernels(const Instructions& order, const Grouping& gr
                             : kernels[place->second];
     if (group.kind != FusionKind::kLoop && KindOf(*kernel.hero) != group.kind)
       kernel.hero = group.root;
-    // A sort, top-k, scatter or running sum writes all of its arrays.
-    const bool writes_all = group.kind != FusionKind::kLoop && group.kind != FusionKind::kRow &&
-                            group.root != instruction;
-    if (!instruction->shape().is_tuple() && (is_result[instruction->id()] || writes_all))
+    // A tuple-shaped hero, such as a sort, writes all of its arrays, even those that nothing reads.
+    const bool is_array_of_hero = RulesOf(group.kind).has_hero && group.root != instruction;
+    if (!instruction->shape().is_tuple() && (is_result[instruction->id()] || is_array_of_hero))
       kernel.results.push_back(instruction);
   }
   std::erase_if(kernels, [](const Kernel& kernel) { return kernel.results.empty(); });
-  // Array i of such an instruction is result i of its kernel, whichever of them is used first.
-  for (Kernel& kernel : kernels) {
-    const auto is_array_of_hero = [&](const Instruction* result) {
-      return result->is(Opcode::kGetTupleElement) && result->operand(0) == kernel.hero;
-    };
-    if (std::ranges::all_of(kernel.results, is_array_of_hero))
-      std::ranges::sort(kernel.results, {}, &Instruction::tuple_index);
-  }
+  for (Kernel& kernel : kernels) SortArraysOfHero(kernel);
   return kernels;
+}
+
+void ReplaceResults(const Kernel& kernel) {
+  for (int64_t i = 0; i < kernel.results.size(); ++i) {
+    Instruction* result = kernel.results[i];
+    Instruction* value = kernel.results.size() == 1
+                             ? kernel.fusion
+                             : Builder(*result).GetTupleElement(kernel.fusion, i);
+    value->StandInFor(*result);
+    result->ReplaceAllUsesWith(value);
+  }
+}
+
+bool RemoveOriginals(const Instructions& order, const Grouping& grouping) {
+  bool removed = false;
+  for (Instruction* old : std::views::reverse(order)) {
+    const bool is_kernel_work = IsFusible(*old) || grouping.group_of[old->id()] >= 0;
+    if (!is_kernel_work || !old->uses().empty() || old->is_root()) continue;
+    old->parent().Remove(old);
+    removed = true;
+  }
+  return removed;
 }
 
 bool FuseComputation(Computation& computation, const FusionOptions& options) {
@@ -207,25 +236,8 @@ bool FuseComputation(Computation& computation, const FusionOptions& options) {
   const std::vector<int32_t> kernel_of = MergeGroups(computation, order, grouping, options);
   std::vector<Kernel> kernels = CollectKernels(order, grouping, kernel_of);
   for (Kernel& kernel : kernels) kernel.fusion = Outliner(grouping, kernel_of, kernel).Run();
-  for (const Kernel& kernel : kernels) {
-    for (int64_t i = 0; i < kernel.results.size(); ++i) {
-      Instruction* result = kernel.results[i];
-      Instruction* value = kernel.results.size() == 1
-                               ? kernel.fusion
-                               : Builder(*result).GetTupleElement(kernel.fusion, i);
-      value->StandInFor(*result);
-      result->ReplaceAllUsesWith(value);
-    }
-  }
-  bool changed = !kernels.empty();
-  for (auto old = order.rbegin(); old != order.rend(); ++old) {
-    if ((IsFusible(**old) || grouping.group_of[(*old)->id()] >= 0) && (*old)->uses().empty() &&
-        !(*old)->is_root()) {
-      computation.Remove(*old);
-      changed = true;
-    }
-  }
-  return changed;
+  for (const Kernel& kernel : kernels) ReplaceResults(kernel);
+  return RemoveOriginals(order, grouping) || !kernels.empty();
 }
 
 }  // namespace
@@ -241,6 +253,9 @@ absl::StatusOr<bool> Fuse(Module& module, const FusionOptions& options) {
   while (Computation* computation = pending.Pop()) {
     changed |= FuseComputation(*computation, options);
     for (Instruction* instruction : computation->PostOrder()) {
+      // A fusion that the module came with.
+      if (instruction->is(Opcode::kFusion) && !HasPlan(*instruction))
+        SetPlan(*instruction, PlanKernel(*instruction->called_computation()));
       if (CallsKernelComputations(instruction->opcode())) continue;
       for (int64_t i = 0; i < instruction->called_computations().size(); ++i) {
         Computation* callee = instruction->called_computation(i);

@@ -10,7 +10,7 @@
 namespace hilo {
 
 // The multiply-adds of a large dot. With fewer, a launch takes longer than the arithmetic, whoever
-// does it.
+// does it. An estimate, not measured.
 inline constexpr int64_t kLeastLibraryWork = int64_t{1} << 21;
 
 struct FusionOptions {
@@ -19,8 +19,9 @@ struct FusionOptions {
 };
 
 // Afterwards each primitive in the entry, and in the computations of control flow and async pairs,
-// is inside a fusion of one of the kinds in ir/fusion.h. Reshapes and copies that a command needs
-// stay outside, as do constants. Other instructions, existing fusions among them, are left alone.
+// is inside a fusion, and each fusion has a plan (ir/kernel_plan.h). Reshapes and copies that a
+// command needs stay outside, as do constants. Other instructions are left alone, and so are the
+// bodies of existing fusions.
 //
 // It works in two steps. Groups grow from each value that must be in memory towards its producers
 // (groups.h), and then groups that run over the same positions are merged (clusters.h).

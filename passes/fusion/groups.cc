@@ -9,16 +9,27 @@
 namespace hilo {
 namespace {
 
+// These limits are estimates. None was measured on its own.
+//
+// The most places at which the code of one instruction is emitted: if that repeats cheap work, if
+// each place computes another part of it, and if it is only index arithmetic.
 constexpr size_t kMostCopiesOfCheap = 4;
-constexpr size_t kMostCopiesOfOnce = 8;  // Of what is computed once in all, in pieces.
+constexpr size_t kMostCopiesOfOnce = 8;
 constexpr size_t kMostCopiesOfView = 64;
+// The longest chain of repeated instructions, so that cheap ones do not add up to a costly one.
 constexpr int kMostRepeatedInARow = 2;
 constexpr int kMostRepeatedScalarsInARow = 4;
-constexpr double kNearlyOnce = 1.25;  // Lets a producer run over the border of a pad.
+// The evaluations of each element that count as one. A producer may run over the border of a pad.
+constexpr double kNearlyOnce = 1.25;
+// The deepest nest of divisions in an index. Each level costs instructions in the innermost loop.
 constexpr int kDeepestIndex = 4;
+// The longest chain of operands in a group, which bounds the recursion of the elemental emitter.
 constexpr int kLongestChain = 1000;
+// A concatenate that is read elementally evaluates every piece, so it may have only this many.
 constexpr int64_t kMostFusedPieces = 4;
+// An array of at most this many elements takes less time than the start of a kernel.
 constexpr int64_t kSmallArray = 64;
+// A reduction of fewer steps in all runs on one thread anyway.
 constexpr int64_t kLeastParallelSteps = 1 << 14;
 
 // One place in a group that asks for an instruction's element.
@@ -94,6 +105,12 @@ Instructions UpdatedWithin(const Instruction& control) {
   return updated;
 }
 
+// Walks from the root towards the parameters. When it reaches an instruction, all of its users have
+// said in which groups, and at which indices, they need it. So it can count what fusing would cost:
+//
+//   e = exp(x)                 f32[8]       asked for at i / 100, so 800 times: it goes to memory
+//   b = broadcast(e)           f32[8,100]   a view, so it joins the group of y
+//   y = multiply(b, w)         f32[8,100]   the root, which starts a group over i in [0, 800)
 class Grower {
  public:
   Grower(const Computation& computation, const Instructions& order)
@@ -243,7 +260,8 @@ class Grower {
 
   // Reading a buffer in or after the kernel that updates it in place would force a copy of it.
   bool WouldOutliveOperand(const Instruction& instruction, const Group& group) const {
-    // So may a loop or a branch. That is less sure, and worth only the kernel for a small piece.
+    // A loop or a branch may update it too. That is less sure, so only a small piece of the buffer
+    // gets a kernel of its own for that.
     if (instruction.is(Opcode::kDynamicSlice) || instruction.is(Opcode::kSlice) ||
         instruction.is(Opcode::kGather)) {
       const Instruction* whole = BufferOf(instruction.operand(0));
@@ -344,8 +362,14 @@ class Grower {
           updates.element_count() > kSmallArray &&
           Product(Select(updates.dimensions(), root.Get(attr::kUpdateWindowDims))) == 1;
     }
-    const bool views_only = group.kind == FusionKind::kContraction ||
-                            group.kind == FusionKind::kSort || group.kind == FusionKind::kTopK;
+    PlaceOperandsOfHero(number);
+  }
+
+  // A hero or row reduce has its own loops, which read each operand at positions of their own.
+  void PlaceOperandsOfHero(int32_t number) {
+    Group& group = result_.groups[number];
+    const Instruction& root = *group.root;
+    const bool views_only = RulesOf(group.kind).reads_only_views;
     for (int64_t i = 0; i < root.operand_count(); ++i) {
       Instruction& operand = *root.operand(i);
       const int64_t count = operand.shape().element_count();
@@ -371,6 +395,8 @@ class Grower {
   std::vector<int32_t> position_;
   std::vector<int64_t> bytes_read_;
   std::vector<bool> is_tied_;
+  // By buffer, the position of the first instruction that updates it in place, and of the first
+  // loop or branch that may.
   absl::flat_hash_map<const Instruction*, int32_t> overwritten_at_;
   absl::flat_hash_map<const Instruction*, int32_t> handed_over_at_;
   IndexContext context_;

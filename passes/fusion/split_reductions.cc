@@ -12,6 +12,7 @@
 namespace hilo {
 namespace {
 
+// A smaller reduce is over before a second thread would have started. An estimate, not measured.
 constexpr int64_t kLeastElements = 1 << 16;
 
 // A reduce's operand with neighbouring dimensions of one role merged.
@@ -91,6 +92,10 @@ FirstStage PlanFirstStage(Builder& b, const Instruction& reduce, const ReducerFa
   return stage;
 }
 
+// Makes two reduces of one. The first sums parts of about `steps` elements, and has many results
+// for threads to share. The second sums those. Padding fills the last part:
+//
+//   f32[1000] -> pad f32[1024] -> reshape f32[4,256] -> reduce f32[4] -> reduce f32[]
 Instruction* Split(const Instruction& reduce, int64_t steps, int64_t shortest_run) {
   const ReducerFacts facts = AnalyzeReducer(*reduce.called_computation());
   Runs runs = MergeDimensions(reduce);
@@ -160,6 +165,7 @@ absl::StatusOr<bool> SplitReductions(Module& module, const SplitReductionsOption
     return InvalidArgument("a reduction needs at least one part, of at least one step");
   bool changed = false;
   for (Computation* computation : module.PostOrder()) {
+    if (computation->kernel_plan()) continue;
     for (Instruction* reduce : computation->PostOrder()) {
       if (reduce->is_removed() || !reduce->is(Opcode::kReduce) ||
           !reduce->operand(0)->shape().is_static() ||

@@ -18,7 +18,7 @@ struct BufferOptions {
   int64_t alignment = 64;
   // The bytes that an instruction needs only while it runs. Unset means none.
   std::function<int64_t(const Instruction&)> scratch_bytes;
-  // For a fusion, what OverwritableOperands in ir/fusion.h gives. Unset or empty means none.
+  // For a fusion, its KernelPlan::overwritable_operands. Unset or empty means none.
   std::function<std::vector<bool>(const Instruction&)> overwritable_operands;
 };
 

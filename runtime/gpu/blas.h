@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "ir/element_type.h"
+#include "ir/gemm_types.h"
 #include "runtime/gpu/driver.h"
 
 namespace hilo::gpu {
@@ -34,13 +35,6 @@ struct Gemm {
   ElementType output = ElementType::kF32;
   bool allow_tf32 = false;
 };
-
-// Whether both libraries multiply these. f16 and bf16 accumulate in f32.
-constexpr bool IsGemmType(ElementType input, ElementType output) {
-  using enum ElementType;
-  if (input == kF16 || input == kBF16) return output == input || output == kF32;
-  return output == input && (input == kF32 || input == kF64 || input == kC64 || input == kC128);
-}
 
 class Blas {
  public:

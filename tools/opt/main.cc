@@ -17,7 +17,6 @@
 #include "tools/library/mains.h"
 #include "tools/opt/artifacts.h"
 #include "tools/opt/optimizer.h"
-#include "tools/opt/pass_table.h"
 #include "tools/opt/request.h"
 #include "tools/opt/test_input.h"
 
@@ -82,7 +81,7 @@ int Main(int argc, char** argv) {
   Request request;
   if (const std::optional<int> status = ParseCommandLine(argc, argv, request)) return *status;
   if (const int status = cli::Finish(FilesOf(request).Check())) return status;
-  PassRegistry registry = AllPasses();
+  PassRegistry registry = PassRegistry::Builtin();
   for (const std::string& plugin : request.plugins) {
     if (const int status = cli::Finish(LoadPassPlugin(plugin, registry))) return status;
   }

@@ -123,7 +123,7 @@ absl::StatusOr<gpu::Extent> ExtentOf(std::string_view name, const Gemm::Matrix& 
 absl::StatusOr<Work> GemmWork(const Gemm& gemm) {
   const auto& [m, n, k, batch, a, b, c, input, output, allow_tf32] = gemm;
   if (std::min({m, n, k, batch}) < 0) return Refusal(kInvalidValue, "a size is negative");
-  if (!gpu::IsGemmType(input, output)) {
+  if (!IsGemmType(input, output)) {
     return Refusal(kInvalidValue, "there is no GEMM from ", input, " to ", output);
   }
   HILO_ASSIGN_OR_RETURN(const gpu::Extent lhs, ExtentOf("A", a, m, k, batch, input));

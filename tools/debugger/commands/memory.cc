@@ -67,7 +67,7 @@ SourcePlace OriginOf(const Instruction& instruction, size_t leaf) {
   const Instruction* maker = &instruction;
   if (maker->is(Opcode::kAsyncStart)) maker = maker->called_computation()->root();
   if (maker->is(Opcode::kFusion)) {
-    const std::vector<const Instruction*> results = AnalyzeFusion(*maker).results;
+    const std::vector<const Instruction*> results = PlanOf(*maker).results;
     maker = results[leaf < results.size() ? leaf : 0];
   }
   return SourcePlaceOf(*maker);

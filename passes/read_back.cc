@@ -1,15 +1,16 @@
-#include "codegen/checks/read_back.h"
+#include "passes/read_back.h"
 
 #include <algorithm>
 #include <vector>
 
 #include "ir/builder.h"
-#include "ir/fusion.h"
 #include "ir/worklist.h"
+#include "passes/fusion/plan_kernel.h"
 
 namespace hilo {
 namespace {
 
+// A smaller array, or one of fewer slices, is checked whole. Neither bound was measured.
 constexpr int64_t kLeastArrayBytes = 16 << 10;
 constexpr int64_t kLeastSlicesInArray = 4;
 
@@ -65,6 +66,7 @@ bool ReadBack(Instruction& fusion, const Instruction& update) {
   Instruction* copy =
       Builder(fusion.parent(), update).Make(Opcode::kFusion, slice, operands, {}, {body});
   copy->Set(attr::kFusionKind, "kLoop");
+  SetPlan(*copy, PlanKernel(*body));
   copy->set_name(fusion.module().FreshName("read-back"));
   return true;
 }

@@ -1,6 +1,6 @@
 // Lets the checks of a loop that fills an array slice by slice take linear time.
-#ifndef HILO_CODEGEN_CHECKS_READ_BACK_H_
-#define HILO_CODEGEN_CHECKS_READ_BACK_H_
+#ifndef HILO_PASSES_READ_BACK_H_
+#define HILO_PASSES_READ_BACK_H_
 
 #include <string>
 
@@ -20,4 +20,4 @@ absl::flat_hash_map<std::string, std::string> FindReadBacks(const Module& module
 
 }  // namespace hilo
 
-#endif  // HILO_CODEGEN_CHECKS_READ_BACK_H_
+#endif  // HILO_PASSES_READ_BACK_H_
