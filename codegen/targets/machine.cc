@@ -1,5 +1,6 @@
 #include "codegen/targets/machine.h"
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -10,8 +11,11 @@
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/Pass.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Transforms/Scalar/LoopStrengthReduce.h"
 
 namespace hilo {
 namespace {
@@ -31,6 +35,34 @@ class ErrorCollector : public llvm::DiagnosticHandler {
 
  private:
   std::string& errors_;
+};
+
+// Strength reduction takes time that grows steeply with the depth of a nest. In an outer loop it
+// saves a multiply now and then, and takes registers from the inner one.
+struct ReduceInnerLoops : llvm::PassInfoMixin<ReduceInnerLoops> {
+  llvm::PreservedAnalyses run(llvm::Loop& loop, llvm::LoopAnalysisManager& analyses,
+                              llvm::LoopStandardAnalysisResults& results,
+                              llvm::LPMUpdater& updater) {
+    if (!loop.isInnermost()) return llvm::PreservedAnalyses::all();
+    return llvm::LoopStrengthReducePass().run(loop, analyses, results, updater);
+  }
+};
+
+// A target adds its code generator's passes to this. LLVM's own switches for leaving one out are
+// global to the process.
+class FilteredPassManager : public llvm::legacy::PassManager {
+ public:
+  explicit FilteredPassManager(std::span<const std::string_view> skipped) : skipped_(skipped) {}
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info && std::ranges::count(skipped_, std::string_view(info->getPassArgument())) > 0) return;
+    PassManager::add(owned.release());
+  }
+
+ private:
+  std::span<const std::string_view> skipped_;
 };
 
 }  // namespace
@@ -92,6 +124,14 @@ absl::Status RunPasses(llvm::Module& module, llvm::TargetMachine& machine,
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, call_graph, modules);
 
+  builder.registerPipelineParsingCallback([](llvm::StringRef name,
+                                             llvm::LoopPassManager& loop_passes,
+                                             llvm::ArrayRef<llvm::PassBuilder::PipelineElement>) {
+    if (name != "loop-reduce-inner") return false;
+    loop_passes.addPass(ReduceInnerLoops());
+    return true;
+  });
+
   llvm::ModulePassManager manager;
   if (llvm::Error error = builder.parsePassPipeline(manager, passes)) {
     return Internal("LLVM refuses the passes ", passes, ": ", llvm::toString(std::move(error)));
@@ -102,11 +142,12 @@ absl::Status RunPasses(llvm::Module& module, llvm::TargetMachine& machine,
 
 absl::StatusOr<std::string> EmitMachineCode(CompileContext& context, llvm::Module& module,
                                             llvm::TargetMachine& machine,
-                                            llvm::CodeGenFileType type) {
+                                            llvm::CodeGenFileType type,
+                                            std::span<const std::string_view> skipped_passes) {
   llvm::SmallString<0> code;
   {
     llvm::raw_svector_ostream stream(code);
-    llvm::legacy::PassManager passes;
+    FilteredPassManager passes(skipped_passes);
     if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) {
       return Internal("LLVM cannot write this kind of file for ", machine.getTargetTriple().str());
     }

@@ -2,6 +2,7 @@
 #ifndef HILO_CODEGEN_TARGETS_MACHINE_H_
 #define HILO_CODEGEN_TARGETS_MACHINE_H_
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -45,13 +46,16 @@ class CompileContext {
 // Gives `module` the machine's triple and data layout.
 void SetMachine(llvm::Module& module, const llvm::TargetMachine& machine);
 
-// `passes` is written as for `opt -passes=`.
+// `passes` is written as for `opt -passes=`. It may also name the loop pass "loop-reduce-inner",
+// which is LLVM's strength reduction for the innermost loops alone.
 absl::Status RunPasses(llvm::Module& module, llvm::TargetMachine& machine, std::string_view passes);
 
-// Assembly or an object. This changes `module`, which belongs to `context`.
+// Assembly or an object. This changes `module`, which belongs to `context`. `skipped_passes` are
+// passes of LLVM's code generator, by the names that `llc -debug-pass=Arguments` prints.
 absl::StatusOr<std::string> EmitMachineCode(CompileContext& context, llvm::Module& module,
                                             llvm::TargetMachine& machine,
-                                            llvm::CodeGenFileType type);
+                                            llvm::CodeGenFileType type,
+                                            std::span<const std::string_view> skipped_passes = {});
 
 std::string PrintLlvm(const llvm::Module& module);
 
