@@ -22,9 +22,9 @@ constexpr int64_t kConflictingStepBytes = 2048;
 constexpr int64_t kMostRowsOfBlock = 192;
 // The rows are read again for each strip, so a narrower one waits for them.
 constexpr int64_t kNarrowestStripBytes = 256;
-// What a stream reads of each row of the matrix. On two cores of a Zen 5, 1 KiB came within about
-// 5% of 8 KiB, and it leaves tasks for more cores.
-constexpr int64_t kNarrowestStreamBytes = 1024;
+// What a stream reads of each row of the matrix. On two cores of a Zen 5, 1 KiB was 5 to 8% slower
+// than half of a whole row. A narrower strip leaves tasks for more cores.
+constexpr int64_t kNarrowestStreamBytes = 2048;
 // The rows of the matrix that a stream reads side by side. From 8 to 64 were level for one row of
 // the tile. With more, the sums cost more to put down and take up again after each slice.
 constexpr int64_t kStreamDepth = 16;
@@ -100,7 +100,8 @@ class BlockingChooser {
   }
   bool ColumnsLieLikePanels() const {
     return problem_.n % blocking_.tile.columns() == 0 &&
-           problem_.columns.step_bytes <= kWidestUnpackedStepBytes;
+           problem_.columns.step_bytes / problem_.columns.element_bytes * problem_.element_bytes <=
+               kWidestUnpackedStepBytes;
   }
   int64_t PanelStepBytes() const { return blocking_.tile.columns() * problem_.element_bytes; }
   int64_t AllPanels() const { return CeilDiv(problem_.n, blocking_.tile.columns()); }

@@ -31,7 +31,12 @@ MatmulPrefetcher::MatmulPrefetcher(const MatmulArrays& arrays, const MatmulProbl
       blocking_(blocking),
       partition_(partition),
       emitter_(arrays.emitter()) {
-  if (blocking.streams_columns) return;
+  if (blocking.streams_columns) {
+    // With one instruction for each line, the loads themselves run far enough ahead. On a Zen 5,
+    // prefetching cost such a stream up to 13%. It gained 15% for bf16, and 100% for 8 rows of s8.
+    prefetches_stream_ = problem.m > 1 || problem.columns.needs_work;
+    return;
+  }
   const int64_t small = LargestUnprefetchedBytes(emitter_.builder().target());
   const MatmulOperand& columns = problem.columns;
   prefetches_slices_ = problem.m <= kMostRowsToPrefetchColumns && columns.array_bytes > small &&
@@ -50,7 +55,7 @@ void MatmulPrefetcher::BeforeChunk(const Tile& tile, Value chunk, int64_t chunks
 // A stream has too little arithmetic to pause between chunks. Each step asks for the lines that the
 // same step of the next slice will read.
 void MatmulPrefetcher::BeforeStep(const Tile& tile, Value step) const {
-  if (!blocking_.streams_columns) return;
+  if (!prefetches_stream_) return;
   IndexContext& context = emitter_.context();
   const SliceOrigin next = partition_.OriginOfNextColumns(tile.slice);
   const Index k = context.Add(next.step, emitter_.Bind(step, blocking_.depth));

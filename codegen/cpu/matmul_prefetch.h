@@ -34,6 +34,7 @@ class MatmulPrefetcher {
   const MatmulBlocking& blocking_;
   const MatmulPartition& partition_;
   ElementalEmitter& emitter_;
+  bool prefetches_stream_ = false;
   bool prefetches_slices_ = false;
   bool prefetches_results_ = false;
 };

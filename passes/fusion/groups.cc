@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
+#include "ir/contraction.h"
 #include "ir/index_map.h"
 
 namespace hilo {
@@ -31,15 +32,19 @@ constexpr int64_t kMostFusedPieces = 4;
 constexpr int64_t kSmallArray = 64;
 // A reduction of fewer steps in all runs on one thread anyway.
 constexpr int64_t kLeastParallelSteps = 1 << 14;
+// Up to this many rows, the CPU's matmul reads the other operand where it lies.
+constexpr int64_t kMostUsesOfStreamed = 32;
+constexpr int64_t kLargeOperand = 1 << 15;  // In elements. An estimate.
 
 // One place in a group that asks for an instruction's element.
 struct Placement {
   int32_t group = 0;
   Index index = nullptr;
-  double evaluations = 0;   // How often the group asks.
-  int repeated = 0;         // Instructions in a row, up to here, that are computed more than once.
-  int chain = 0;            // Instructions between here and the root.
-  bool views_only = false;  // It is read in a hero's innermost loop, or many times over.
+  double evaluations = 0;    // How often the group asks.
+  int repeated = 0;          // Instructions in a row, up to here, that are computed more than once.
+  int chain = 0;             // Instructions between here and the root.
+  bool views_only = false;   // It is read in a hero's innermost loop, or many times over.
+  bool is_streamed = false;  // That loop waits for memory, so it has time for cheap work as well.
 };
 using Placements = std::vector<Placement>;
 
@@ -75,6 +80,21 @@ bool IsView(const Instruction& instruction) {
 bool StandsAlone(const Instruction& instruction) {
   return instruction.is(Opcode::kReshape) || instruction.is(Opcode::kCopy) ||
          instruction.is(Opcode::kConstant);
+}
+
+// Whether each element of this operand of a tiled dot meets so few of the other's that reading it
+// takes longer than the arithmetic, as with the weights and the caches of a decoder.
+bool IsStreamed(const Instruction& hero, int64_t operand) {
+  if (!hero.is(Opcode::kDot)) return false;
+  const Contraction matmul(hero);
+  return (operand == matmul.column_operand() ? matmul.m() : matmul.n()) <= kMostUsesOfStreamed;
+}
+
+// A dot widens such an operand as it reads or packs it, which saves most of the traffic.
+bool WidensBytes(const Instruction& instruction) {
+  return instruction.is(Opcode::kConvert) &&
+         ByteWidth(instruction.operand(0)->shape().type()) == 1 &&
+         ByteWidth(instruction.shape().type()) > 1;
 }
 
 // The arrays that a loop or a conditional may update in place.
@@ -241,7 +261,12 @@ class Grower {
         group.root->is(Opcode::kConvolution)) {
       return false;
     }
-    return IsView(instruction) || (!placement.views_only && group.operations < kMostOperations);
+    if (IsView(instruction)) return true;
+    if (group.operations >= kMostOperations) return false;
+    if (!placement.views_only) return true;
+    // Computing a large operand of a dot apart would cost a pass over memory.
+    return group.root->is(Opcode::kDot) && instruction.shape().element_count() >= kLargeOperand &&
+           (placement.is_streamed ? IsCheap(instruction) : WidensBytes(instruction));
   }
 
   bool IsWorthRepeating(const Instruction& instruction, const Placements& placements) const {
@@ -307,6 +332,7 @@ class Grower {
     known.repeated = std::max(known.repeated, placement.repeated);
     known.chain = std::max(known.chain, placement.chain);
     known.views_only |= placement.views_only;
+    known.is_streamed &= placement.is_streamed;
   }
 
   // Places the operands of an instruction that is computed at `at`.
@@ -323,6 +349,7 @@ class Grower {
       next.index = read.position.index;
       next.evaluations *= static_cast<double>(read.at_each_step ? steps : 1);
       next.views_only |= instruction.is(Opcode::kGather) && read.operand == 0;
+      next.is_streamed &= !instruction.is(Opcode::kGather);
       next.views_only &= !next.index->is_constant();
       ++next.chain;
       Place(*instruction.operand(read.operand), next);
@@ -387,7 +414,8 @@ class Grower {
       Place(operand, {.group = number,
                       .index = index,
                       .evaluations = static_cast<double>(evaluations),
-                      .views_only = views_only});
+                      .views_only = views_only,
+                      .is_streamed = IsStreamed(root, i)});
     }
   }
 

@@ -159,6 +159,21 @@ TEST(MatmulTest, RowsAcrossK) {
                                     kSumBounds));
 }
 
+// The kernel computes these operands as it reads them.
+TEST(MatmulTest, QuantizedWeightsAndAppendedCaches) {
+  EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
+    scales = f32[4,32,260] broadcast(f32[4,260] parameter(0)), dimensions={0,2}
+    weights = f32[4,32,260] multiply(f32[4,32,260] convert(s4[4,32,260] parameter(1)), scales)
+    y = f32[3,260] dot(f32[3,128] parameter(2), f32[128,260] reshape(weights)), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+    keys = f32[301,2,56] concatenate(f32[300,2,56] parameter(3), f32[1,2,56] parameter(4)), dimensions={0}
+    values = f32[301,2,56] concatenate(f32[300,2,56] parameter(5), f32[1,2,56] parameter(6)), dimensions={0}
+    scores = f32[2,4,301] dot(f32[2,4,56] parameter(7), keys), lhs_batch_dims={0}, rhs_batch_dims={1}, lhs_contracting_dims={2}, rhs_contracting_dims={2}
+    mixed = f32[2,4,56] dot(scores, values), lhs_batch_dims={0}, rhs_batch_dims={1}, lhs_contracting_dims={2}, rhs_contracting_dims={0}
+    ROOT r = tuple(y, mixed)
+  })",
+                                    kSumBounds));
+}
+
 // Threads merge tasks differently. The arrays are large enough to be prefetched.
 TEST(MatmulTest, AnyNumberOfThreadsGivesTheSameBits) {
   const auto module = ParseModule(R"(ENTRY main {
