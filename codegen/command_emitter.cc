@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "codegen/independent_trips.h"
 #include "ir/collective_groups.h"
 #include "ir/fusion.h"
 #include "ir/status.h"
@@ -24,6 +26,8 @@ using ShapedSlices = std::vector<ShapedSlice>;
 constexpr int64_t kCpuAlignment = 64;
 constexpr int64_t kGpuAlignment = 256;
 constexpr size_t kPeakArraysKept = 16;
+// Of the loops whose trips are tested for independence. Each test looks at all that is nested.
+constexpr size_t kDeepestParallelLoop = 8;
 
 ShapedSlice Shaped(const BufferAssignment::Slice& slice, Shape shape) {
   return {{slice.allocation, slice.offset, slice.size}, std::move(shape)};
@@ -98,6 +102,8 @@ class CommandEmitter {
                  std::vector<Allocation>& allocations)
       : module_(module),
         mesh_(module.mesh(options.num_replicas)),
+        optimizes_loops_(!IsGpu(options.platform) && options.run_hlo_passes &&
+                         !options.KeepsLoops()),
         code_(code),
         allocations_(allocations) {}
 
@@ -106,6 +112,7 @@ class CommandEmitter {
     for (const PointSlices& step : assignment.steps) {
       const Instruction* instruction = step.point.instruction;
       for (const BufferAssignment::Copy& copy : step.copies) {
+        if (SetsFilledStack(step, copy)) continue;
         Command command = CommandFor(
             instruction ? *instruction : *module_.entry()->root(),
             CopyCommand{Shaped(copy.source, copy.shape), Shaped(copy.target, copy.shape)});
@@ -136,6 +143,7 @@ class CommandEmitter {
       open_.push_back(CommandFor(caller, AsyncStartCommand{async_ids_[&caller] = async_count_++}));
     } else if (step.point.callee == 0 && caller.is(Opcode::kWhile)) {
       open_.push_back(CommandFor(caller, WhileCommand{.trip_count = TripCount(caller)}));
+      open_loops_.push_back(&step);
     } else if (step.point.callee == 0) {
       const ShapedSlice selector = Shaped(step.operands[0], caller.operand(0)->shape());
       open_.push_back(CommandFor(caller, ConditionalCommand{selector}));
@@ -149,7 +157,52 @@ class CommandEmitter {
       std::get<WhileCommand>(open_.back().kind).predicate =
           Shaped(step.operands[0], Shape::Scalar(ElementType::kPred));
     }
+    if (step.point.is(Opcode::kWhile) && step.point.is_last_callee()) FinishLoop();
     if (step.point.is_last_callee()) Close();
+  }
+
+  void FinishLoop() {
+    const PointSlices& top = *open_loops_.back();
+    open_loops_.pop_back();
+    const Instruction& loop = *top.point.instruction;
+    WhileCommand& header = std::get<WhileCommand>(open_.back().kind);
+    if (!header.trip_count || open_loops_.size() >= kDeepestParallelLoop) return;
+    header.independent_trips = FindIndependentTrips(
+        CarriesOf(loop), Shaped(top.results, loop.shape().Leaves()), open_.back().children[1]);
+  }
+
+  const std::vector<Carry>& CarriesOf(const Instruction& loop) {
+    const auto [entry, is_new] = carries_.try_emplace(&loop);
+    if (is_new && optimizes_loops_) entry->second = ClassifyCarries(loop);
+    return entry->second;
+  }
+
+  // A scan starts its outputs as zeros, and then writes all of them. Those zeros need not be made.
+  bool IsFilledStack(const Instruction& loop, int64_t carry) {
+    const std::vector<Carry>& carries = CarriesOf(loop);
+    return !carries.empty() && carries[carry].is_filled;
+  }
+
+  bool SetsFilledStack(const PointSlices& step, const BufferAssignment::Copy& copy) {
+    const Point& point = step.point;
+    if (point.kind != Point::Kind::kEnter || !point.is(Opcode::kWhile)) return false;
+    for (int64_t carry = 0; carry < std::ssize(step.results); ++carry) {
+      if (step.results[carry] == copy.target) return IsFilledStack(*point.instruction, carry);
+    }
+    return false;
+  }
+
+  // Whether all that `value` is for is to be the first value of such stacks.
+  bool OnlyStartsFilledStacks(const Instruction& value) {
+    const auto all_uses = [](const Instruction& used, auto predicate) {
+      return !used.is_root() && !used.uses().empty() && std::ranges::all_of(used.uses(), predicate);
+    };
+    return all_uses(value, [&](const Use& use) {
+      if (use.user->is(Opcode::kGetTupleElement)) return OnlyStartsFilledStacks(*use.user);
+      return use.user->is(Opcode::kTuple) && all_uses(*use.user, [&](const Use& start) {
+               return start.user->is(Opcode::kWhile) && IsFilledStack(*start.user, use.index);
+             });
+    });
   }
 
   // With a trip count the condition does not run, which is right only if it does nothing else.
@@ -221,7 +274,7 @@ class CommandEmitter {
   void EmitFusion(const Instruction& fusion, const ShapedSlices& operands,
                   const ShapedSlices& results, const BufferAssignment::Slice& scratch) {
     const FusionCode& code = code_(fusion);
-    if (code.launches.empty()) return;
+    if (code.launches.empty() || OnlyStartsFilledStacks(fusion)) return;
     BufferUses uses;
     for (const ShapedSlice& operand : operands) uses.push_back(BufferUse::Read(operand));
     for (const ShapedSlice& result : results) uses.push_back(BufferUse::Write(result));
@@ -273,11 +326,14 @@ class CommandEmitter {
 
   const Module& module_;
   const Mesh mesh_;
+  const bool optimizes_loops_;
   const FusionCodeLookup code_;
   std::vector<Allocation>& allocations_;
   std::vector<Command> open_;  // From the root to the sequence that is being filled.
   absl::flat_hash_map<const Instruction*, int32_t> async_ids_;
   int32_t async_count_ = 0;
+  absl::node_hash_map<const Instruction*, std::vector<Carry>> carries_;  // By loop.
+  std::vector<const PointSlices*> open_loops_;                           // Their first points.
 };
 
 std::vector<Allocation> RuntimeAllocations(const BufferAssignment& assignment) {

@@ -10,16 +10,18 @@
 #include "codegen/cpu/loop_nest.h"
 #include "ir/computation.h"
 #include "ir/status.h"
+#include "runtime/cpu/cycle_model.h"
 
 namespace hilo {
 namespace {
 
 // A kernel's call, and the trip of its values through memory, cost about 30 cycles. That is nothing
 // to kernels that take much longer, and one that could use another thread must stay on its own.
-// These three follow from that estimate, and were not measured.
+// These four follow from that estimate, and were not measured.
 constexpr int64_t kMostMeanCycles = 400;
 constexpr int64_t kMostCycles = 10'000;
 constexpr int64_t kLeastTrips = 16;
+constexpr double kLeastCyclesOfParallelTrip = 600;
 // These bound the time that LLVM takes over one function, and the depth of our recursion.
 constexpr int64_t kMostCommands = 250;
 constexpr int64_t kMostInstructions = 4000;
@@ -47,8 +49,15 @@ std::optional<CommandSize> SizeIfInlined(const Command& command, const KernelSet
   return is_control_flow ? std::optional(CommandSize()) : std::nullopt;
 }
 
+// A loop whose trips can run on several threads stays a loop, unless they are very light.
+bool HasTripsForThreads(const Command& loop) {
+  return SplitTrips(loop, /*threads=*/2).threads > 1 &&
+         EstimateCycles(loop.children[1], /*threads=*/1) >= kLeastCyclesOfParallelTrip;
+}
+
 bool IsWorthOneKernel(const Command& loop, const KernelSet& set) {
   if (loop.As<WhileCommand>()->trip_count.value_or(kLeastTrips) < kLeastTrips) return false;
+  if (HasTripsForThreads(loop)) return false;
   int64_t commands = 0;
   CommandSize total;
   const absl::Status all_fit = Walk(loop, [&](const Command& command) {
@@ -184,8 +193,7 @@ void ReplaceByKernel(Command& loop, const ShapedSlice& cancel_flag, KernelSet& s
     arrays.EmitPrologue(b);
     LoopEmitter(b, set, arrays, b.Buffer(buffers - 1)).Emit(loop);
     arrays.EmitEpilogue(b);
-    const int64_t trips = loop.As<WhileCommand>()->trip_count.value_or(kLeastTrips);
-    kernel.launch = OneLaunch(b, 1, static_cast<double>(trips) * kMostMeanCycles).launches[0];
+    kernel.launch = OneLaunch(b, 1, EstimateCycles(loop, /*threads=*/1)).launches[0];
     kernel.launch.kernel += first;
   });
   // The kernel writes many arrays many times, so none is the value of one instruction.

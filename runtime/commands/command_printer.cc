@@ -43,7 +43,7 @@ std::string Details(const Program& program, const Command& command) {
   }
   if (const auto* c = command.As<CustomCallCommand>()) return StrCat(" target=", c->target);
   if (const auto* c = command.As<WhileCommand>(); c && c->trip_count) {
-    return StrCat(" trips=", *c->trip_count);
+    return StrCat(" trips=", *c->trip_count, c->independent_trips ? " independent" : "");
   }
   if (const auto* c = command.As<AsyncStartCommand>()) return StrCat(" id=", c->id);
   if (const auto* c = command.As<AsyncDoneCommand>()) return StrCat(" id=", c->id);

@@ -83,6 +83,15 @@ absl::Status VerifyUse(const Program& program, const BufferUse& use) {
   return absl::OkStatus();
 }
 
+absl::Status VerifyIndependentTrips(const Program& program, const IndependentTrips& trips) {
+  for (const IndependentTrips::Counter& counter : trips.counters) {
+    HILO_RETURN_IF_ERROR(VerifyUse(program, BufferUse::Write(counter.slice)));
+    const int64_t bytes = counter.slice.slice.size;
+    if (bytes < 1 || bytes > 8) return InvalidArgument("has a counter of ", bytes, " bytes");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status VerifyCommand(const Program& program, const Command& command) {
   if (!HasItsChildren(command)) return InvalidArgument("has the wrong number of children");
   if (std::ranges::count(command.origins, nullptr) > 0) return InvalidArgument("has a null origin");
@@ -102,6 +111,9 @@ absl::Status VerifyCommand(const Program& program, const Command& command) {
     if (copy->source.slice.size != copy->target.slice.size) {
       return InvalidArgument("copies between slices of two sizes");
     }
+  }
+  if (const auto* loop = command.As<WhileCommand>(); loop && loop->independent_trips) {
+    HILO_RETURN_IF_ERROR(VerifyIndependentTrips(program, *loop->independent_trips));
   }
   if (const auto* check = command.As<CheckCommand>()) {
     if (!Indexes(check->site, program.check_sites)) return InvalidArgument("has no site");

@@ -7,6 +7,7 @@
 
 #include "ir/status.h"
 #include "runtime/commands/dependencies.h"
+#include "runtime/cpu/cycle_model.h"
 #include "runtime/cpu/kernel_call.h"
 
 namespace hilo {
@@ -32,15 +33,18 @@ void RunGroup(void* const* arguments, int64_t begin, int64_t end, void* scratch)
 
 class Flattener {
  public:
-  Flattener(const Program& program, std::span<const KernelFunction> kernels,
-            const CustomCallRegistry& custom_calls, int threads)
-      : program_(program), kernels_(kernels), custom_calls_(custom_calls), threads_(threads) {
-    code_.relocations.resize(program.allocations.size());
+  Flattener(size_t allocations, std::span<const KernelFunction> kernels,
+            const CustomCallRegistry& custom_calls, int threads,
+            const TripMemory* trip_memory = nullptr)
+      : kernels_(kernels),
+        custom_calls_(custom_calls),
+        threads_(threads),
+        trip_memory_(trip_memory) {
+    code_.relocations.resize(allocations);
   }
 
-  absl::StatusOr<Bytecode> Flatten() && {
-    std::vector<Item> pending = {BytecodeOp{.kind = BytecodeOp::Kind::kReturn},
-                                 Nested{&program_.root}};
+  absl::StatusOr<Bytecode> Flatten(const Command& root) && {
+    std::vector<Item> pending = {BytecodeOp{.kind = BytecodeOp::Kind::kReturn}, Nested{&root}};
     while (!pending.empty()) {
       const Item item = pending.back();
       pending.pop_back();
@@ -82,9 +86,10 @@ class Flattener {
   BytecodeOp OpWithArguments(BytecodeOp::Kind kind, const Command& command, Label target = {0}) {
     const auto first = static_cast<int32_t>(code_.table.size());
     for (const BufferUse& use : command.buffer_uses()) {
-      code_.relocations[use.slice.allocation].push_back(
-          {static_cast<int32_t>(code_.table.size()), use.slice.offset});
-      code_.table.push_back(AsArgument(use.slice.offset));
+      const BufferSlice slice = trip_memory_ ? trip_memory_->Locate(use.slice) : use.slice;
+      code_.relocations[slice.allocation].push_back(
+          {static_cast<int32_t>(code_.table.size()), slice.offset});
+      code_.table.push_back(AsArgument(slice.offset));
     }
     return {.kind = kind, .arguments = first, .target = target.id, .command = &command};
   }
@@ -108,9 +113,14 @@ class Flattener {
 
   BytecodeOp WithScratchReserved(const BytecodeOp& op, bool in_async_body) {
     const int threads = op.split.threads;
-    int64_t& bytes = in_async_body ? code_.async_scratch_bytes : code_.main_scratch_bytes;
-    bytes = std::max(bytes, std::min(op.scratch_stride, kMostScratchBytes / threads) * threads);
+    ReserveScratch(std::min(op.scratch_stride, kMostScratchBytes / threads) * threads,
+                   in_async_body);
     return op;
+  }
+
+  void ReserveScratch(int64_t bytes, bool in_async_body) {
+    int64_t& reserved = in_async_body ? code_.async_scratch_bytes : code_.main_scratch_bytes;
+    reserved = std::max(reserved, bytes);
   }
 
   absl::StatusOr<Items> Expand(Nested nested) {
@@ -120,7 +130,11 @@ class Flattener {
       return Items{WithScratchReserved(KernelOp(command, *call), nested.in_async_body)};
     }
     if (command.As<SequenceCommand>()) return ExpandSequence(nested);
-    if (command.As<WhileCommand>()) return ExpandWhile(nested);
+    if (command.As<WhileCommand>()) {
+      const Split trips = SplitTrips(command, threads_);
+      if (trips.threads > 1) return ExpandParallelLoop(nested, trips);
+      return ExpandWhile(nested);
+    }
     if (command.As<ConditionalCommand>()) return ExpandConditional(nested);
     if (command.As<CollectiveCommand>()) {
       return Items{OpWithArguments(BytecodeOp::Kind::kCollective, command)};
@@ -163,6 +177,27 @@ class Flattener {
     return {BytecodeOp{.kind = BytecodeOp::Kind::kSetCounter, .slot = slot, .count = *trips}, top,
             Child(nested, 1),
             BytecodeOp{.kind = BytecodeOp::Kind::kRepeat, .target = top.id, .slot = slot}};
+  }
+
+  absl::StatusOr<Items> ExpandParallelLoop(Nested nested, const Split& trips) {
+    const Command& loop = *nested.command;
+    TripMemory memory(loop);
+    HILO_ASSIGN_OR_RETURN(Bytecode trip, Flattener(memory.regions().size(), kernels_, custom_calls_,
+                                                   /*threads=*/1, &memory)
+                                             .Flatten(loop.children[1]));
+    // Only a saved file that Hilo did not write can hold such a loop.
+    if (trip.has_async)
+      return InvalidArgument(loop.name, " has independent trips that communicate");
+    const BytecodeOp op = {
+        .kind = BytecodeOp::Kind::kParallelLoop,
+        .split = trips,
+        .scratch_stride = std::min(trip.main_scratch_bytes, kMostScratchBytes / trips.threads),
+        .slot = static_cast<int32_t>(code_.parallel_loops.size()),
+        .command = &loop};
+    const int64_t blocks = RoundUp(memory.block_bytes() * (trips.threads - 1), kScratchGap);
+    ReserveScratch(op.scratch_stride * trips.threads + blocks, nested.in_async_body);
+    code_.parallel_loops.push_back({std::move(memory), std::move(trip), trips.threads});
+    return Items{op};
   }
 
   //   jump-if-false b1;           b0: branch 0;  jump end;  b1: branch 1;  end:
@@ -222,8 +257,7 @@ class Flattener {
                                    const Dependencies& dependencies) const {
     // Bounds the search, which starts again at the next command if this one fails.
     const int32_t limit = std::min<int64_t>(std::ssize(commands), first + 16 * threads_);
-    int64_t others =
-        0;  // The cycles that running side by side saves: all but the largest kernel's.
+    int64_t others = 0;  // The cycles that are saved: those of all but the largest kernel.
     int64_t largest = 0;
     int32_t end = first;
     for (; end < limit; ++end) {
@@ -310,10 +344,10 @@ class Flattener {
     return items;
   }
 
-  const Program& program_;
   const std::span<const KernelFunction> kernels_;
   const CustomCallRegistry& custom_calls_;
   const int threads_;
+  const TripMemory* const trip_memory_;  // If it flattens the body of a parallel loop.
   Bytecode code_;
   std::vector<int32_t> label_positions_ = {0};  // Label 0 is for ops that do not jump.
 };
@@ -323,7 +357,8 @@ class Flattener {
 absl::StatusOr<Bytecode> FlattenCommands(const Program& program,
                                          std::span<const KernelFunction> kernels,
                                          const CustomCallRegistry& custom_calls, int threads) {
-  return Flattener(program, kernels, custom_calls, threads).Flatten();
+  return Flattener(program.allocations.size(), kernels, custom_calls, threads)
+      .Flatten(program.root);
 }
 
 }  // namespace hilo

@@ -17,6 +17,7 @@
 #include "absl/status/statusor.h"
 #include "runtime/commands/program.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/cpu/trip_memory.h"
 #include "runtime/custom_call.h"
 
 namespace hilo {
@@ -28,12 +29,13 @@ struct BytecodeOp {
     kCustomCall,      // Bytecode::host_calls[slot]
     kCollective,
     kJump,
-    kJumpIfFalse,  // On the pred that is its argument.
-    kSwitch,       // On an s32, to one of the `count` jumps that follow it.
-    kSetCounter,   // counters[slot] = count
-    kRepeat,       // Jumps unless it takes counters[slot] down to 0.
-    kStartAsync,   // Hands the ops that follow to another thread, and jumps over them.
-    kAwait,        // Waits for the start with the same slot.
+    kJumpIfFalse,   // On the pred that is its argument.
+    kSwitch,        // On an s32, to one of the `count` jumps that follow it.
+    kSetCounter,    // counters[slot] = count
+    kRepeat,        // Jumps unless it takes counters[slot] down to 0.
+    kParallelLoop,  // Bytecode::parallel_loops[slot], with its trips divided as `split` says.
+    kStartAsync,    // Hands the ops that follow to another thread, and jumps over them.
+    kAwait,         // Waits for the start with the same slot.
     kReturn,
   };
 
@@ -48,6 +50,8 @@ struct BytecodeOp {
   const Command* command = nullptr;
 };
 
+struct ParallelLoop;
+
 struct Bytecode {
   // An entry of the table that points into an allocation.
   struct Relocation {
@@ -60,12 +64,21 @@ struct Bytecode {
   std::vector<void*> table;
   std::vector<std::vector<Relocation>> relocations;  // For each allocation.
   std::vector<HostCall> host_calls;
+  std::vector<ParallelLoop> parallel_loops;
   int32_t counters = 0;
   // The most that one op needs for all the threads that it is split over: of the caller's ops,
   // and of those that the async thread runs beside them.
   int64_t main_scratch_bytes = 0;
   int64_t async_scratch_bytes = 0;
   bool has_async = false;
+};
+
+// A loop whose trips run at the same time. Its scratch has `scratch_stride` bytes for the kernels
+// of each thread, and then a block of `memory` for each thread but the first.
+struct ParallelLoop {
+  TripMemory memory;
+  Bytecode trip;  // For one thread. Its allocations are the regions of `memory`.
+  int threads = 1;
 };
 
 // `kernels` has the function of each of Program::kernels. `threads` is the size of the pool, for

@@ -1,6 +1,8 @@
 #include "runtime/cpu/bytecode_runner.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <new>
 #include <utility>
 
@@ -18,15 +20,37 @@ std::vector<ArrayView> ViewsOf(const std::vector<ShapedSlice>& slices, void* con
   return views;
 }
 
+std::byte* Offset(void* address, int64_t bytes) { return static_cast<std::byte*>(address) + bytes; }
+
+const std::vector<IndependentTrips::Counter>& CountersOf(const BytecodeOp& parallel_loop) {
+  return parallel_loop.command->As<WhileCommand>()->independent_trips->counters;
+}
+
+void SetCounter(const IndependentTrips::Counter& counter, uint64_t trip, void* address) {
+  static_assert(std::endian::native == std::endian::little, "a narrow counter takes the low bytes");
+  const uint64_t value = counter.first + trip * counter.step;
+  std::memcpy(address, &value, counter.slice.slice.size);
+}
+
 }  // namespace
 
-BytecodeRunner::BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::string device_name)
+BytecodeRunner::BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::string device_name,
+                               int thread)
     : code_(code),
       pool_(pool),
       device_name_(std::move(device_name)),
+      thread_(thread),
       table_(code.table),
       allocations_(code.relocations.size()),
-      counters_(code.counters) {}
+      counters_(code.counters) {
+  for (const ParallelLoop& loop : code.parallel_loops) {
+    std::vector<TripWorker>& workers = trip_workers_.emplace_back(loop.threads);
+    for (int i = 0; i < loop.threads; ++i) {
+      workers[i].runner.reset(new BytecodeRunner(loop.trip, pool, device_name_, i));
+      workers[i].regions.resize(loop.memory.regions().size());
+    }
+  }
+}
 
 absl::StatusOr<std::unique_ptr<BytecodeRunner>> BytecodeRunner::Create(const Bytecode& code,
                                                                        ThreadPool& pool,
@@ -106,6 +130,9 @@ absl::Status BytecodeRunner::RunFrom(const BytecodeOp* op, Role role) {
       case BytecodeOp::Kind::kRepeat:
         if (--counters[current.slot] > 0) op = ops + current.target;
         break;
+      case BytecodeOp::Kind::kParallelLoop:
+        HILO_RETURN_IF_ERROR(RunParallelLoop(current, scratch));
+        break;
       case BytecodeOp::Kind::kStartAsync:
         counters[current.slot] =
             async_thread_->Start([this, op] { return RunGuarded(op, Role::kAsync); });
@@ -116,6 +143,42 @@ absl::Status BytecodeRunner::RunFrom(const BytecodeOp* op, Role role) {
         break;
       case BytecodeOp::Kind::kReturn: return absl::OkStatus();
     }
+  }
+}
+
+absl::Status BytecodeRunner::RunParallelLoop(const BytecodeOp& op, std::byte* scratch) {
+  pool_.ParallelFor(op.split, [&](int64_t begin, int64_t end, int thread) {
+    RunTrips(op, begin, end, thread, scratch);
+  });
+  absl::Status status;
+  for (TripWorker& worker : trip_workers_[op.slot]) status.Update(std::exchange(worker.status, {}));
+  for (const IndependentTrips::Counter& counter : CountersOf(op)) {
+    const BufferSlice& slice = counter.slice.slice;
+    SetCounter(counter, op.split.tasks, Offset(allocations_[slice.allocation], slice.offset));
+  }
+  return status;
+}
+
+void BytecodeRunner::RunTrips(const BytecodeOp& op, int64_t begin, int64_t end, int thread,
+                              std::byte* scratch) {
+  const TripMemory& memory = code_.parallel_loops[op.slot].memory;
+  TripWorker& worker = trip_workers_[op.slot][thread];
+  const int64_t block = op.scratch_stride * op.split.threads + memory.block_bytes() * (thread - 1);
+  for (size_t i = 0; i < worker.regions.size(); ++i) {
+    const TripMemory::Region& region = memory.regions()[i];
+    worker.regions[i] = thread > 0 && region.offset_in_block
+                            ? scratch + block + *region.offset_in_block
+                            : Offset(allocations_[region.allocation], region.offset);
+  }
+  Execution execution = *execution_;
+  execution.allocations = worker.regions;
+  for (int64_t trip = begin; trip < end && worker.status.ok(); ++trip) {
+    for (const IndependentTrips::Counter& counter : CountersOf(op)) {
+      const BufferSlice slice = memory.Locate(counter.slice.slice);
+      SetCounter(counter, trip, Offset(worker.regions[slice.allocation], slice.offset));
+    }
+    absl::Status status = worker.runner->Run(execution, scratch + op.scratch_stride * thread);
+    if (!status.ok()) worker.status = std::move(status);
   }
 }
 
@@ -161,7 +224,7 @@ void BytecodeRunner::RunProfiledKernel(const BytecodeOp& op, const Job& job, Rol
 
 std::string BytecodeRunner::RowName(Role role, int64_t thread) const {
   if (role == Role::kAsync && thread == 0) return StrCat(device_name_, " async thread");
-  return StrCat(device_name_, " thread ", thread);
+  return StrCat(device_name_, " thread ", thread_ + thread);
 }
 
 }  // namespace hilo

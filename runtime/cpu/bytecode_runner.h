@@ -31,12 +31,22 @@ class BytecodeRunner {
   // The caller's thread, or the async thread.
   enum class Role : uint8_t { kMain, kAsync };
 
-  BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::string device_name);
+  // One thread's part in a parallel loop.
+  struct TripWorker {
+    std::unique_ptr<BytecodeRunner> runner;
+    std::vector<void*> regions;  // The address of each of TripMemory::regions.
+    absl::Status status;
+  };
+
+  // `thread` is that of the pool which it runs on.
+  BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::string device_name, int thread = 0);
 
   void Relocate(std::span<void* const> allocations);
   template <bool kProfiled>
   absl::Status RunFrom(const BytecodeOp* op, Role role);
   absl::Status RunGuarded(const BytecodeOp* op, Role role);
+  absl::Status RunParallelLoop(const BytecodeOp& op, std::byte* scratch);
+  void RunTrips(const BytecodeOp& op, int64_t begin, int64_t end, int thread, std::byte* scratch);
   absl::Status Call(const BytecodeOp& op, Role role);
   void RunProfiledKernel(const BytecodeOp& op, const Job& job, Role role);
   std::string RowName(Role role, int64_t thread) const;
@@ -44,10 +54,12 @@ class BytecodeRunner {
   const Bytecode& code_;
   ThreadPool& pool_;
   const std::string device_name_;
+  const int thread_;
 
   std::vector<void*> table_;
   std::vector<void*> allocations_;  // As the table has them.
   std::vector<int64_t> counters_;
+  std::vector<std::vector<TripWorker>> trip_workers_;  // For each parallel loop and thread.
   std::unique_ptr<AsyncThread> async_thread_;
   const Execution* execution_ = nullptr;
   std::byte* scratch_ = nullptr;

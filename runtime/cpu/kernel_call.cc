@@ -1,6 +1,7 @@
 #include "runtime/cpu/kernel_call.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace hilo {
@@ -10,6 +11,10 @@ namespace {
 constexpr int64_t kCyclesPerPiece = 4'000;  // The least that is worth one more call of a kernel.
 constexpr int64_t kBytesPerCopyTask = 16 << 10;
 constexpr int64_t kBytesCopiedPerCycle = 16;
+
+// The caller hands each thread its share, and then looks at each for the end, one after another.
+constexpr double kCyclesPerJob = 600;
+constexpr double kCyclesPerThreadOfJob = 300;
 
 // With this many pieces for each thread, rounding to whole pieces leaves the shares nearly equal.
 constexpr int64_t kLeastPiecesPerThread = 8;
@@ -56,7 +61,8 @@ KernelCall CallOverBytes(KernelFunction function, int64_t bytes, int64_t value =
 std::optional<KernelCall> KernelCallOf(const Command& command,
                                        std::span<const KernelFunction> kernels) {
   if (const Launch* launch = command.launch()) {
-    return KernelCall{kernels[launch->kernel], launch->tasks, launch->cost, launch->immediates};
+    const KernelFunction function = kernels.empty() ? nullptr : kernels[launch->kernel];
+    return KernelCall{function, launch->tasks, launch->cost, launch->immediates};
   }
   if (const auto* copy = command.As<CopyCommand>()) {
     const int64_t bytes = copy->source.slice.size;
@@ -68,8 +74,19 @@ std::optional<KernelCall> KernelCallOf(const Command& command,
   return std::nullopt;
 }
 
+double CyclesToForkAndJoin(int threads) { return kCyclesPerJob + kCyclesPerThreadOfJob * threads; }
+
+// A job takes cycles / n + kCyclesPerThreadOfJob * n on n threads, which is least at the root
+// below.
+int ThreadsWorthUsing(double cycles, int threads) {
+  const double fastest = std::sqrt(std::max(cycles, 0.0) / kCyclesPerThreadOfJob);
+  return static_cast<int>(
+      std::clamp<double>(std::min(cycles / kCostPerThread, fastest), 1, threads));
+}
+
 Split ChooseSplit(const KernelCall& call, int threads) {
-  const int64_t used = std::min({int64_t{threads}, call.tasks, call.cost / kCostPerThread});
+  const int64_t used =
+      std::min<int64_t>(ThreadsWorthUsing(static_cast<double>(call.cost), threads), call.tasks);
   if (used <= 1) return {.tasks = call.tasks};
   const int64_t worthy_pieces = call.cost / kCyclesPerPiece;
   if (worthy_pieces < kLeastPiecesToBalance * used) {

@@ -21,9 +21,14 @@ struct KernelCall {
 };
 
 // The call for a kernel, a check, a copy or a memset, and nothing for other commands. `kernels` has
-// the function of each of Program::kernels.
+// the function of each of Program::kernels; a caller that needs no function may leave it empty.
 std::optional<KernelCall> KernelCallOf(const Command& command,
                                        std::span<const KernelFunction> kernels);
+
+// What a job on `threads` threads costs beside its tasks.
+double CyclesToForkAndJoin(int threads);
+// How many of a pool's `threads` are worth using for work of `cycles`. At least 1.
+int ThreadsWorthUsing(double cycles, int threads);
 
 // How to divide `call` in a pool of `threads`.
 Split ChooseSplit(const KernelCall& call, int threads);

@@ -193,9 +193,18 @@ class Decoder {
     return {in.target(), in.backend_config(), Read(in.operands()), Read(in.results()),
             in.has_side_effect()};
   }
+  IndependentTrips Read(const saved::Command::IndependentTrips& in) {
+    IndependentTrips trips = {.outputs = Read(in.outputs())};
+    for (const saved::Command::Counter& counter : in.counters()) {
+      trips.counters.push_back({Read(counter.slice()), counter.first(), counter.step()});
+    }
+    return trips;
+  }
   WhileCommand Read(const saved::Command::While& in) {
-    return {Read(in.predicate()),
-            in.has_trip_count() ? std::optional(in.trip_count()) : std::nullopt};
+    WhileCommand loop = {.predicate = Read(in.predicate())};
+    if (in.has_trip_count()) loop.trip_count = in.trip_count();
+    if (in.has_independent_trips()) loop.independent_trips = Read(in.independent_trips());
+    return loop;
   }
   CollectiveCommand Read(const saved::Command::Collective& in) {
     Int64Lists groups;

@@ -196,6 +196,15 @@ class Encoder {
   void Fill(const WhileCommand& loop, saved::Command& command) {
     Fill(loop.predicate, command.mutable_loop()->mutable_predicate());
     if (loop.trip_count) command.mutable_loop()->set_trip_count(*loop.trip_count);
+    if (!loop.independent_trips) return;
+    saved::Command::IndependentTrips& out = *command.mutable_loop()->mutable_independent_trips();
+    for (const IndependentTrips::Counter& counter : loop.independent_trips->counters) {
+      saved::Command::Counter& entry = *out.add_counters();
+      Fill(counter.slice, entry.mutable_slice());
+      entry.set_first(counter.first);
+      entry.set_step(counter.step);
+    }
+    Fill(loop.independent_trips->outputs, out.mutable_outputs());
   }
   void Fill(const ConditionalCommand& conditional, saved::Command& command) {
     Fill(conditional.selector, command.mutable_conditional()->mutable_selector());
