@@ -18,6 +18,8 @@
 #include "passes/fusion/pad_convolutions.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
+#include "passes/loops/sparse_sums.h"
+#include "passes/loops/split_lanes.h"
 #include "passes/memory/scheduler.h"
 #include "passes/read_back.h"
 #include "passes/simplify/code_motion.h"
@@ -38,6 +40,7 @@ struct DeviceChoices {
   bool prepares_convolutions = false;  // Its kernel wants them padded, and the channels last.
   bool packs_weights = false;          // Its matmul would otherwise pack them on each run.
   bool splits_scatters = false;        // It has no parallel kernel for updates that collide.
+  bool splits_lanes = false;           // Its threads gain by meeting only after a loop.
   bool has_matmul_library = false;
   bool overlaps_matmuls = false;  // One matmul leaves room for other work beside it.
 };
@@ -51,6 +54,7 @@ DeviceChoices CpuChoices() {
       .prepares_convolutions = true,
       .packs_weights = true,
       .splits_scatters = true,
+      .splits_lanes = true,
   };
 }
 
@@ -101,6 +105,12 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
 
   if (optimize) {
     AddSimplificationPasses(passes, {.keep_loops = options.KeepsLoops()});
+    if (!options.KeepsLoops()) {
+      PassManager& loops = passes.AddPipeline("loops");
+      loops.MarkOptional();
+      loops.Add("sparse-sums", AddSparseTermsInPlace);
+      if (device.splits_lanes) loops.Add("split-lanes", With(SplitLanes));
+    }
     passes.Add("all-reduce-combiner", With(CombineAllReduces, device.all_reduce_combiner));
   }
   passes.Add("opt-barrier-expander", RemoveOptimizationBarriers);

@@ -19,6 +19,9 @@
 #include "passes/fusion/pad_convolutions.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
+#include "passes/loops/sparse_sums.h"
+#include "passes/loops/split_lanes.h"
+#include "passes/loops/stacks.h"
 #include "passes/memory/scheduler.h"
 #include "passes/read_back.h"
 #include "passes/registry.h"
@@ -121,6 +124,13 @@ std::vector<PassDefinition> Table() {
     WithOptions("while-loop-unroller", "Unrolls short loops with pointwise bodies", UnrollLoops,
       {{"most-trips", &UnrollOptions::most_trips, "The longest loop to unroll"},
        {"most-instructions", &UnrollOptions::most_instructions, "The most that one loop may become"}}),
+
+    // passes/loops
+    {"recompute-stacks", "Computes again what a scan would store for its gradient, if that is cheap", RecomputeCheapStacks},
+    {"sparse-sums", "Adds an array that is nearly all zeros in place, inside loops", AddSparseTermsInPlace},
+    WithOptions("split-lanes", "Divides a loop with independent lanes into chunks, for threads", SplitLanes,
+      {{"lanes", &SplitLanesOptions::lanes, "The lanes of a chunk; 0 lets the pass choose"},
+       {"lanes-last", &SplitLanesOptions::lanes_last, "With lanes: makes them the last dimension"}}),
 
     // passes/expand. The single expanders come from ExpansionPasses.
     {"drop-layouts", "Spells out bitcasts and custom calls' layouts, then drops all layouts", DropLayouts},

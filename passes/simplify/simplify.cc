@@ -1,5 +1,6 @@
 #include "passes/simplify/simplify.h"
 
+#include "passes/loops/stacks.h"
 #include "passes/simplify/algebraic_simplifier.h"
 #include "passes/simplify/code_motion.h"
 #include "passes/simplify/conditional_simplifier.h"
@@ -28,7 +29,17 @@ void AddSimplificationPasses(PassManager& passes, const SimplifyOptions& options
   loop.Add("simplify-while-loops", [options](Module& module) {
     return SimplifyLoops(module, {.remove_trivial = !options.keep_loops});
   });
-  if (!options.keep_loops) loop.Add("while-loop-invariant-code-motion", HoistLoopInvariants);
+  if (!options.keep_loops) {
+    loop.Add("while-loop-invariant-code-motion", HoistLoopInvariants);
+    loop.Add("recompute-stacks", RecomputeCheapStacks);
+  }
+}
+
+absl::StatusOr<bool> Simplify(Module& module) {
+  PassManager passes;
+  AddSimplificationPasses(passes);
+  module.Compact();
+  return passes.Run(module);
 }
 
 }  // namespace hilo

@@ -16,6 +16,9 @@ struct SimplifyOptions {
 // inlined. It changes no value, and a module of primitives stays one.
 void AddSimplificationPasses(PassManager& passes, const SimplifyOptions& options = {});
 
+// Runs them, for a pass that leaves much to simplify on the few modules that it changes.
+absl::StatusOr<bool> Simplify(Module& module);
+
 }  // namespace hilo
 
 #endif  // HILO_PASSES_SIMPLIFY_SIMPLIFY_H_

@@ -1,0 +1,79 @@
+// Finds the dimensions along which a loop is many independent loops, as after a vmap.
+//
+// One position along such a dimension is a *lane*. The analysis joins the dimensions of all arrays
+// in the loop into classes: two are in one class if an axis (axes.h) or a carry links them. A class
+// holds the lanes if nothing in the loop mixes its positions, with two exceptions:
+//
+// - A *lane sum* adds over the lanes, as the gradient of shared weights does. No lane may depend on
+//   it, so it can be finished after all lanes have run.
+// - A loop may run while any lane wants to, if it leaves the other lanes as they are. That is how
+//   JAX maps a while loop whose lanes take different numbers of trips.
+#ifndef HILO_PASSES_LOOPS_LANES_H_
+#define HILO_PASSES_LOOPS_LANES_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ir/computation.h"
+#include "passes/loops/axes.h"
+
+namespace hilo {
+
+// Where the lanes are in one computation, as one instruction calls it.
+struct ComputationLanes {
+  // By the id of an instruction: for each of its arrays, the dimension or kNoDimension. It is empty
+  // for what IsRemadeForEachUse.
+  std::vector<Int64s> dimensions;
+  // By the id of a lane sum, or of the "any" of a condition: the axis of the lanes.
+  std::map<int32_t, Axis> reductions;
+  std::map<int32_t, std::vector<ComputationLanes>> callees;  // By the id of their caller.
+};
+
+// Some of the instructions of a loop's body, by id, and some of its carries.
+struct LoopPart {
+  std::vector<bool> instructions;
+  std::vector<bool> carries;
+};
+
+struct LoopLanes {
+  int64_t count = 0;
+  Int64s carries;                         // The dimension of each, or kNoDimension.
+  std::vector<ComputationLanes> callees;  // The condition and the body.
+
+  Instructions sums;     // The lane sums. All are in the loop's own body, which has a trip count.
+  LoopPart awaits_sums;  // What depends on them. It has no lanes.
+  LoopPart
+      after_lanes;  // That, the condition, and all else that those need. It has no lanes either.
+};
+
+bool HasLanes(Int64Span dimensions);
+
+// The axis along which `instruction` has the lanes. Without lanes, it has no dimension anywhere.
+Axis LaneAxisOf(const Instruction& instruction, const ComputationLanes& lanes);
+Axis LaneAxisOf(const Instruction& instruction, int64_t result_dimension);
+
+// Broadcasts, iotas and constants are shared among unrelated users, so they link no dimensions of
+// their own. Each user gets a copy with the lanes where it needs them.
+bool IsRemadeForEachUse(const Instruction& instruction);
+
+class LaneAnalysis {
+ public:
+  explicit LaneAnalysis(const Instruction& loop);
+  ~LaneAnalysis();
+
+  // Each way to divide the loop: one for each class of two or more lanes that the loop changes.
+  std::vector<LoopLanes> All();
+  // The one that has the lanes in `dimension` of `carry`.
+  std::optional<LoopLanes> Along(int64_t carry, int64_t dimension);
+
+ private:
+  class Classes;
+  std::unique_ptr<Classes> classes_;  // Null if the loop holds something that cannot be repeated.
+};
+
+}  // namespace hilo
+
+#endif  // HILO_PASSES_LOOPS_LANES_H_
