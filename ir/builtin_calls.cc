@@ -121,8 +121,8 @@ absl::Status CheckBuiltinCall(const Instruction& call) {
     }
     return Unimplemented(call.name(), ": custom call \"", target, "\" turns ", all, " into ",
                          call.shape(),
-                         ", which needs a partitioner; Hilo has none. Dump the module",
-                         " after XLA's SPMD partitioning, or trace it on one device");
+                         ", which needs a partitioner; give the module its num_partitions, and run",
+                         " the pass spmd-partitioner");
   }
   if (kind == kAllocate ? operands.empty() || call.shape().byte_size() == 0
                         : call.shape() == ResultShape(call)) {

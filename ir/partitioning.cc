@@ -16,13 +16,6 @@ struct Inference {
   std::string evidence;
 };
 
-// The calls with which JAX enters a shard_map. A partitioner removes them.
-bool EntersManualRegion(const Instruction& instruction) {
-  const std::string& target = instruction.Get(attr::kCustomCallTarget);
-  return target == "SPMDFullToShardShape" || target == "xla.sdy.GlobalToLocalShape" ||
-         target == "SPMDShardToFullShape" || target == "xla.sdy.LocalToGlobalShape";
-}
-
 // XLA schedules a module after it has partitioned it. Without that sign, a partitioned module has
 // ranks that tell each other apart, or exchange data. So does the body of a shard_map.
 Inference InferPartitioned(const Module& module) {
@@ -30,7 +23,7 @@ Inference InferPartitioned(const Module& module) {
   const Instruction* collective = nullptr;
   for (const Computation* computation : module.PostOrder()) {
     for (const Instruction* instruction : computation->PostOrder()) {
-      if (EntersManualRegion(*instruction)) return {false, "it has a shard_map"};
+      if (IsEdgeOfShardMap(*instruction)) return {false, "it has a shard_map"};
       const Opcode opcode = instruction->opcode();
       if (!collective && (opcode == Opcode::kPartitionId || IsCollective(opcode))) {
         collective = instruction;
@@ -55,6 +48,12 @@ std::optional<bool> Stated(const ModuleHeader& header) {
 }
 
 }  // namespace
+
+bool IsEdgeOfShardMap(const Instruction& instruction) {
+  const std::string& target = instruction.Get(attr::kCustomCallTarget);
+  return target == "SPMDFullToShardShape" || target == "xla.sdy.GlobalToLocalShape" ||
+         target == "SPMDShardToFullShape" || target == "xla.sdy.LocalToGlobalShape";
+}
 
 bool NeedsPartitioning(const Module& module) {
   if (module.header().num_partitions == 1) return false;

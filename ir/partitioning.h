@@ -20,6 +20,9 @@ namespace hilo {
 
 inline constexpr std::string_view kPartitionedKey = "hilo.partitioned";
 
+// The custom calls by which arrays enter and leave a shard_map. A partitioner removes them.
+bool IsEdgeOfShardMap(const Instruction& instruction);
+
 // Whether the module has several partitions and is still the whole program.
 bool NeedsPartitioning(const Module& module);
 

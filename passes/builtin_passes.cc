@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/formats/text/other_releases.h"
+#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "passes/async_selection.h"
 #include "passes/expand/all_reduce_combiner.h"
@@ -23,6 +24,8 @@
 #include "passes/loops/split_lanes.h"
 #include "passes/loops/stacks.h"
 #include "passes/memory/scheduler.h"
+#include "passes/partition/partition.h"
+#include "passes/partition/shardy_import.h"
 #include "passes/read_back.h"
 #include "passes/registry.h"
 #include "passes/simplify/algebraic_simplifier.h"
@@ -87,6 +90,12 @@ absl::StatusOr<Pass> ConfigureCollectiveExpander(const PassOptions& options) {
   return Pass([replicas](Module& module) { return ExpandCollectives(module, replicas); });
 }
 
+absl::StatusOr<bool> RunPartitioner(Module& module) {
+  const bool changes = NeedsPartitioning(module);
+  HILO_RETURN_IF_ERROR(Partition(module).status());
+  return changes;
+}
+
 absl::Status FillSimplify(const PassOptions&, PassManager& passes) {
   AddSimplificationPasses(passes);
   return absl::OkStatus();
@@ -101,6 +110,11 @@ std::vector<PassDefinition> Table() {
                  {"targets", std::string(), "Wraps only the custom calls whose whole target matches this regex"}},
      .configure = ConfigureAsyncWrapper},
     {"read-back-updates", "Copies out what a loop has just updated, for the checkers", ReadBackUpdates},
+
+    // passes/partition
+    {"shardy-import", "Turns the Shardy attributes of jaxlib's conversion into HLO shardings", partition::ImportShardy},
+    {"sharding-propagation", "Gives every instruction a sharding", PropagateShardings},
+    {"spmd-partitioner", "Makes the program of one partition from the whole one", RunPartitioner},
 
     // passes/simplify
     {.name = "simplify", .summary = "Runs the simplifying passes to a fixed point",

@@ -225,7 +225,7 @@ def test_shardings_on_one_device():
         assert jax.jit(mapped)(x).tolist() == [0, 2, 4]
 
 
-def test_a_sharded_program_runs_whole_and_shard_map_is_refused(python, tmp_path):
+def test_a_sharded_program_and_a_shard_map_take_whole_arrays(python, tmp_path):
     script = """
         import jax, numpy as np
         from jax.sharding import PartitionSpec
@@ -240,7 +240,7 @@ def test_a_sharded_program_runs_whole_and_shard_map_is_refused(python, tmp_path)
     """
     python(script, platforms="cpu")
     assert "s32[] 6" in tool("hilo-run", "whole.mlir", "--inputs=x.npy", cwd=tmp_path)
-    assert "needs a partitioner" in tool("hilo-run", "mapped.mlir", cwd=tmp_path, status=1)
+    assert "{0, 1, 3, 4}" in tool("hilo-run", "mapped.mlir", "--inputs=x.npy", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("shardy", [True, False])

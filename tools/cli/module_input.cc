@@ -6,8 +6,32 @@
 #include "ir/formats/limits.h"
 #include "ir/partitioning.h"
 #include "ir/status.h"
+#include "passes/partition/partition.h"
 
 namespace hilo::cli {
+namespace {
+
+bool ShouldPartition(const ModuleFlags& flags, WholeProgram what, const Module& module) {
+  if (what == WholeProgram::kLeave || !NeedsPartitioning(module)) return false;
+  if (what == WholeProgram::kPartition && !flags.partitioned) return HasShardings(module);
+  return HasShardMap(module);
+}
+
+std::string DescribeInference(const Module& module, bool partitions) {
+  const ModuleHeader& header = module.header();
+  const std::string inference =
+      StrCat(module.name(), " is taken to be ", *header.is_partitioned ? "already" : "not yet",
+             " partitioned, since ", header.partitioning_evidence);
+  if (!*header.is_partitioned && !partitions) {
+    return StrCat(inference, ", and runs whole, on one partition; --partitioned runs it on all ",
+                  header.num_partitions);
+  }
+  return StrCat(inference, partitions ? ", and is split over " : ", and runs on ",
+                header.num_partitions, " partitions",
+                HasShardMap(module) ? "" : "; --partitioned=false runs it whole, on one");
+}
+
+}  // namespace
 
 void AddModuleFlags(Flags& flags, ModuleFlags& target, int64_t most_partitions) {
   flags.Add("num_partitions", &target.num_partitions, "N", "Replaces the module's own number", 1,
@@ -27,7 +51,7 @@ absl::StatusOr<ModuleBytes> ReadModuleBytes(const std::string& path, const Modul
                      StrCat(path == "-" ? "<stdin>" : path, is_converted ? " (as HLO)" : "")};
 }
 
-std::optional<std::string> SettlePartitions(const ModuleFlags& flags, Module& module) {
+void ApplyModuleFlags(const ModuleFlags& flags, Module& module) {
   ModuleHeader& header = module.header();
   if (flags.num_partitions > 0) header.num_partitions = flags.num_partitions;
   if (flags.partitioned) {
@@ -35,16 +59,22 @@ std::optional<std::string> SettlePartitions(const ModuleFlags& flags, Module& mo
     header.partitioning_evidence.clear();
   }
   SettlePartitioning(module);
-  const int64_t partitions = header.num_partitions;
-  const std::string& reason = header.partitioning_evidence;
-  if (partitions == 1 || reason.empty()) return std::nullopt;
-  if (*header.is_partitioned) {
-    return StrCat(module.name(), " is taken to be already partitioned, since ", reason,
-                  ", and runs on ", partitions,
-                  " partitions; --partitioned=false runs it whole, on one");
+}
+
+absl::StatusOr<std::vector<std::string>> SettlePartitions(const ModuleFlags& flags,
+                                                          WholeProgram what, Module& module) {
+  const bool partitions = ShouldPartition(flags, what, module);
+  std::vector<std::string> notes;
+  if (module.header().num_partitions > 1 && !module.header().partitioning_evidence.empty()) {
+    notes.push_back(DescribeInference(module, partitions));
   }
-  return StrCat(module.name(), " is taken to be not yet partitioned, since ", reason,
-                ", and runs whole, on one partition; --partitioned runs it on all ", partitions);
+  if (!partitions) return notes;
+  HILO_ASSIGN_OR_RETURN(const Partitioning partitioning, Partition(module));
+  if (!partitioning.gathered.empty()) {
+    notes.push_back(StrCat("these instructions cannot work on shards, so an operand is gathered: ",
+                           StrJoin(partitioning.gathered, ", ")));
+  }
+  return notes;
 }
 
 }  // namespace hilo::cli

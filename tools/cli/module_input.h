@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tools/cli/flags.h"
@@ -32,9 +33,20 @@ struct ModuleBytes {
 // The file at `path`, or the HLO that it has been converted to.
 absl::StatusOr<ModuleBytes> ReadModuleBytes(const std::string& path, const ModuleFlags& flags);
 
-// Writes the flags into the module's header. If it had to be inferred whether the module is
-// partitioned, this returns a note that tells the user.
-std::optional<std::string> SettlePartitions(const ModuleFlags& flags, Module& module);
+// What a tool does with a module that has shardings and is not yet partitioned.
+enum class WholeProgram : uint8_t {
+  kLeave,
+  kPartition,          // Unless --partitioned=false asks for one device, and it can run there.
+  kPartitionIfNeeded,  // Only if it has a shard_map, which cannot run on one device.
+};
+
+// Writes the flags into the module's header.
+void ApplyModuleFlags(const ModuleFlags& flags, Module& module);
+
+// Partitions the module if `what` says so. Returns notes that tell the user what was inferred, and
+// which instructions could not work on shards.
+absl::StatusOr<std::vector<std::string>> SettlePartitions(const ModuleFlags& flags,
+                                                          WholeProgram what, Module& module);
 
 }  // namespace hilo::cli
 

@@ -65,13 +65,18 @@ absl::StatusOr<std::string> Optimizer::Run(Module& module) {
   if (request_.compile.num_replicas > 0) {
     module.header().replica_count = request_.compile.num_replicas;
   }
-  const std::optional<std::string> inference = SettlePartitions(request_.module_flags, module);
-  if (inference && request_.runs_platform_passes) cli::Note(*inference);
+  ApplyModuleFlags(request_.module_flags, module);
   const bool dumps = !request_.dump_to.empty();
   if (dumps) HILO_RETURN_IF_ERROR(Dump(module, "input.hlo", Print(module)));
   HILO_RETURN_IF_ERROR(requested_.Run(module).status());
   if (!request_.verify_each && !request_.passes.empty()) {
     HILO_RETURN_IF_ERROR(WithContext(Verify(module), "a pass broke the module"));
+  }
+  if (request_.runs_platform_passes) {
+    HILO_ASSIGN_OR_RETURN(
+        const Strings notes,
+        SettlePartitions(request_.module_flags, cli::WholeProgram::kPartition, module));
+    for (const std::string& note : notes) cli::Note(note);
   }
   const std::unique_ptr<Module> source = request_.needs_back_end() ? module.Clone() : nullptr;
   HILO_RETURN_IF_ERROR(platform_.Run(module).status());

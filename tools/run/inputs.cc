@@ -7,6 +7,7 @@
 #include "ir/formats/npz.h"
 #include "ir/formats/npz_ranks.h"
 #include "ir/random_literal.h"
+#include "ir/sharded_interface.h"
 #include "ir/status.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/device/byte_size.h"
@@ -77,17 +78,12 @@ absl::Status CheckRoom(const Request& request, std::span<const NamedShape> param
                            NoteLargest(arrays));
 }
 
-}  // namespace
-
-absl::StatusOr<Arguments> LoadArguments(const Request& request, const Module& module, int64_t ranks,
-                                        const std::optional<std::vector<Literal>>& recorded) {
-  if (request.world == nullptr && ranks > kMostThreads) {
-    return InvalidArgument(module.name(), " runs on ", ranks, " ranks, and one process can run ",
-                           kMostThreads, "; use --collectives=mpi");
-  }
-  const std::vector<NamedShape> parameters = NamedParameters(*module.entry());
+// Unless it `needs_all`, it gives only the arguments of this process's rank.
+absl::StatusOr<Arguments> ArgumentsFor(const Request& request, const Module& module,
+                                       std::span<const NamedShape> parameters, int64_t ranks,
+                                       bool needs_all,
+                                       const std::optional<std::vector<Literal>>& recorded) {
   const int64_t own = FirstRank(request);
-  const bool needs_all = request.world == nullptr || request.share_results || ranks == 1;
   if (!request.inputs.empty()) {
     if (!needs_all) return ReadOwnArguments(request.inputs, parameters, {own, ranks});
     HILO_ASSIGN_OR_RETURN(const std::vector<NamedArray> arrays, ReadArrays(request.inputs));
@@ -111,6 +107,38 @@ absl::StatusOr<Arguments> LoadArguments(const Request& request, const Module& mo
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t rank = i / parameters.size();
     if (needs_all || rank == own) arguments[rank].push_back(values[i]);
+  }
+  return arguments;
+}
+
+}  // namespace
+
+absl::StatusOr<Arguments> LoadArguments(const Request& request, const Module& module, int64_t ranks,
+                                        const std::optional<std::vector<Literal>>& recorded) {
+  if (request.world == nullptr && ranks > kMostThreads) {
+    return InvalidArgument(module.name(), " runs on ", ranks, " ranks, and one process can run ",
+                           kMostThreads, "; use --collectives=mpi");
+  }
+  std::vector<NamedShape> parameters = NamedParameters(*module.entry());
+  const bool needs_all = request.world == nullptr || request.share_results || ranks == 1;
+  const std::optional<ShardedInterface> interface = RecordedInterface(module);
+  const int64_t partitions = module.mesh().partitions;
+  if (!interface || ranks % partitions != 0) {
+    return ArgumentsFor(request, module, parameters, ranks, needs_all, recorded);
+  }
+
+  // Each replica has the arguments of the whole program, which its partitions share out.
+  const Mesh mesh = {ranks / partitions, partitions};
+  const Shapes shapes = GlobalParameterShapes(*interface, *module.entry());
+  for (size_t i = 0; i < shapes.size(); ++i) parameters[i].shape = shapes[i];
+  HILO_ASSIGN_OR_RETURN(const Arguments whole,
+                        ArgumentsFor(request, module, parameters, mesh.replicas,
+                                     /*needs_all=*/true, recorded));
+  Arguments arguments(ranks);
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    if (!needs_all && rank != FirstRank(request)) continue;
+    HILO_ASSIGN_OR_RETURN(arguments[rank], ShardArguments(*interface, whole[mesh.ReplicaOf(rank)],
+                                                          mesh.PartitionOf(rank)));
   }
   return arguments;
 }

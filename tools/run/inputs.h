@@ -20,7 +20,8 @@ using Arguments = std::vector<std::vector<Literal>>;  // By rank, and then by pa
 
 // Those of --inputs, or else the ones that a snapshot `recorded`, or else seeded random values,
 // which differ from rank to rank. Under MPI those of the other ranks are left empty, unless
-// request.share_results.
+// request.share_results. For a module that Hilo has partitioned, those are arrays of the whole
+// program, and each rank gets its shards of them.
 absl::StatusOr<Arguments> LoadArguments(
     const Request& request, const Module& module, int64_t ranks,
     const std::optional<std::vector<Literal>>& recorded = std::nullopt);

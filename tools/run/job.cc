@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "ir/sharded_interface.h"
 #include "ir/status.h"
 #include "runtime/cpu/machine.h"
 #include "tools/run/processes.h"
@@ -32,6 +33,19 @@ std::optional<std::string> Compare(const Request& request, const std::vector<Lit
 
 std::string RankPrefix(size_t rank, size_t ranks) {
   return ranks > 1 ? StrCat("rank ", rank, ", ") : "";
+}
+
+absl::StatusOr<std::vector<Literal>> ResultsToShow(const Executable& executable,
+                                                   const std::vector<Literal>& results) {
+  const std::optional<ShardedInterface> interface = RecordedInterface(executable.source());
+  if (!interface) return results;
+  const Mesh mesh = executable.mesh();
+  std::vector<Literal> joined;
+  for (int64_t replica = 0; replica < mesh.replicas; ++replica) {
+    const auto shards = std::span(results).subspan(mesh.Rank(replica, 0), mesh.partitions);
+    HILO_ASSIGN_OR_RETURN(joined.emplace_back(), JoinResults(*interface, shards));
+  }
+  return joined;
 }
 
 absl::Status CheckFiles(const Request& request, int64_t ranks) {
@@ -75,14 +89,18 @@ absl::Status CompareWithReference(const Request& request, const Executable& refe
   HILO_RETURN_IF_ERROR(
       WithContext(wanted.status(), StrCat("on the reference platform ", platform)));
   if (FirstRank(request) != 0) return absl::OkStatus();
-  job.statistics.mismatch = Compare(request, job.outcome.results, *wanted, Name(platform));
+  HILO_ASSIGN_OR_RETURN(const auto ours, ResultsToShow(job.executable, job.outcome.results));
+  HILO_ASSIGN_OR_RETURN(const auto theirs, ResultsToShow(reference, *wanted));
+  job.statistics.mismatch = Compare(request, ours, theirs, Name(platform));
   job.check_fired |= job.statistics.mismatch.has_value();
   return absl::OkStatus();
 }
 
-void CompareWithSnapshot(const Request& request, const Literal& recorded, const Job& job) {
-  if (FirstRank(request) != 0) return;
-  Compare(request, job.outcome.results, {recorded}, "the snapshot's result");
+absl::Status CompareWithSnapshot(const Request& request, const Literal& recorded, const Job& job) {
+  if (FirstRank(request) != 0) return absl::OkStatus();
+  HILO_ASSIGN_OR_RETURN(const auto results, ResultsToShow(job.executable, job.outcome.results));
+  Compare(request, results, {recorded}, "the snapshot's result");
+  return absl::OkStatus();
 }
 
 }  // namespace hilo::run

@@ -35,7 +35,12 @@ absl::Status CompareWithReference(const Request& request, const Executable& refe
 
 // Says how the result differs from the one that a snapshot recorded. Nobody asked for this check,
 // so it leaves the exit status alone.
-void CompareWithSnapshot(const Request& request, const Literal& recorded, const Job& job);
+absl::Status CompareWithSnapshot(const Request& request, const Literal& recorded, const Job& job);
+
+// What a tool shows of the result of each rank. For a module that Hilo has partitioned, that is one
+// whole result for each replica.
+absl::StatusOr<std::vector<Literal>> ResultsToShow(const Executable& executable,
+                                                   const std::vector<Literal>& results);
 
 // "rank 1, ", or nothing if there is only one rank.
 std::string RankPrefix(size_t rank, size_t ranks);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/partitioning.h"
 #include "ir/status.h"
 #include "runtime/saved/file.h"
 #include "tools/cli/process.h"
@@ -39,10 +40,21 @@ absl::StatusOr<Source> Read(Request& request) {
 
 }  // namespace
 
-absl::StatusOr<Source> LoadSource(Request& request) {
+absl::StatusOr<Source> LoadSource(Request& request, cli::WholeProgram whole_program) {
   HILO_ASSIGN_OR_RETURN(Source source, Read(request));
-  const std::optional<std::string> note = SettlePartitions(request.module_flags, *source.module);
-  if (note && FirstRank(request) == 0) cli::Note(*note);
+  Module& module = *source.module;
+  ApplyModuleFlags(request.module_flags, module);
+  // The groups of the partitioner's collectives list the ranks of every replica.
+  if (NeedsPartitioning(module)) {
+    module.header().replica_count = module.mesh(request.compile.num_replicas).replicas;
+  }
+  // A saved executable runs as it was compiled.
+  if (source.saved) whole_program = cli::WholeProgram::kLeave;
+  HILO_ASSIGN_OR_RETURN(const std::vector<std::string> notes,
+                        SettlePartitions(request.module_flags, whole_program, module));
+  for (const std::string& note : notes) {
+    if (FirstRank(request) == 0) cli::Note(note);
+  }
   return source;
 }
 

@@ -18,7 +18,8 @@ struct Source : ModuleFile {
 // Reads request.file as ReadModuleFile does, and settles its partitions. A saved executable will do
 // too. What it was compiled with then fills in the compile options that no flag has given, but for
 // the platform.
-absl::StatusOr<Source> LoadSource(Request& request);
+absl::StatusOr<Source> LoadSource(
+    Request& request, cli::WholeProgram whole_program = cli::WholeProgram::kPartitionIfNeeded);
 
 // Tells the user that what a tool works on is not the saved program, because `reason`.
 void NoteRecompilation(const Request& request, std::string_view reason);

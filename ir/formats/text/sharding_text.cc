@@ -41,19 +41,6 @@ std::string SpellMetadataList(const std::vector<Metadata>& list) {
   return StrJoin(texts, ", ");
 }
 
-// {'a', 'b', ?}
-NamedSharding::Dimension ReadDimension(Scanner& in, const NamedMesh& mesh) {
-  NamedSharding::Dimension dimension;
-  in.List('{', '}', [&] {
-    if (in.Accept('?')) {
-      dimension.is_open = true;
-    } else {
-      dimension.axes.push_back(ReadPart(in, mesh));
-    }
-  });
-  return dimension;
-}
-
 // mesh['a'=2,'b'=2], [{'a', ?}, {}], replicated={'b'}
 void ReadNamed(Scanner& in, Sharding& sharding) {
   sharding.kind = Kind::kNamed;
@@ -61,7 +48,7 @@ void ReadNamed(Scanner& in, Sharding& sharding) {
   named.mesh = ReadMesh(in);
   while (in.Accept(',')) {
     if (in.Peek() == '[') {
-      in.List('[', ']', [&] { named.dimensions.push_back(ReadDimension(in, named.mesh)); });
+      in.List('[', ']', [&] { named.dimensions.push_back(ReadDimensionAxes(in, named.mesh)); });
       continue;
     }
     const size_t start = in.Mark();
@@ -192,6 +179,18 @@ void AppendUnnamed(std::string& out, const Sharding& sharding) {
 }
 
 }  // namespace
+
+NamedSharding::Dimension ReadDimensionAxes(Scanner& in, const NamedMesh& mesh) {
+  NamedSharding::Dimension dimension;
+  in.List('{', '}', [&] {
+    if (in.Accept('?')) {
+      dimension.is_open = true;
+    } else {
+      dimension.axes.push_back(ReadPart(in, mesh));
+    }
+  });
+  return dimension;
+}
 
 Sharding ReadSharding(Scanner& in) {
   Scanner ahead(in.rest());

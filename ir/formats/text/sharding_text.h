@@ -13,6 +13,9 @@ namespace hilo {
 Sharding ReadSharding(Scanner& in);
 void AppendSharding(std::string& out, const Sharding& sharding);
 
+// `{'a', 'b':(1)2, ?}`, which Shardy writes in the same way.
+NamedSharding::Dimension ReadDimensionAxes(Scanner& in, const NamedMesh& mesh);
+
 }  // namespace hilo
 
 #endif  // HILO_IR_FORMATS_TEXT_SHARDING_TEXT_H_

@@ -55,10 +55,10 @@ void PrintTimes(const Statistics& statistics) {
 // The outputs come last, so that they stay as they were unless all else has gone well.
 absl::Status Write(const Request& request, const Job& job,
                    const std::vector<debug::Finding>& findings) {
+  HILO_ASSIGN_OR_RETURN(const auto results, ResultsToShow(job.executable, job.outcome.results));
   const bool is_quiet = !request.outputs.empty() || request.report == "-" || request.profile == "-";
   if (request.print_literals || !is_quiet) {
-    HILO_RETURN_IF_ERROR(
-        WriteFile("-", FormatResults(job.outcome.results, request.print_literals)));
+    HILO_RETURN_IF_ERROR(WriteFile("-", FormatResults(results, request.print_literals)));
   }
   if (request.repeats > 1 && request.report.empty()) PrintTimes(job.statistics);
   HILO_RETURN_IF_ERROR(debug::WriteCheckLogs(request, job.outcome.logs));
@@ -68,8 +68,7 @@ absl::Status Write(const Request& request, const Job& job,
   if (!request.report.empty())
     HILO_RETURN_IF_ERROR(
         WriteFile(request.report, debug::ToJson(debug::Report{job.statistics, findings})));
-  return request.outputs.empty() ? absl::OkStatus()
-                                 : WriteNpz(request.outputs, job.outcome.results);
+  return request.outputs.empty() ? absl::OkStatus() : WriteNpz(request.outputs, results);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "ir/sharded_interface.h"
 #include "ir/status.h"
 #include "tools/cli/process.h"
 #include "tools/debugger/checks/log_files.h"
@@ -29,9 +30,9 @@ constexpr char kExamples[] = R"(  hilo-run model.hlo
 
 absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& detect,
                                   const cli::Flags& flags, std::vector<debug::Finding>& findings) {
-  HILO_ASSIGN_OR_RETURN(Source file, LoadSource(request));
+  HILO_ASSIGN_OR_RETURN(Source file, LoadSource(request, cli::WholeProgram::kPartition));
   const Module& module = *file.module;
-  HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/true));
+  HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/!RecordedInterface(module)));
   HILO_RETURN_IF_ERROR(CheckFiles(request, module.mesh(request.compile.num_replicas).size()));
   const bool replays_snapshot = file.arguments && file.result && request.inputs.empty();
   WarnOfIdleFlags(flags, request);
@@ -50,7 +51,7 @@ absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& 
   HILO_ASSIGN_OR_RETURN(
       Job job, debug::RunJobAndDetect(request, detect, executable, std::move(arguments), findings));
   job.statistics.compile_seconds += compile_seconds;
-  if (replays_snapshot) CompareWithSnapshot(request, *file.result, job);
+  if (replays_snapshot) HILO_RETURN_IF_ERROR(CompareWithSnapshot(request, *file.result, job));
   if (request.reference_platform) {
     HILO_ASSIGN_OR_RETURN(const Executable reference, CompileFor(ForReference(request), module));
     HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, for_reference, job));

@@ -1,6 +1,7 @@
-"""Shardings, as HLO writes them. Hilo runs such a module whole, but a dump of it keeps them."""
+"""Shardings, as HLO writes them: as a grid of devices where that says all, and else by names."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,10 @@ from jaxlib import xla_client
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
+from hilo._stablehlo.hlo_text import quoted
+
 REPLICATED = "{replicated}"
+UNKNOWN = "{unknown}"  # Left to the partitioner.
 
 
 def _coordinates(mesh: Any, axis: Any) -> tuple[Any, int]:
@@ -48,8 +52,43 @@ def _spell_on_mesh(sharding: Any, mesh: Any) -> str:
     return f"{{devices=[{grid}]{','.join(map(str, devices))}{suffix}}}"
 
 
+def _spell_axis(attribute: Any) -> str:
+    axis = sdy.AxisRefAttr(attribute)
+    if axis.sub_axis_info is None:
+        return quoted(axis.name)
+    part = sdy.SubAxisInfoAttr(axis.sub_axis_info)
+    return f"{quoted(axis.name)}:({part.pre_size}){part.size}"
+
+
+def _braced(words: Sequence[str]) -> str:
+    return "{" + ", ".join(words) + "}"
+
+
+def _spell_named(mesh: Any, dimensions: Sequence[str], **lists: Sequence[str]) -> str:
+    """{mesh["a"=2,"b"=2], [{"a", ?}, {}], unreduced={"b"}}"""
+    axes = ",".join(f"{quoted(x.name)}={x.size}" for x in map(sdy.MeshAxisAttr, mesh.axes))
+    parts = [f"mesh[{axes}]"]
+    if mesh.device_ids:
+        parts.append(f"device_ids=({','.join(map(str, mesh.device_ids))})")
+    parts.append(f"[{', '.join(dimensions)}]")
+    return _braced(parts + [f"{key}={_braced(words)}" for key, words in lists.items() if words])
+
+
+def _spell_by_names(sharding: Any, mesh: Any) -> str:
+    dimensions = [
+        _braced([*map(_spell_axis, x.axes), *([] if x.is_closed else ["?"])])
+        for x in map(sdy.DimensionShardingAttr, sharding.dimension_shardings)
+    ]
+    return _spell_named(
+        mesh,
+        dimensions,
+        replicated=[*map(_spell_axis, sharding.replicated_axes)],
+        unreduced=[*map(_spell_axis, sharding.unreduced_axes)],
+    )
+
+
 def of_tuple(elements: list[str]) -> str:
-    return "{" + ", ".join(elements) + "}"
+    return _braced(elements)
 
 
 class Shardings:
@@ -57,14 +96,14 @@ class Shardings:
 
     def __init__(self, symbols: Any, partitions: int) -> None:
         self._symbols = symbols
-        self._are_kept = partitions > 1
+        self.are_kept = partitions > 1
 
     def among(self, attributes: dict[str, Any]) -> str | None:
         """That of an operation, an argument or a result."""
         return self.spell(attributes.get("mhlo.sharding", attributes.get("sdy.sharding")))
 
     def spell(self, attribute: Any) -> str | None:
-        if attribute is None or not self._are_kept:
+        if attribute is None or not self.are_kept:
             return None
         if isinstance(attribute, ir.StringAttr):
             if attribute.value_bytes.startswith(b"{"):
@@ -77,9 +116,33 @@ class Shardings:
             return each[0] if len(each) == 1 else of_tuple(each)
         return self._spell_one(attribute)
 
-    def _spell_one(self, attribute: Any) -> str:
-        sharding = sdy.TensorShardingAttr(attribute)
+    def outside_manual(self, attribute: Any) -> list[str]:
+        """The in_shardings or out_shardings of a shard_map."""
+        each = map(sdy.TensorShardingAttr, sdy.TensorShardingPerValueAttr(attribute).shardings)
+        return [_spell_by_names(x, self._mesh_of(x)) for x in each]
+
+    def inside_manual(self, shard_map: Any, rank: int) -> str:
+        """That of an array just inside a shard_map. The axes that are not manual stay free."""
+        attributes = shard_map.attributes
+        meshes = [
+            self._mesh_of(sdy.TensorShardingAttr(x))
+            for name in ("in_shardings", "out_shardings")
+            for x in sdy.TensorShardingPerValueAttr(attributes[name]).shardings
+        ]
+        mesh = next((x for x in meshes if x.axes), None)
+        if mesh is None:
+            return "{manual}"
+        manual = [quoted(x) for x in sdy.ManualAxesAttr(attributes["manual_axes"])]
+        return _spell_named(mesh, ["{?}"] * rank, manual=manual)
+
+    def _mesh_of(self, sharding: Any) -> Any:
         mesh = sharding.mesh_or_ref
         if not sdy.MeshAttr.isinstance(mesh):
             mesh = self._symbols[ir.FlatSymbolRefAttr(mesh).value].attributes["mesh"]
-        return _spell_on_mesh(sharding, sdy.MeshAttr(mesh))
+        return sdy.MeshAttr(mesh)
+
+    def _spell_one(self, attribute: Any) -> str:
+        sharding = sdy.TensorShardingAttr(attribute)
+        dimensions = map(sdy.DimensionShardingAttr, sharding.dimension_shardings)
+        is_grid = all(x.is_closed for x in dimensions) and not sharding.unreduced_axes
+        return (_spell_on_mesh if is_grid else _spell_by_names)(sharding, self._mesh_of(sharding))

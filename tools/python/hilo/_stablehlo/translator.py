@@ -37,8 +37,6 @@ from hilo._stablehlo.values import Literal, literal_of, shape_of
 
 _RULES = operations.RULES | collectives.RULES | transfers.RULES | calls.RULES | older_forms.RULES
 _CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant")
-# They say where a value lies, and not what it is. Hilo has no partitioner to tell.
-_SHARDING_HINTS = ("sdy.sharding_constraint", "sdy.reshard", "sdy.propagation_barrier")
 # Attributes of a call that only advise a compiler.
 _HINTS = ("no_inline", "arg_attrs", "res_attrs", "custom_call_schedule")
 _NO_ORIGIN = Origin()
@@ -74,9 +72,22 @@ def _root(computation: Computation, results: Results, of_results: list[str | Non
         return computation.add(
             _NO_ORIGIN, "copy", results[0].shape, results, sharding=of_results[0]
         )
-    sharding = shardings.of_tuple([x or shardings.REPLICATED for x in of_results])
+    sharding = shardings.of_tuple([x or shardings.UNKNOWN for x in of_results])
     shape = tuple_shape(x.shape for x in results)
     return computation.add(_NO_ORIGIN, "tuple", shape, results, sharding=sharding)
+
+
+def _annotation(
+    computation: Computation,
+    origin: Origin,
+    target: str,
+    x: Instruction,
+    shape: Shape,
+    sharding: str,
+) -> Instruction:
+    """A custom call that only the partitioner reads."""
+    attributes = {"custom_call_target": hlo_text.quoted(target), "sharding": sharding}
+    return computation.add(origin, "custom-call", shape, [x], **attributes)
 
 
 class _Translator:
@@ -203,15 +214,13 @@ class _Translator:
             self._literals[value] = literal_of(operation, self._shape(value))
             return [self._constant(scope, value, origin)]
         operands = [self._use(scope, x) for x in operation.operands]
-        if name in _SHARDING_HINTS:
-            return [self._constrained(scope, operation, operands[0], origin)]
         if name == "stablehlo.async_done":
             return operands
         # Hilo decides for itself what overlaps, and what is fused.
         if operation.name in ("stablehlo.async_start", "mhlo.fusion"):
             return self._block(scope, operation.regions[0].blocks[0], operands)
         if name.startswith("sdy."):
-            return self._on_one_partition(scope, operation, operands)
+            return self._shardy(scope, operation, operands, origin)
 
         shapes = [self._shape(x) for x in operation.results]
         attributes = dict(operation.attributes.items())
@@ -243,25 +252,64 @@ class _Translator:
                 raise TranslationError(f"Hilo does not know the attribute {key} of {name}")
         return results
 
-    def _constrained(self, scope: _Scope, hint: Any, x: Instruction, origin: Origin) -> Instruction:
-        if (sharding := self._shardings.spell(hint.attributes.get("sharding"))) is None:
-            return x
-        attributes = {"custom_call_target": '"Sharding"', "sharding": sharding}
-        return scope.computation.add(origin, "custom-call", x.shape, [x], **attributes)
+    # Shardy's operations.
 
-    def _on_one_partition(self, scope: _Scope, operation: Any, operands: Results) -> Results:
-        """shard_map and Shardy's collectives, for which the one shard is the whole array."""
-        if operation.name == "sdy.sharding_group":
-            return []
-        partitions = count_of(self._module, "mhlo.num_partitions")
-        results = operands
-        if partitions > 1 and operation.name != "sdy.named_computation":
-            raise TranslationError(
-                f"{operation.name} over {partitions} devices needs a partitioner; Hilo has none. "
-                "Dump the module after XLA's SPMD partitioning, or trace it on one device"
-            )
+    def _shardy(self, scope: _Scope, operation: Any, operands: Results, origin: Origin) -> Results:
+        """All but shard_map say where a value lies, and leave it as it is."""
+        if operation.name == "sdy.manual_computation" and self._shardings.are_kept:
+            return self._shard_map(scope, operation, operands, origin)
         if len(operation.regions) > 0:
-            results = self._block(scope, operation.regions[0].blocks[0], operands)
+            return self._block(scope, operation.regions[0].blocks[0], operands)
+        attributes = operation.attributes
+        if "group_id" in attributes and self._shardings.are_kept:
+            sharding: str | None = f"{{unknown shard_as {attributes['group_id'].value}}}"
+        else:
+            sharding = self._shardings.spell(
+                attributes.get("sharding", attributes.get("out_sharding"))
+            )
+        (x,) = operands
+        if sharding is not None:
+            x = _annotation(scope.computation, origin, "Sharding", x, x.shape, sharding)
+        return [x] * len(operation.results)
+
+    def _shard_map(
+        self, scope: _Scope, shard_map: Any, operands: Results, origin: Origin
+    ) -> Results:
+        """A call of the body, with a change of shape for each array on its way in or out."""
+        computation, block = scope.computation, shard_map.regions[0].blocks[0]
+
+        def inside(shape: Shape) -> str:
+            return self._shardings.inside_manual(shard_map, len(shape.sizes))
+
+        arguments = []
+        in_shardings = self._shardings.outside_manual(shard_map.attributes["in_shardings"])
+        for x, outside, argument in zip(operands, in_shardings, block.arguments, strict=True):
+            whole = _annotation(computation, origin, "Sharding", x, x.shape, outside)
+            shape = self._shape(argument)
+            arguments.append(
+                _annotation(
+                    computation, origin, "SPMDFullToShardShape", whole, shape, inside(shape)
+                )
+            )
+        *_, terminator = block.operations
+        shapes = [self._shape(x) for x in terminator.operands]
+        call = computation.add(
+            origin,
+            "call",
+            hlo_text.tuple_unless_single(shapes),
+            arguments,
+            to_apply=self._computation("shard_map", shard_map.regions[0]),
+            sharding=self._shardings.inside_manual(shard_map, 0),
+        )
+        shards = [call] if len(shapes) == 1 else computation.unpack(origin, call, shapes)
+        results = []
+        out_shardings = self._shardings.outside_manual(shard_map.attributes["out_shardings"])
+        for x, outside, result in zip(shards, out_shardings, shard_map.results, strict=True):
+            shard = _annotation(computation, origin, "Sharding", x, x.shape, inside(x.shape))
+            shape = self._shape(result)
+            results.append(
+                _annotation(computation, origin, "SPMDShardToFullShape", shard, shape, outside)
+            )
         return results
 
     # Control flow.
