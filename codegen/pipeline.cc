@@ -1,4 +1,6 @@
 // The passes between a user's module and its kernels, from top to bottom.
+#include <optional>
+
 #include "codegen/stages.h"
 #include "ir/kernel_plan.h"
 #include "ir/status.h"
@@ -12,6 +14,7 @@
 #include "passes/fusion/convolution_layouts.h"
 #include "passes/fusion/convolution_phases.h"
 #include "passes/fusion/fuse.h"
+#include "passes/fusion/fuse_stages.h"
 #include "passes/fusion/fusions_to_calls.h"
 #include "passes/fusion/library_dots.h"
 #include "passes/fusion/pack_weights.h"
@@ -37,6 +40,8 @@ struct DeviceChoices {
   AllReduceCombinerOptions all_reduce_combiner;
   SplitReductionsOptions split_reductions;
   FusionOptions fusion;
+  // Set if it has an emitter for kernels of several stages.
+  std::optional<FuseStagesOptions> stages;
   bool prepares_convolutions = false;  // Its kernel wants them padded, and the channels last.
   bool packs_weights = false;          // Its matmul would otherwise pack them on each run.
   bool splits_scatters = false;        // It has no parallel kernel for updates that collide.
@@ -51,6 +56,7 @@ DeviceChoices CpuChoices() {
       // A combined all-reduce waits for its last operand, so it should be no larger than it takes
       // to make latency small: at 100 Gbit/s this is 80 microseconds.
       .all_reduce_combiner = {.max_bytes = 1 << 20},
+      .stages = FuseStagesOptions(),
       .prepares_convolutions = true,
       .packs_weights = true,
       .splits_scatters = true,
@@ -117,6 +123,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   // No kernel reaches across a call, so a fusion that was given keeps its bounds.
   if (!optimize) passes.Add("fusions-to-calls", TurnFusionsIntoCalls);
 
+  if (optimize && device.stages) passes.Add("fuse-stages", With(FuseStages, *device.stages));
   if (optimize) passes.Add("split-convolution-phases", With(SplitConvolutionPhases));
   if (optimize && device.prepares_convolutions) passes.Add("channels-last", PutChannelsLast);
   if (optimize && device.packs_weights) {

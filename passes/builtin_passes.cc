@@ -14,6 +14,7 @@
 #include "passes/fusion/convolution_layouts.h"
 #include "passes/fusion/convolution_phases.h"
 #include "passes/fusion/fuse.h"
+#include "passes/fusion/fuse_stages.h"
 #include "passes/fusion/fusions_to_calls.h"
 #include "passes/fusion/library_dots.h"
 #include "passes/fusion/pack_weights.h"
@@ -161,6 +162,9 @@ std::vector<PassDefinition> Table() {
     // passes/fusion
     WithOptions("fusion", "Groups primitives into kernels", Fuse,
       {{"dot-epilogues", &FusionOptions::dot_epilogues, "Lets work follow a large dot in its kernel"}}),
+    WithOptions("fuse-stages", "Fuses attention and other sums over all pairs, so that no pair is stored", FuseStages,
+      {{"column-matmuls", &FuseStagesOptions::column_matmuls, "Lets a kernel also sum across its rows"},
+       {"least-elements", &FuseStagesOptions::least_elements, "Fewer pairs than this stay as they are"}}),
     {"fusions-to-calls", "Turns each fusion into a call", TurnFusionsIntoCalls},
     {"channels-last", "Transposes a convolution whose pixels come last", PutChannelsLast},
     {"pack-weights", "Lays out constant and loop-invariant weights of a dot once", PackWeights},

@@ -6,6 +6,7 @@
 #include "codegen/cpu/running_sum.h"
 #include "codegen/cpu/scatter.h"
 #include "codegen/cpu/sort.h"
+#include "codegen/cpu/staged.h"
 #include "codegen/cpu/top_k.h"
 #include "ir/status.h"
 
@@ -14,6 +15,7 @@ namespace hilo {
 absl::StatusOr<FusionCode> EmitCpuFusion(KernelModule& module, const Instruction& fusion) {
   switch (PlanOf(fusion).kind) {
     case FusionKind::kSort: return EmitSort(module, fusion);
+    case FusionKind::kStaged: return EmitStagedFusion(module, fusion);
     case FusionKind::kTopK: return EmitTopK(module, fusion);
     case FusionKind::kRunningSum: return EmitRunningSum(module, fusion);
     default: {
@@ -25,7 +27,8 @@ absl::StatusOr<FusionCode> EmitCpuFusion(KernelModule& module, const Instruction
 
 bool CanBeInlined(const Instruction& fusion) {
   const FusionKind kind = PlanOf(fusion).kind;
-  return kind != FusionKind::kSort && kind != FusionKind::kTopK && kind != FusionKind::kRunningSum;
+  return kind != FusionKind::kSort && kind != FusionKind::kStaged && kind != FusionKind::kTopK &&
+         kind != FusionKind::kRunningSum;
 }
 
 FusionCode EmitCpuFusion(KernelBuilder& b, const Instruction& fusion) {

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/cpu/transpose_square.h"
+
 namespace hilo {
 namespace {
 
@@ -13,30 +15,6 @@ constexpr int64_t kEnoughTasks = 64;
 constexpr double kLeastTaskCycles = 500;
 // Along the lanes of a tiled task, so that each row of it fills some whole cache lines.
 constexpr int64_t kTileChunk = 256;
-
-// Transposes a square of vectors: each round interleaves the upper half of the rows with the lower.
-//
-//   a0 a1 a2 a3      a0 c0 a1 c1      a0 b0 c0 d0
-//   b0 b1 b2 b3  ->  a2 c2 a3 c3  ->  a1 b1 c1 d1
-//   c0 c1 c2 c3      b0 d0 b1 d1      a2 b2 c2 d2
-//   d0 d1 d2 d3      b2 d2 b3 d3      a3 b3 c3 d3
-Values Transpose(Values rows) {
-  const int width = static_cast<int>(rows.size());
-  std::vector<int> low(width), high(width);
-  for (int i = 0; i < width; ++i) {
-    low[i] = i / 2 + (i % 2) * width;
-    high[i] = low[i] + width / 2;
-  }
-  for (int round = 1; round < width; round *= 2) {
-    Values next;
-    for (int i = 0; i < width / 2; ++i) {
-      next.push_back(Shuffle(rows[i], rows[i + width / 2], low));
-      next.push_back(Shuffle(rows[i], rows[i + width / 2], high));
-    }
-    rows = std::move(next);
-  }
-  return rows;
-}
 
 Index BindLanes(ElementalEmitter& emitter, Value start, int64_t extent, int lanes) {
   return emitter.Bind(start, extent, lanes,
@@ -172,7 +150,7 @@ void LoopNest::EmitTile(Indices coordinates, Value lane_start, Value tile_start,
       rows.push_back(emitter_.indices().Load(UnsignedType(8 * bytes), buffer, at).real);
     }
     const Value square = b.AllocateStack(int64_t{width} * width * bytes);
-    rows = Transpose(std::move(rows));
+    rows = TransposeSquare(std::move(rows));
     for (int i = 0; i < width; ++i) b.Store(rows[i], square, i * width);
     squares.emplace_back(work, square);
   }

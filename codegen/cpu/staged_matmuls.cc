@@ -1,0 +1,220 @@
+#include "codegen/cpu/staged_matmuls.h"
+
+#include <algorithm>
+
+#include "codegen/cpu/loop_nest.h"
+#include "codegen/cpu/matmul_tile.h"
+#include "codegen/kernel/elementwise.h"
+#include "ir/contraction.h"
+
+namespace hilo {
+namespace {
+
+using StageKind = KernelStage::Kind;
+
+// Whether two arrays of one shape are the same elements of one array.
+bool AreSameView(IndexContext& context, const Instruction& a, const Instruction& b) {
+  if (a.shape() != b.shape()) return false;
+  const Index at = context.Variable(a.shape().element_count());
+  return BehindMoves(context, {&a, at}) == BehindMoves(context, {&b, at});
+}
+
+}  // namespace
+
+StagedMatmul::StagedMatmul(const RowBlock& block, const KernelStage& stage, bool measures,
+                           const std::vector<StagedMatmul>& earlier)
+    : block_(block),
+      b_(block.b),
+      dot_(*stage.instructions[0]),
+      kind_(stage.kind),
+      type_(AccumulatorType(dot_)),
+      features_(dot_.operand(1)->shape().dimension(2)),
+      measures_(measures),
+      pairs_(block.AllocateTile(block.chunk, type_)) {
+  if (kind_ != StageKind::kColumnMatmul) by_column_ = AllocateColumns(earlier);
+  by_row_ = {.array = block.AllocateRows(features_, type_),
+             .largest = b_.AllocateThreadScratch(ByteWidth(type_))};
+  if (kind_ == StageKind::kColumnMatmul) by_row_.operand = dot_.operand(1);
+  if (kind_ == StageKind::kOuterMatmul) {
+    by_row_.operand = dot_.operand(0);
+    row_tile_ = block.AllocateTile(block.RowStride(features_), type_);
+  }
+}
+
+StagedMatmul::Packed StagedMatmul::AllocateColumns(const std::vector<StagedMatmul>& earlier) const {
+  const Instruction* operand = dot_.operand(1);
+  for (const StagedMatmul& other : earlier) {
+    const Packed& packed = other.by_column_;
+    if (packed.operand && other.type_ == type_ &&
+        AreSameView(block_.emitter.context(), *packed.operand, *operand)) {
+      return {operand, packed.array, packed.largest, /*is_shared=*/true};
+    }
+  }
+  // The last tiles read past the last column and feature, into sums that nothing uses.
+  const int64_t count = (block_.plan.row_length + block_.tile_lines) * features_ + block_.lanes;
+  return {operand, b_.AllocateThreadScratch(count * ByteWidth(type_)),
+          b_.AllocateThreadScratch(ByteWidth(type_))};
+}
+
+// The bits of a magnitude order as it does, and those of a NaN come above infinity.
+void StagedMatmul::Measure(const Packed& packed, int64_t count) const {
+  if (!measures_) return;
+  const Type bits = Type::Signed(BitWidth(type_)).WithLanes(block_.lanes);
+  Value largest =
+      b_.For(0, count, block_.lanes, {b_.Integer(bits, 0)}, [&](Value i, ValueSpan most) {
+        const Value mask = count % block_.lanes ? LanesBelow(count - i, block_.lanes) : Value();
+        const Value x = b_.Load(VectorType(), packed.array, i, {.mask = mask});
+        return Values{Max(most[0], Bitcast(Abs(x), bits))};
+      })[0];
+  for (int half = block_.lanes / 2; half > 0; half /= 2)
+    largest = Max(ExtractLanes(largest, 0, half), ExtractLanes(largest, half, half));
+  b_.Store(largest, packed.largest, 0);
+}
+
+Value StagedMatmul::LargestMagnitude(int64_t operand) const {
+  const bool is_by_row = operand == 0 || kind_ == StageKind::kColumnMatmul;
+  return b_.Load(RegisterType(type_), (is_by_row ? by_row_ : by_column_).largest, 0);
+}
+
+void StagedMatmul::PackForBatch() const {
+  if (!by_column_.operand || by_column_.is_shared) return;
+  ElementalEmitter& emitter = block_.emitter;
+  const int64_t count = block_.plan.row_length * features_;
+  const auto source = [&](Index i) {
+    return emitter.context().MultiplyAdd(block_.batch, count, i);
+  };
+  const auto demand = [&](Index i) { return Demand{{{by_column_.operand, source(i)}}, {i}}; };
+  LoopNest(emitter, count, demand).EmitAll([&](Index i) {
+    const Element element = EmitConvert(emitter.Get(by_column_.operand, source(i)), type_);
+    emitter.indices().Store(element, by_column_.array, i);
+  });
+  Measure(by_column_, count);
+}
+
+void StagedMatmul::PackForBlock() const {
+  if (!by_row_.operand) return;
+  ElementalEmitter& emitter = block_.emitter;
+  const int64_t stride = block_.RowStride(features_);
+  b_.For(0, block_.rows_in_use, 1, [&](Value offset) {
+    const Index row = block_.OneRow(offset);
+    const Value line = b_.Offset(by_row_.array, RegisterType(type_), offset * stride);
+    const auto source = [&](Index i) {
+      return emitter.context().Linearize({block_.batch, row, i},
+                                         by_row_.operand->shape().dimensions());
+    };
+    const auto demand = [&](Index i) { return Demand{{{by_row_.operand, source(i)}}, {i}}; };
+    LoopNest(emitter, features_, demand).EmitAll([&](Index i) {
+      emitter.indices().Store(EmitConvert(emitter.Get(by_row_.operand, source(i)), type_), line, i);
+    });
+  });
+  Measure(by_row_, block_.height * stride);
+  if (row_tile_) block_.RowsToTile(type_, features_, by_row_.array, row_tile_);
+}
+
+int64_t StagedMatmul::SumsSize() const {
+  if (kind_ == StageKind::kRowMatmul)
+    return (block_.RowStride(features_) + block_.tile_lines) * block_.height;
+  return RoundUp(block_.plan.row_length, block_.tile_lines) * ColumnStride();
+}
+
+void StagedMatmul::Clear(Value sums) const {
+  b_.For(0, SumsSize(), block_.lanes,
+         [&](Value i) { b_.Store(b_.Integer(VectorType(), 0), sums, i); });
+}
+
+void StagedMatmul::Add(Value sums, Value more) const {
+  b_.For(0, SumsSize(), block_.lanes, [&](Value i) {
+    b_.Store(b_.Load(VectorType(), sums, i) + b_.Load(VectorType(), more, i), sums, i);
+  });
+}
+
+void StagedMatmul::MultiplyChunk(Value first_column, Value sums) const {
+  const Value columns = block_.ChunkEnd(first_column) - first_column;
+  if (kind_ == StageKind::kOuterMatmul) return MultiplyOuter(first_column, columns);
+  if (kind_ == StageKind::kRowMatmul) return MultiplyRows(first_column, columns, sums);
+  MultiplyColumns(first_column, columns, sums);
+}
+
+// pairs[c][rows] = sum over k of by_column[c][k] * row_tile[k][rows]
+void StagedMatmul::MultiplyOuter(Value first_column, Value columns) const {
+  const Type type = RegisterType(type_);
+  const TileShape tile = {block_.tile_lines, block_.height / block_.lanes, block_.lanes};
+  b_.For(0, columns, tile.rows, [&](Value column) {
+    const Value factors = b_.Offset(by_column_.array, type, (first_column + column) * features_);
+    const Values sums = MultiplyTile(
+        b_, type, tile, 0, features_,
+        [&](int i, Value k) { return b_.Load(type, b_.Offset(factors, type, k), i * features_); },
+        [&](int v, Value k) {
+          return b_.Load(VectorType(), b_.Offset(row_tile_, type, k * block_.height),
+                         v * tile.lanes);
+        });
+    const Value lines = b_.Offset(pairs_, type, column * block_.height);
+    for (int i = 0; i < tile.sums(); ++i) b_.Store(sums[i], lines, i * tile.lanes);
+  });
+}
+
+// sums[n][rows] += sum over c of by_column[c][n] * pairs[c][rows]
+void StagedMatmul::MultiplyRows(Value first_column, Value columns, Value sums) const {
+  const Type type = RegisterType(type_);
+  const auto lines = static_cast<int>(CeilDiv(features_, CeilDiv(features_, block_.tile_lines)));
+  const TileShape tile = {lines, block_.height / block_.lanes, block_.lanes};
+  b_.For(0, features_, tile.rows, [&](Value feature) {
+    const Value factors = b_.Offset(by_column_.array, type, first_column * features_ + feature);
+    const Values own = MultiplyTile(
+        b_, type, tile, 0, columns,
+        [&](int i, Value c) { return b_.Load(type, b_.Offset(factors, type, c * features_), i); },
+        [&](int v, Value c) {
+          return b_.Load(VectorType(), b_.Offset(pairs_, type, c * block_.height), v * tile.lanes);
+        });
+    const Value target = b_.Offset(sums, type, feature * block_.height);
+    for (int i = 0; i < tile.sums(); ++i)
+      b_.Store(b_.Load(VectorType(), target, i * tile.lanes) + own[i], target, i * tile.lanes);
+  });
+}
+
+// sums[c][features] += sum over r of pairs[c][r] * by_row[r][features]
+void StagedMatmul::MultiplyColumns(Value first_column, Value columns, Value sums) const {
+  const Type type = RegisterType(type_);
+  const int64_t stride = ColumnStride();
+  const TileShape tile = {block_.tile_lines, stride % (2 * block_.lanes) == 0 ? 2 : 1,
+                          block_.lanes};
+  b_.For(0, columns, tile.rows, [&](Value column) {
+    const Value factors = b_.Offset(pairs_, type, column * block_.height);
+    b_.For(0, stride, tile.columns(), [&](Value feature) {
+      const Value vectors = b_.Offset(by_row_.array, type, feature);
+      const Values own = MultiplyTile(
+          b_, type, tile, 0, block_.rows_in_use,
+          [&](int i, Value r) {
+            return b_.Load(type, b_.Offset(factors, type, r), i * block_.height);
+          },
+          [&](int v, Value r) {
+            return b_.Load(VectorType(), b_.Offset(vectors, type, r * stride), v * tile.lanes);
+          });
+      const Value target = b_.Offset(sums, type, (first_column + column) * stride + feature);
+      for (int i = 0; i < tile.sums(); ++i) {
+        const int64_t place = i / tile.vectors * stride + i % tile.vectors * tile.lanes;
+        b_.Store(b_.Load(VectorType(), target, place) + own[i], target, place);
+      }
+    });
+  });
+}
+
+void StagedMatmul::StoreRows(Value sums, int64_t result) const {
+  ElementalEmitter& emitter = block_.emitter;
+  block_.TileToRows(type_, features_, sums, by_row_.array);
+  const int lanes = static_cast<int>(std::min<int64_t>(block_.lanes, features_));
+  b_.For(0, block_.rows_in_use, 1, [&](Value offset) {
+    const Index row = block_.OneRow(offset);
+    const Value line =
+        b_.Offset(by_row_.array, RegisterType(type_), offset * block_.RowStride(features_));
+    EmitLaneLoop(emitter, 0, features_, features_, lanes, {}, [&](Index i, Value, ValueSpan) {
+      const Element sum = emitter.indices().Load(type_, line, i, /*invariant=*/false);
+      const Index at =
+          emitter.context().Linearize({block_.batch, row, i}, dot_.shape().dimensions());
+      emitter.StoreResult(result, at, EmitConvert(sum, dot_.shape().type()));
+      return Values();
+    });
+  });
+}
+
+}  // namespace hilo

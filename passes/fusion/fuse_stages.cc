@@ -1,0 +1,187 @@
+#include "passes/fusion/fuse_stages.h"
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/contraction.h"
+#include "ir/fusion.h"
+#include "ir/index_map.h"
+#include "passes/fusion/stage_outliner.h"
+#include "passes/rewritable.h"
+
+namespace hilo {
+namespace {
+
+using enum Opcode;
+
+// How many times as long as the outer matmuls are deep both sides must be. A kernel that computes
+// the pairs again pays for those matmuls again, and saves only memory traffic. And without a
+// softmax the region may be a layer of a narrow network, for which the matmul kernel is made.
+constexpr int64_t kLeastRatioToRecompute = 4;
+constexpr int64_t kLeastRatioWithoutSoftmax = 16;
+// Of a region without a softmax. Shorter sides are features more often than points.
+constexpr int64_t kLeastShortSide = 64;
+constexpr int64_t kLeastLongSide = 256;
+
+bool IsWorthFusing(const PairRegion& region, const PairSpace& space, const StageSchedule& schedule,
+                   const FuseStagesOptions& options) {
+  const Int64s sides = {space.axes.SizeOf(space.sides[0]), space.axes.SizeOf(space.sides[1])};
+  for (const StagedKernel& kernel : schedule.kernels) {
+    if (sides[1 - kernel.column_side] < options.least_rows) return false;
+  }
+  const auto [short_side, long_side] = std::ranges::minmax(sides);
+  const bool has_long_sides = short_side >= kLeastShortSide && long_side >= kLeastLongSide;
+  if (region.kind == PairKind::kFormula) {
+    // One reduce of an elementwise formula is an ordinary kernel, which stores no pairs either.
+    return has_long_sides && (region.sinks.size() > 1 || region.sinks[0]->is(kDot) ||
+                              std::ranges::count(region.members, kReduce, &Instruction::opcode));
+  }
+  int64_t depth = 0;
+  for (const Instruction* member : region.members) {
+    if (member->is(kDot)) depth = std::max(depth, StepCount(*member));
+  }
+  if (!schedule.normalizes_rows)
+    return has_long_sides && short_side >= kLeastRatioWithoutSoftmax * depth;
+  if (schedule.kernels.size() > 1) return short_side >= kLeastRatioToRecompute * depth;
+  return sides[schedule.kernels[0].column_side] > depth;
+}
+
+// A dot of pairs that is no matmul, such as einsum("ijk,ijk->ij") or einsum("ij,ijk->ik"). In each
+// batch it has a vector for an operand, or only one step.
+bool IsPointwiseDot(const Instruction& dot, const PairArrays& arrays) {
+  const ElementType type = dot.shape().type();
+  if (!dot.is(kDot) || IsPinned(dot) || (type != ElementType::kF32 && type != ElementType::kF64) ||
+      dot.operand(0)->shape().type() != type ||
+      arrays.KindOf(*dot.operand(arrays.SummedOperand(dot))) == PairKind::kNone) {
+    return false;
+  }
+  const Contraction matmul(dot);
+  return matmul.batch() > 1 && std::min({matmul.m(), matmul.n(), matmul.k()}) == 1;
+}
+
+Instruction* MultiplyAndReduce(const Instruction& dot) {
+  Builder b(dot);
+  Axes axes;
+  const DotAxes labels = LabelDot(axes, dot, 0, axes.AddForDimensions(dot.operand(0)->shape()));
+  std::vector<Int64s> dimensions;
+  for (int64_t axis : labels.result) dimensions.push_back({axis});
+  dimensions.push_back(AxesNotIn(labels.operands[0], labels.result));
+  const auto spread = [&](int64_t i) {
+    return Arrange(b, axes, dot.operand(i), labels.operands[i], dimensions);
+  };
+  Instruction* lhs = spread(0);
+  return b.ReduceSum(b.Multiply(lhs, spread(1)), {dot.shape().rank()});
+}
+
+// Each round finds more pairs behind the dots that the last one has expanded.
+bool ExpandPointwiseDots(Computation& computation, const FuseStagesOptions& options) {
+  constexpr int kMostRounds = 8;
+  bool changed = false;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const PairArrays arrays(computation, options);
+    Instructions dots = computation.PostOrder();
+    std::erase_if(dots, [&](const Instruction* dot) { return !IsPointwiseDot(*dot, arrays); });
+    if (dots.empty()) break;
+    for (Instruction* dot : dots) computation.Replace(dot, MultiplyAndReduce(*dot));
+    changed = true;
+  }
+  return changed;
+}
+
+Instruction* MakeFusion(const StagedKernel& kernel, const StagedBody& body) {
+  const Instruction& last = *kernel.sinks.back().instruction;
+  Instruction* fusion =
+      Builder(last).Make(kFusion, body.computation->root()->shape(), body.operands,
+                         {{attr::kFusionKind, std::string(RulesOf(FusionKind::kStaged).xla_kind)}},
+                         {body.computation});
+  fusion->set_name(fusion->module().FreshName("staged_fusion"));
+  return fusion;
+}
+
+// Stores the plan, once the results that only the kernel itself reads have been dropped.
+void DropUnusedResults(Instruction& fusion, KernelPlan plan) {
+  Instruction& root = *fusion.called_computation()->root();
+  Instructions elements = fusion.Users();
+  // A report names a kernel after its first result, and the last sink says the most about it.
+  std::ranges::sort(elements, std::greater(), &Instruction::tuple_index);
+  Instructions results;
+  Shapes shapes;
+  for (Instruction* element : elements) {
+    shapes.push_back(element->shape());
+    results.push_back(root.operand(element->tuple_index()));
+    element->Set(attr::kIndex, std::ssize(results) - 1);
+  }
+  root.SetOperands(results);
+  root.set_shape(Shape::Tuple(shapes));
+  fusion.set_shape(root.shape());
+  plan.results.assign(results.begin(), results.end());
+  SetPlan(fusion, std::move(plan));
+}
+
+void ReplaceSinks(const PairRegion& region, const PairSpace& space, const StageSchedule& schedule,
+                  std::vector<StagedBody> bodies) {
+  Instructions fusions;
+  absl::flat_hash_map<const Instruction*, Instruction*> replacements;
+  for (const StagedKernel& kernel : schedule.kernels) {
+    Instruction* fusion = fusions.emplace_back(MakeFusion(kernel, bodies[fusions.size()]));
+    for (int64_t i = 0; i < std::ssize(kernel.sinks); ++i) {
+      const StagedSink& sink = kernel.sinks[i];
+      Builder b(*sink.instruction);
+      replacements[sink.instruction] = FinishSink(b, space, sink, b.GetTupleElement(fusion, i));
+    }
+  }
+  for (Instruction* sink : region.sinks) sink->parent().Replace(sink, replacements.at(sink));
+  for (size_t i = 0; i < fusions.size(); ++i) {
+    if (!fusions[i]->is_removed()) DropUnusedResults(*fusions[i], std::move(bodies[i].plan));
+  }
+}
+
+bool HasLargeArray(const Computation& computation, const FuseStagesOptions& options) {
+  return std::ranges::any_of(computation.PostOrder(), [&](const Instruction* instruction) {
+    return instruction->shape().element_count() >= options.least_elements;
+  });
+}
+
+// Returns whether the module has changed, if only by bodies that nothing calls.
+bool FuseRegion(const PairRegion& region, const PairArrays& arrays,
+                const FuseStagesOptions& options) {
+  // Fusing one region sweeps up dead code, which another may be part of.
+  if (std::ranges::any_of(region.sinks, &Instruction::is_removed)) return false;
+  const std::optional<PairSpace> space = FindPairSpace(region, arrays);
+  if (!space) return false;
+  const std::optional<StageSchedule> schedule = ScheduleStages(region, *space, arrays, options);
+  if (!schedule || !IsWorthFusing(region, *space, *schedule, options)) return false;
+  std::vector<StagedBody> bodies;
+  for (const StagedKernel& kernel : schedule->kernels) {
+    std::optional<StagedBody> body = OutlineStages(region, *space, arrays, *schedule, kernel);
+    if (!body) return true;
+    bodies.push_back(std::move(*body));
+  }
+  ReplaceSinks(region, *space, *schedule, std::move(bodies));
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<bool> FuseStages(Module& module, const FuseStagesOptions& options) {
+  bool changed = false;
+  for (Computation* computation : RewritableComputations(module)) {
+    if (!HasLargeArray(*computation, options)) continue;
+    if (options.without_matmuls) changed |= ExpandPointwiseDots(*computation, options);
+    // Products come first. Their kernels copy the formulas that they read, such as masks.
+    for (const PairKind kind : {PairKind::kProduct, PairKind::kFormula}) {
+      if (kind == PairKind::kFormula && !options.without_matmuls) continue;
+      const PairArrays arrays(*computation, options);
+      for (const PairRegion& region : arrays.Regions(kind))
+        changed |= FuseRegion(region, arrays, options);
+    }
+  }
+  if (changed) module.RemoveUnreachableComputations();
+  return changed;
+}
+
+}  // namespace hilo
