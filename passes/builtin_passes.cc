@@ -36,6 +36,7 @@
 #include "passes/simplify/cse.h"
 #include "passes/simplify/dce.h"
 #include "passes/simplify/inliner.h"
+#include "passes/simplify/lapack_transposes.h"
 #include "passes/simplify/loop_unroller.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/transpose_folding.h"
@@ -131,6 +132,7 @@ std::vector<PassDefinition> Table() {
     {"simplify-conditional", "Inlines known branches, and turns cheap conditionals into selects", SimplifyConditionals},
     WithOptions("simplify-while-loops", "Flattens carries, and drops dead, unchanged and repeated ones", SimplifyLoops,
       {{"remove-trivial", &SimplifyLoopsOptions::remove_trivial, "Dissolves the loops that run never or once"}}),
+    {"lapack-transpose-folding", "Folds transposes into the flags of LAPACK calls", FoldLapackTransposes},
     {"transpose-folding", "Folds transposes into dots and convolutions", FoldTransposes},
     {"tuple-simplifier", "Removes tuples that are packed only to be unpacked", SimplifyTuples},
     {"while-loop-constant-sinking", "Copies constant carries into the loop", SinkConstantsIntoLoops},

@@ -4,6 +4,13 @@
 #include <utility>
 
 namespace hilo {
+namespace {
+
+Int64s LastTwoExchanged(int64_t rank) {
+  return Concatenated(Sequence(rank - 2), {rank - 1, rank - 2});
+}
+
+}  // namespace
 
 Instruction* MatrixBuilder::Batched(Instruction* x, int64_t rank) {
   const Int64Span sizes = x->shape().dimensions();
@@ -54,6 +61,16 @@ Instruction* MatrixBuilder::Fold(Opcode opcode, Instruction* x, double init, Int
 
 Instruction* MatrixBuilder::SubtractOuter(Instruction* a, Instruction* column, Instruction* row) {
   return Subtract(a, Multiply(Spread(column, a), AsRows(row, a)));
+}
+
+Instruction* TransposeMatrices(Builder& b, Instruction* x) {
+  return b.Transpose(x, LastTwoExchanged(x->shape().rank()));
+}
+
+bool TransposesMatrices(const Instruction& instruction) {
+  const int64_t rank = instruction.shape().rank();
+  return instruction.is(Opcode::kTranspose) && rank >= 2 &&
+         instruction.dimensions() == LastTwoExchanged(rank);
 }
 
 Instructions MatrixLoop(Builder& b, int64_t count, Instructions state, MatrixLoopBody body) {

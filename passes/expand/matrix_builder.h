@@ -55,6 +55,10 @@ class MatrixBuilder : public Builder {
   Instruction* SubtractOuter(Instruction* a, Instruction* column, Instruction* row);
 };
 
+// Exchanges the last two dimensions of an array of any rank, and tells whether an instruction does.
+Instruction* TransposeMatrices(Builder& b, Instruction* x);
+bool TransposesMatrices(const Instruction& instruction);
+
 // ForLoop with a MatrixBuilder.
 using MatrixLoopBody =
     absl::FunctionRef<Instructions(MatrixBuilder&, Instruction* i, Instructions state)>;

@@ -7,6 +7,7 @@
 #include "passes/simplify/constant_folding.h"
 #include "passes/simplify/cse.h"
 #include "passes/simplify/dce.h"
+#include "passes/simplify/lapack_transposes.h"
 #include "passes/simplify/loop_unroller.h"
 #include "passes/simplify/transpose_folding.h"
 #include "passes/simplify/while_simplifier.h"
@@ -16,6 +17,8 @@ namespace hilo {
 void AddSimplificationPasses(PassManager& passes, const SimplifyOptions& options) {
   PassManager& loop = passes.AddFixedPoint("simplify");
   loop.MarkOptional();
+  // It comes first, since it needs the transposes between two calls before they cancel.
+  loop.Add("lapack-transpose-folding", FoldLapackTransposes);
   loop.Add("algsimp", SimplifyAlgebra);
   loop.Add("constant-folding", [](Module& module) { return FoldConstants(module); });
   loop.Add("dce", EliminateDeadCode);

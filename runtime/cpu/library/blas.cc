@@ -66,9 +66,10 @@ void Blas::Multiply(double alpha, char op_a, MatrixView a, char op_b, MatrixView
                b.stride, Scalar(type_, beta), c.data, c.stride});
 }
 
-void Blas::SubtractSquare(MatrixView a, MatrixView c) const {
-  Call(herk_, {'L', 'N', a.rows, a.columns, Scalar(type_, -1), a.data, a.stride, Scalar(type_, 1),
-               c.data, c.stride});
+void Blas::SubtractSquare(char triangle, MatrixView a, MatrixView c) const {
+  const bool is_lower = triangle == 'L';
+  Call(herk_, {triangle, is_lower ? 'N' : 'C', c.rows, is_lower ? a.columns : a.rows,
+               Scalar(type_, -1), a.data, a.stride, Scalar(type_, 1), c.data, c.stride});
 }
 
 void Blas::MultiplyByTriangle(TriangleUse use, MatrixView a, MatrixView b) const {
@@ -85,9 +86,9 @@ void Blas::SolveTriangle(TriangleUse use, MatrixView a, MatrixView b) const {
                Scalar(type_, 1), a.data, a.stride, b.data, b.stride});
 }
 
-int32_t Blas::LowerCholesky(MatrixView a) const {
+int32_t Blas::Cholesky(char triangle, MatrixView a) const {
   int32_t info = 0;
-  Call(potrf_, {'L', a.rows, a.data, a.stride, &info});
+  Call(potrf_, {triangle, a.rows, a.data, a.stride, &info});
   return info;
 }
 

@@ -55,14 +55,14 @@ class Blas {
   // c = alpha op(a) op(b) + beta c, where each op is a letter as in TriangleUse::transpose.
   void Multiply(double alpha, char op_a, MatrixView a, char op_b, MatrixView b, double beta,
                 MatrixView c) const;
-  // c -= a a^H, in the lower triangle.
-  void SubtractSquare(MatrixView a, MatrixView c) const;
+  // c -= a a^H in the lower triangle ('L'), or c -= a^H a in the upper one ('U').
+  void SubtractSquare(char triangle, MatrixView a, MatrixView c) const;
   // These overwrite b with its product with a, or with the inverse of a.
   void MultiplyByTriangle(TriangleUse use, MatrixView a, MatrixView b) const;
   void SolveTriangle(TriangleUse use, MatrixView a, MatrixView b) const;
 
   // The two factorizations return LAPACK's `info`. Pivots count from 1.
-  int32_t LowerCholesky(MatrixView a) const;
+  int32_t Cholesky(char triangle, MatrixView a) const;
   int32_t Lu(MatrixView a, int32_t* pivots) const;
   // Exchanges each row i of `rows` in turn with row pivots[i].
   void SwapRows(MatrixView a, IndexRange rows, const int32_t* pivots) const;

@@ -94,23 +94,33 @@ void BlockedTriangularSolve(const Blas& blas, const TaskTeam& team, TriangleUse 
   });
 }
 
-int32_t BlockedCholesky(const Blas& blas, const TaskTeam& team, MatrixView a) {
+// The upper form is the lower one with rows and columns exchanged.
+int32_t BlockedCholesky(const Blas& blas, const TaskTeam& team, char triangle, MatrixView a) {
   const int64_t n = a.rows;
+  const bool is_lower = triangle == 'L';
+  const auto block = [&](IndexRange rows, IndexRange columns) {
+    return is_lower ? a.Block(rows, columns) : a.Block(columns, rows);
+  };
   int32_t info = 0;
   const auto factor = [&](IndexRange panel) {
     const MatrixView diagonal = a.Block(panel, panel);
-    if (const int32_t failed_column = blas.LowerCholesky(diagonal)) {
+    if (const int32_t failed_column = blas.Cholesky(triangle, diagonal)) {
       info = static_cast<int32_t>(panel.begin + failed_column);
       return false;
     }
-    SolveByHalves(blas, {.side = 'R', .transpose = 'C'}, diagonal, a.Block({panel.end, n}, panel));
+    SolveByHalves(blas, {.side = is_lower ? 'R' : 'L', .triangle = triangle, .transpose = 'C'},
+                  diagonal, block({panel.end, n}, panel));
     return true;
   };
   const auto update = [&](IndexRange panel, IndexRange columns) {
     const IndexRange below = {columns.end, n};
-    const MatrixView beside = a.Block(columns, panel);
-    blas.SubtractSquare(beside, a.Block(columns, columns));
-    blas.Multiply(-1, 'N', a.Block(below, panel), 'C', beside, 1, a.Block(below, columns));
+    const MatrixView beside = block(columns, panel);
+    blas.SubtractSquare(triangle, beside, a.Block(columns, columns));
+    if (is_lower) {
+      blas.Multiply(-1, 'N', block(below, panel), 'C', beside, 1, block(below, columns));
+    } else {
+      blas.Multiply(-1, 'C', beside, 'N', block(below, panel), 1, block(below, columns));
+    }
   };
   FactorByPanels(team, {{0, n}, PanelWidth(n)}, n, factor, update);
   return info;

@@ -15,8 +15,8 @@ namespace hilo {
 // Does what trsm does.
 void BlockedTriangularSolve(const Blas& blas, const TaskTeam& team, TriangleUse use, MatrixView a,
                             MatrixView b);
-// These do what potrf does for the lower triangle, and what getrf does. They return `info`.
-int32_t BlockedCholesky(const Blas& blas, const TaskTeam& team, MatrixView a);
+// These do what potrf and getrf do. They return `info`.
+int32_t BlockedCholesky(const Blas& blas, const TaskTeam& team, char triangle, MatrixView a);
 int32_t BlockedLu(const Blas& blas, const TaskTeam& team, MatrixView a, int32_t* pivots);
 
 // A matrix Q that is the product of Householder reflectors. Each panel of them is kept in the form

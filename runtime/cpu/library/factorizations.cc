@@ -57,16 +57,15 @@ absl::Status Cholesky(LapackCall& c) {
   const char triangle = c.options().uplo;
   const Argument a = c.Overwritten(0, 0, {n, n});
   const Argument info = c.Info(1);
-  // JAX asks only for the lower factor.
   if (triangle == 'L' && IsSmallMatrix(c.type(), n, n)) {
     return c.ForEachMatrix(c.FactorizationWork(), [&](const BatchItem& item) {
       *item.as<int32_t>(info) = SmallCholesky(item[a]);
     });
   }
-  if (triangle == 'U' || n < kSmallestBlockedOrder) return c.Run({triangle, n, a, Stride(n), info});
+  if (n < kSmallestBlockedOrder) return c.Run({triangle, n, a, Stride(n), info});
   const Blas* blas = c.LoadBlas();
   return c.ForEachMatrix(c.FactorizationWork(/*uses_team=*/true), [&](const BatchItem& item) {
-    *item.as<int32_t>(info) = BlockedCholesky(*blas, item.team, item[a]);
+    *item.as<int32_t>(info) = BlockedCholesky(*blas, item.team, triangle, item[a]);
   });
 }
 
