@@ -7,8 +7,8 @@
 
 namespace hilo {
 
-// One masked dot for each group, in a loop.
-absl::StatusOr<bool> ExpandRaggedDots(Module& module);
+// Those attributes of a ragged or scaled dot that a plain dot has too.
+Attributes DotAttributes(const Instruction& dot);
 
 // Multiplies each operand by its scales, in f32.
 absl::StatusOr<bool> ExpandScaledDots(Module& module);

@@ -13,6 +13,7 @@
 #include "passes/expand/linear_algebra.h"
 #include "passes/expand/markers.h"
 #include "passes/expand/operand_forms.h"
+#include "passes/expand/ragged_dots.h"
 #include "passes/expand/random_numbers.h"
 #include "passes/expand/result_accuracy.h"
 #include "passes/expand/scalar_computations.h"
@@ -151,7 +152,7 @@ std::vector<ExpansionPass> ExpansionPasses(const ExpandOptions& options) {
     {"serial-loop-expander", "Expands to a loop what has a reducer or comparator that no kernel can hold", ExpandToSerialLoops},
     {"batchnorm-expander", "Expands batch normalization to reductions and arithmetic", ExpandBatchNorm},
     {"rng-bit-generator-expander", "Expands rng-bit-generator to integer arithmetic", ExpandRngBitGenerators},
-    {"ragged-dot-rewriter", "Expands ragged-dot to masked dots", ExpandRaggedDots},
+    {"ragged-dot-rewriter", "Expands ragged-dot to one batched dot over tiles", ExpandRaggedDots},
     {"scaled-dot-rewriter", "Expands scaled-dot to multiplies and a dot", ExpandScaledDots},
     {"dot-algorithm-rewriter", "Rounds the operands of a dot as its algorithm asks", ExpandDotAlgorithms},
     {"cholesky-expander", "Expands cholesky to a loop", ExpandCholesky},

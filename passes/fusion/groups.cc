@@ -30,6 +30,8 @@ constexpr int kLongestChain = 1000;
 constexpr int64_t kMostFusedPieces = 4;
 // An array of at most this many elements takes less time than the start of a kernel.
 constexpr int64_t kSmallArray = 64;
+// A gather of slices this large, such as the weights of an expert, is a batch of dynamic-slices.
+constexpr int64_t kLeastViewedSlice = 1 << 12;
 // A reduction of fewer steps in all runs on one thread anyway.
 constexpr int64_t kLeastParallelSteps = 1 << 14;
 // Up to this many rows, the CPU's matmul reads the other operand where it lies.
@@ -68,6 +70,7 @@ bool IsView(const Instruction& instruction) {
     case Opcode::kReverse:
     case Opcode::kSlice:
     case Opcode::kTranspose: return true;
+    case Opcode::kGather: return Product(instruction.Get(attr::kSliceSizes)) >= kLeastViewedSlice;
     case Opcode::kConvert: {
       const ElementType from = instruction.operand(0)->shape().type();
       return BitWidth(from) == 16 && ByteWidth(instruction.shape().type()) > ByteWidth(from);

@@ -13,6 +13,7 @@
 #include "passes/expand/layouts.h"
 #include "passes/expand/markers.h"
 #include "passes/expand/operand_forms.h"
+#include "passes/expand/ragged_dots.h"
 #include "passes/expand/random_numbers.h"
 #include "passes/expand/scalar_computations.h"
 #include "passes/expand/select_and_scatter.h"
