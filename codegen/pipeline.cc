@@ -36,7 +36,6 @@ namespace {
 
 // All that the passes do differently for one kind of device. The list below asks only this.
 struct DeviceChoices {
-  ExpandOptions expand;
   AllReduceCombinerOptions all_reduce_combiner;
   SplitReductionsOptions split_reductions;
   FusionOptions fusion;
@@ -52,7 +51,6 @@ struct DeviceChoices {
 
 DeviceChoices CpuChoices() {
   return {
-      .expand = {.fft_as_custom_call = true},
       // A combined all-reduce waits for its last operand, so it should be no larger than it takes
       // to make latency small: at 100 Gbit/s this is 80 microseconds.
       .all_reduce_combiner = {.max_bytes = 1 << 20},
@@ -107,7 +105,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   passes.Add("join-send-recv", JoinSendsAndRecvs);
   passes.Add("collective-expander",
              [options](Module& module) { return ExpandCollectives(module, options.num_replicas); });
-  passes.Add("expand", With(ExpandToPrimitives, device.expand));
+  passes.Add("expand", ExpandToPrimitives);
 
   if (optimize) {
     AddSimplificationPasses(passes, {.keep_loops = options.KeepsLoops()});

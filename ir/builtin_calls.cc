@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
+#include "ir/dft.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -34,6 +36,8 @@ constexpr std::pair<std::string_view, BuiltinCall> kTargets[] = {
     {"LuDecomposition", kLu},
     {"Eigh", kEigh},
     {"tridiagonal_solve_perturbed_ffi", kPerturbedTridiagonalSolve},
+    {"hilo.dft", kDft},
+    {"hilo.inverse_dft", kInverseDft},
 };
 
 // The shape of `like` with `sizes` in place of its last `count` dimensions.
@@ -87,6 +91,8 @@ std::optional<Shape> ResultShape(const Instruction& call) {
   switch (BuiltinCallOf(call)) {
     case kTopK: return TopKShape(call);
     case kPerturbedTridiagonalSolve: return TridiagonalSolveShape(call);
+    case kDft:
+    case kInverseDft: return MatchDft(call) ? std::optional(call.shape()) : std::nullopt;
     default: return FactorizationShape(call);
   }
 }
@@ -106,6 +112,13 @@ BuiltinCall BuiltinCallOf(const Instruction& instruction) {
     if (target == instruction.Get(attr::kCustomCallTarget)) return kind;
   }
   return kNone;
+}
+
+Instruction* MakeBuiltinCall(Builder& b, BuiltinCall kind, const Shape& shape,
+                             InstructionSpan operands) {
+  const auto* row = std::ranges::find(kTargets, kind, [](const auto& r) { return r.second; });
+  return b.Make(Opcode::kCustomCall, shape, operands,
+                {{attr::kCustomCallTarget, std::string(row->first)}});
 }
 
 absl::Status CheckBuiltinCall(const Instruction& call) {

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "ir/instruction.h"
+#include "ir/builder.h"
 
 namespace hilo {
 
@@ -22,9 +22,13 @@ enum class BuiltinCall : uint8_t {
   // below[..., n], diagonal[..., n], above[..., n], b[..., n, k] -> x[..., n, k], by elimination
   // with partial pivoting. See PivotPerturbation.
   kPerturbedTridiagonalSolve,
+  kDft,  // These two are Hilo's own. See ir/dft.h.
+  kInverseDft,
 };
 
 BuiltinCall BuiltinCallOf(const Instruction& instruction);
+Instruction* MakeBuiltinCall(Builder& b, BuiltinCall kind, const Shape& shape,
+                             InstructionSpan operands);
 
 // Whether a builtin call has the shapes that its target needs, which the verifier does not know.
 absl::Status CheckBuiltinCall(const Instruction& call);

@@ -4,7 +4,9 @@
 
 #include "ir/computation.h"
 #include "ir/contraction.h"
+#include "ir/dft.h"
 #include "ir/index_map.h"
+#include "ir/small_matrices.h"
 #include "ir/status.h"
 
 namespace hilo {
@@ -66,6 +68,13 @@ FusionKind KindOf(const Instruction& instruction) {
     case Opcode::kScatter: return FusionKind::kScatter;
     case Opcode::kSort: return FusionKind::kSort;
     case Opcode::kTopK: return FusionKind::kTopK;
+    case Opcode::kCholesky:
+    case Opcode::kCustomCall:
+    case Opcode::kTriangularSolve:
+      if (const std::optional<Dft> dft = MatchDft(instruction); dft && FitsDftKernel(*dft)) {
+        return FusionKind::kFft;
+      }
+      return IsSmallMatrixOperation(instruction) ? FusionKind::kSmallMatrices : FusionKind::kLoop;
     default: return FusionKind::kLoop;
   }
 }
@@ -81,6 +90,8 @@ FusionRules RulesOf(FusionKind kind) {
               .reads_only_views = true,
               .may_overwrite_operands = true,
               .xla_kind = "kOutput"};
+    case FusionKind::kFft:
+    case FusionKind::kSmallMatrices: return {.has_hero = true, .takes_epilogue = true};
     case FusionKind::kUpdateSlice: return {.has_hero = true, .xla_kind = "kLoop"};
     case FusionKind::kConcatenate:
     case FusionKind::kRunningSum:

@@ -23,6 +23,9 @@ enum class FusionKind : uint8_t {
   kStaged,
   // The hero is a dot or convolution. Results have its element count, and read it where they write.
   kContraction,
+  kFft,  // The hero is a transform along one axis (ir/dft.h). Results are as for kContraction.
+  // The hero is a solve or factorization (ir/small_matrices.h). Likewise, if it gives one array.
+  kSmallMatrices,
   // In the rest, the results are those of the hero.
   kUpdateSlice,
   kConcatenate,

@@ -10,6 +10,7 @@
 #include "passes/expand/collectives.h"
 #include "passes/expand/expand.h"
 #include "passes/expand/layouts.h"
+#include "passes/expand/linear_algebra.h"
 #include "passes/expand/send_recv.h"
 #include "passes/fusion/convolution_layouts.h"
 #include "passes/fusion/convolution_phases.h"
@@ -151,8 +152,12 @@ std::vector<PassDefinition> Table() {
 
     // passes/expand. The single expanders come from ExpansionPasses.
     {"drop-layouts", "Spells out bitcasts and custom calls' layouts, then drops all layouts", DropLayouts},
-    WithOptions("expand", "Runs every expander, on a module without layouts", ExpandToPrimitives,
-      {{"fft-as-custom-call", &ExpandOptions::fft_as_custom_call, "Leaves each FFT to a library"}}),
+    {"expand", "Runs every expander, on a module without layouts", ExpandToPrimitives},
+    // These four are large-matrix-expander in parts, and expand small matrices too.
+    {"cholesky-expander", "Expands cholesky to a loop", ExpandCholesky},
+    {"triangular-solve-expander", "Expands triangular-solve to a loop", ExpandTriangularSolve},
+    {"qr-expander", "Expands the QR custom calls to loops", ExpandQr},
+    {"lu-expander", "Expands the LU custom call to a loop", ExpandLu},
     {"opt-barrier-expander", "Removes opt-barriers", RemoveOptimizationBarriers},
     WithOptions("all-reduce-combiner", "Combines independent all-reduces", CombineAllReduces,
       {{"max-bytes", &AllReduceCombinerOptions::max_bytes, "The size of the largest combined all-reduce"}}),

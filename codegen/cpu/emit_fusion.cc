@@ -1,10 +1,12 @@
 #include "codegen/cpu/emit_fusion.h"
 
+#include "codegen/cpu/fft.h"
 #include "codegen/cpu/loop.h"
 #include "codegen/cpu/matmul.h"
 #include "codegen/cpu/row.h"
 #include "codegen/cpu/running_sum.h"
 #include "codegen/cpu/scatter.h"
+#include "codegen/cpu/small_matrices.h"
 #include "codegen/cpu/sort.h"
 #include "codegen/cpu/staged.h"
 #include "codegen/cpu/top_k.h"
@@ -38,6 +40,8 @@ FusionCode EmitCpuFusion(KernelBuilder& b, const Instruction& fusion) {
     case FusionKind::kLoop: return EmitLoopFusion(emitter, kernel_plan);
     case FusionKind::kRow: return EmitRowFusion(emitter, kernel_plan);
     case FusionKind::kContraction: return EmitMatmul(emitter, kernel_plan);
+    case FusionKind::kFft: return EmitFft(emitter, kernel_plan);
+    case FusionKind::kSmallMatrices: return EmitSmallMatrices(emitter, kernel_plan);
     case FusionKind::kUpdateSlice: return EmitUpdateSlice(emitter, *kernel_plan.hero);
     case FusionKind::kConcatenate: return EmitConcatenate(emitter, *kernel_plan.hero);
     case FusionKind::kScatter: return EmitScatter(emitter, *kernel_plan.hero);

@@ -26,6 +26,8 @@ absl::StatusOr<FusionCode> EmitGpuFusion(KernelModule& module, const Instruction
     case FusionKind::kRow: EmitGpuRows(job); break;
     case FusionKind::kStaged: HILO_UNREACHABLE();  // The pipeline makes none for a GPU.
     case FusionKind::kContraction: EmitGpuContraction(job); break;
+    case FusionKind::kFft: EmitGpuFft(job); break;
+    case FusionKind::kSmallMatrices: EmitGpuSmallMatrices(job); break;
     case FusionKind::kUpdateSlice: EmitGpuUpdateSlice(job); break;
     case FusionKind::kConcatenate: EmitGpuConcatenate(job); break;
     case FusionKind::kScatter: EmitGpuScatter(job); break;

@@ -16,6 +16,8 @@ Launch EmitPlainLoop(FusionKernel& kernel);
 
 void EmitGpuRows(FusionJob& job);
 void EmitGpuContraction(FusionJob& job);
+void EmitGpuFft(FusionJob& job);
+void EmitGpuSmallMatrices(FusionJob& job);
 void EmitGpuUpdateSlice(FusionJob& job);
 void EmitGpuConcatenate(FusionJob& job);
 void EmitGpuScatter(FusionJob& job);

@@ -2,6 +2,7 @@
 #include <numbers>
 #include <utility>
 
+#include "ir/dft.h"
 #include "ir/interpreter/formulas.h"
 #include "ir/interpreter/operations.h"
 #include "ir/status.h"
@@ -44,10 +45,9 @@ class Transform {
   std::vector<Complex> scratch_;
 };
 
-void TransformAlong(Literal& array, int64_t dimension, bool inverse) {
+void TransformAlong(Literal& array, int64_t dimension, bool inverse, double divisor) {
   const int64_t n = array.shape().dimension(dimension);
   const int64_t stride = RowMajorStrides(array.shape().dimensions())[dimension];
-  const double divisor = inverse ? static_cast<double>(n) : 1;
   const std::span<Complex> data = array.mutable_data<Complex>();
   Transform transform(n, inverse);
   std::vector<Complex> line(n);
@@ -59,15 +59,17 @@ void TransformAlong(Literal& array, int64_t dimension, bool inverse) {
 }
 
 // The whole spectrum of real signals of length `n`, from the first half of each.
-absl::StatusOr<Literal> Mirrored(const Literal& half, const Shape& signal) {
+absl::StatusOr<Literal> Mirrored(const Literal& half, const Shape& signal, int64_t dimension) {
   HILO_ASSIGN_OR_RETURN(Literal whole, Literal::Create(signal.WithType(ElementType::kC128)));
-  const int64_t n = signal.dimensions().back();
-  const int64_t kept = half.shape().dimensions().back();
+  const int64_t n = signal.dimension(dimension);
+  const int64_t kept = half.shape().dimension(dimension);
+  const int64_t stride = RowMajorStrides(signal.dimensions())[dimension];
   const std::span<const Complex> in = half.data<Complex>();
   const std::span<Complex> out = whole.mutable_data<Complex>();
   for (int64_t i = 0; i < out.size(); ++i) {
-    const int64_t k = i % n;
-    out[i] = k < kept ? in[i / n * kept + k] : std::conj(in[i / n * kept + n - k]);
+    const int64_t k = i / stride % n;
+    const Complex* line = &in[i / stride / n * kept * stride + i % stride];
+    out[i] = k < kept ? line[k * stride] : std::conj(line[(n - k) * stride]);
   }
   return whole;
 }
@@ -82,10 +84,23 @@ absl::StatusOr<Literal> Fft(const Instruction& fft, const Literal& x) {
   const int64_t rank = static_cast<int64_t>(fft.Get(attr::kFftLength).size());
   for (int64_t d = shape.rank() - rank; d < shape.rank(); ++d) {
     if (type == "IRFFT" && d == shape.rank() - 1) {
-      HILO_ASSIGN_OR_RETURN(array, Mirrored(array, shape));
+      HILO_ASSIGN_OR_RETURN(array, Mirrored(array, shape, d));
     }
-    TransformAlong(array, d, /*inverse=*/type.starts_with('I'));
+    const bool inverse = type.starts_with('I');
+    TransformAlong(array, d, inverse, inverse ? static_cast<double>(shape.dimension(d)) : 1);
   }
+  HILO_ASSIGN_OR_RETURN(array, ReadBox(shape.dimensions(), array, View::Of(array.shape())));
+  return Converted(array, shape.type());
+}
+
+absl::StatusOr<Literal> DftAlongAxis(const Instruction& call, const Literal& x) {
+  const Dft dft = *MatchDft(call);
+  const Shape& shape = call.shape();
+  HILO_ASSIGN_OR_RETURN(Literal array, Converted(x, ElementType::kC128));
+  if (dft.is_real && dft.is_inverse) {
+    HILO_ASSIGN_OR_RETURN(array, Mirrored(array, shape, 1));
+  }
+  TransformAlong(array, 1, dft.is_inverse, /*divisor=*/1);
   HILO_ASSIGN_OR_RETURN(array, ReadBox(shape.dimensions(), array, View::Of(array.shape())));
   return Converted(array, shape.type());
 }

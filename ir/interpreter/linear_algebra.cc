@@ -123,7 +123,7 @@ void FactorQr(const Matrix& a, const Matrix& taus) {
     for (int64_t i = j + 1; i < a.rows; ++i) below = std::hypot(below, std::abs(a(i, j)));
     if (below == 0 && alpha.imag() == 0) continue;
     const double length = std::hypot(std::abs(alpha), below);
-    const double beta = alpha.real() < 0 ? length : -length;
+    const double beta = -std::copysign(length, alpha.real());
     taus[j] = (beta - alpha) / beta;
     for (int64_t i = j + 1; i < a.rows; ++i) a(i, j) = Divided(a(i, j), alpha - beta);
     a(j, j) = beta;

@@ -42,6 +42,8 @@ absl::StatusOr<Literal> CustomCall(const Instruction& call, Literals operands) {
     case BuiltinCall::kLu: return Lu(call, operands);
     case BuiltinCall::kEigh: return Eigh(call, operands);
     case BuiltinCall::kPerturbedTridiagonalSolve: return PerturbedTridiagonalSolve(call, operands);
+    case BuiltinCall::kDft:
+    case BuiltinCall::kInverseDft: return DftAlongAxis(call, operands[0]);
     case BuiltinCall::kNone: break;
   }
   return Unimplemented(call.name(), ": the interpreter does not know the custom call target \"",

@@ -65,6 +65,7 @@ absl::StatusOr<Literal> PerturbedTridiagonalSolve(const Instruction& call, Opera
 
 // fft.cc
 absl::StatusOr<Literal> Fft(const Instruction& fft, const Literal& x);
+absl::StatusOr<Literal> DftAlongAxis(const Instruction& call, const Literal& x);
 
 // batch_norm.cc: any of the three.
 absl::StatusOr<Literal> BatchNorm(const Instruction& norm, Operands operands);

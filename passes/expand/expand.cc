@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/attribute_support.h"
+#include "ir/fusion.h"
 #include "ir/status.h"
 #include "passes/expand/accumulators.h"
 #include "passes/expand/arg_reductions.h"
@@ -19,6 +20,7 @@
 #include "passes/expand/scalar_computations.h"
 #include "passes/expand/select_and_scatter.h"
 #include "passes/expand/serial_loops.h"
+#include "passes/expand/small_lapack_calls.h"
 #include "passes/expand/zero_sized.h"
 #include "passes/simplify/inliner.h"
 
@@ -81,6 +83,9 @@ absl::Status CheckSupported(const Instruction& instruction) {
 }
 
 absl::Status CheckPrimitive(const Instruction& instruction) {
+  const FusionKind kind =
+      IsPrimitive(instruction.opcode()) ? FusionKind::kLoop : KindOf(instruction);
+  if (kind == FusionKind::kFft || kind == FusionKind::kSmallMatrices) return absl::OkStatus();
   const Opcode opcode = instruction.opcode();
   const auto refusal = [&](const auto&... cause) {
     return Unimplemented(UserName(instruction), ": ", opcode, cause...);
@@ -131,7 +136,7 @@ absl::StatusOr<bool> DissolveFusionsOfCommands(Module& module) {
 
 }  // namespace
 
-std::vector<ExpansionPass> ExpansionPasses(const ExpandOptions& options) {
+std::vector<ExpansionPass> ExpansionPasses() {
   // clang-format off
   const ExpansionPass drop_empty_arrays =
     {"zero-sized-hlo-elimination", "Removes the operations on empty arrays", EliminateZeroSizedArrays};
@@ -155,13 +160,11 @@ std::vector<ExpansionPass> ExpansionPasses(const ExpandOptions& options) {
     {"ragged-dot-rewriter", "Expands ragged-dot to one batched dot over tiles", ExpandRaggedDots},
     {"scaled-dot-rewriter", "Expands scaled-dot to multiplies and a dot", ExpandScaledDots},
     {"dot-algorithm-rewriter", "Rounds the operands of a dot as its algorithm asks", ExpandDotAlgorithms},
-    {"cholesky-expander", "Expands cholesky to a loop", ExpandCholesky},
-    {"triangular-solve-expander", "Expands triangular-solve to a loop", ExpandTriangularSolve},
-    {"qr-expander", "Expands the QR custom calls to loops", ExpandQr},
-    {"lu-expander", "Expands the LU custom call to a loop", ExpandLu},
+    {"small-lapack-expander", "Replaces LAPACK calls on small matrices by operations that have a kernel", ExpandSmallLapackCalls},
+    {"large-matrix-expander", "Expands to loops the solves and factorizations that are too large for a kernel", ExpandLargeMatrixOperations},
     {"eigh-expander", "Expands the Eigh custom call to Jacobi rotations", ExpandEigh},
     {"tridiagonal-solve-expander", "Expands the tridiagonal solve custom call to loops", ExpandTridiagonalSolve},
-    {"fft-expander", "Expands fft to small dots and multiplications", options.fft_as_custom_call ? ExpandLargeFfts : ExpandFft},
+    {"fft-expander", "Expands fft to transforms along one axis", ExpandFft},
     {"operand-normalizer", "Makes implicit conversions and broadcasts explicit", NormalizeOperands},
     drop_empty_arrays,
     {"fusion-dissolver", "Inlines a fusion that has come to hold a loop or a library call", DissolveFusionsOfCommands},
@@ -169,10 +172,10 @@ std::vector<ExpansionPass> ExpansionPasses(const ExpandOptions& options) {
   // clang-format on
 }
 
-absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& options) {
+absl::StatusOr<bool> ExpandToPrimitives(Module& module) {
   bool changed = module.RemoveUnreachableComputations();
   HILO_RETURN_IF_ERROR(CheckEach(module, CheckSupported));
-  for (const ExpansionPass& pass : ExpansionPasses(options)) {
+  for (const ExpansionPass& pass : ExpansionPasses()) {
     HILO_ASSIGN_OR_RETURN(const bool expanded, pass.run(module));
     changed |= expanded;
   }

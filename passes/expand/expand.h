@@ -6,6 +6,7 @@
 // scatter, reduce, reduce-window, sort, topk, dot and convolution. The operands of a dot or
 // convolution have one type, which may differ from the result's. Reducers and comparators hold
 // only scalar primitives. No primitive but a constant has an operand or result without elements.
+// The transforms of ir/dft.h and the operations of ir/small_matrices.h are primitives too.
 //
 // Commands: while, conditional, call, fusion, tuple, get-tuple-element, parameter, after-all,
 // async-start and -done, opt-barrier, the collectives, replica-id, partition-id and custom-call.
@@ -20,12 +21,6 @@
 
 namespace hilo {
 
-struct ExpandOptions {
-  // Leaves a small FFT as a custom call "hilo.fft" with backend_config "TYPE RANK", such as "RFFT
-  // 2", for a platform that has a library for it.
-  bool fft_as_custom_call = false;
-};
-
 struct ExpansionPass {
   std::string_view name;  // For hilo-opt.
   std::string_view summary;
@@ -33,11 +28,11 @@ struct ExpansionPass {
 };
 
 // The one list of expanders, in the order in which they run. One of them is in it twice.
-std::vector<ExpansionPass> ExpansionPasses(const ExpandOptions& options = {});
+std::vector<ExpansionPass> ExpansionPasses();
 
 // Runs every expander, on a module without layouts. What has no meaning here (dynamic shapes,
 // infeed, outfeed, send and recv) is refused by name.
-absl::StatusOr<bool> ExpandToPrimitives(Module& module, const ExpandOptions& options = {});
+absl::StatusOr<bool> ExpandToPrimitives(Module& module);
 
 // Whether the module holds only the primitives and commands above.
 absl::Status CheckPrimitives(const Module& module);

@@ -1,10 +1,15 @@
 #include "passes/expand/fft.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <complex>
-#include <numbers>
+#include <limits>
+#include <optional>
 #include <string>
+#include <utility>
 
+#include "ir/dft.h"
 #include "ir/status.h"
 #include "passes/expand/expander.h"
 
@@ -12,183 +17,251 @@ namespace hilo {
 namespace {
 
 using enum Opcode;
+using Complex = std::complex<double>;
 
-// A step of radix r costs r multiplications for each element, and one pass over memory.
-constexpr int64_t kUsualRadix = 16;
-constexpr int64_t kLargestRadix = 61;
-// Generated code is several times faster than the library, which pays for compiling it from here.
-constexpr int64_t kLeastGenerated = 1 << 14;
+// A kernel has a line in each lane. So fewer lines than this are split too, if they are long enough
+// to give that many short ones. Neither bound was measured.
+constexpr int64_t kFewestLines = 8;
+constexpr int64_t kShortestSplitLine = 128;
+// More twiddles than this are the product of two small tables, which costs one more multiplication.
+// One table of this size takes about half a millisecond to compute.
+constexpr int64_t kMostTwiddlesInOneTable = 1 << 14;
 
-// The steps for a length. Empty if it has a prime factor too large to be one, or is 1.
-Int64s Radices(int64_t length) {
-  Int64s radices;
-  while (length > 1) {
-    int64_t radix = kUsualRadix;
-    while (length % radix != 0) --radix;
-    for (int64_t prime = kUsualRadix + 1; radix == 1 && prime <= kLargestRadix; ++prime) {
-      if (length % prime == 0) radix = prime;
-    }
-    if (radix == 1) return {};
-    radices.push_back(radix);
-    length /= radix;
+int64_t SquareRoot(int64_t n) { return static_cast<int64_t>(std::sqrt(static_cast<double>(n))); }
+
+// The rows of the matrix as which a long line is transformed. The matrix is about square, once the
+// columns of a real line have been transformed to half their length.
+int64_t RowsOfSplit(const Dft& dft) {
+  int64_t rows = SquareRoot(dft.packs_pairs() ? 2 * dft.length : dft.length);
+  while (dft.length % rows != 0 || (dft.packs_pairs() && rows % 2 != 0)) --rows;
+  return rows;
+}
+
+// The least of 2^k, 3 * 2^k and 5 * 2^k that is at least `least`.
+int64_t ConvenientLength(int64_t least) {
+  int64_t best = std::numeric_limits<int64_t>::max();
+  for (const int64_t odd : {1, 3, 5}) {
+    const auto power = std::bit_ceil(static_cast<uint64_t>(CeilDiv(least, odd)));
+    best = std::min(best, odd * static_cast<int64_t>(power));
   }
-  return radices;
+  return best;
+}
+
+Dft AsComplex(Dft dft) {
+  dft.is_real = false;
+  return dft;
 }
 
 class FftBuilder {
  public:
-  FftBuilder(Builder& b, ElementType type, absl::Status& status)
-      : b_(b), type_(type), status_(status) {}
+  FftBuilder(Builder& b, absl::Status& status) : b_(b), status_(status) {}
 
-  // The unscaled forward transform along one dimension.
-  Instruction* Along(Instruction* x, int64_t dimension) {
-    const int64_t n = x->shape().dimension(dimension);
-    if (n == 1) return x;
-    const Int64s order = Concatenated(Complement(x->shape().rank(), {dimension}), {dimension});
-    Instruction* rows = b_.Reshape(b_.Transpose(x, order), {x->shape().element_count() / n, n});
-    rows = Radices(n).empty() ? Bluestein(rows) : Stockham(rows);
-    return b_.Transpose(b_.Reshape(rows, Select(x->shape().dimensions(), order)),
-                        InversePermutation(order));
+  // `x` has the elements of the transform's operand, in any dimensions.
+  Instruction* Transform(const Dft& dft, Instruction* x) {
+    x = b_.Reshape(x, dft.operand_shape().dimensions());
+    if (dft.length == 1) return ToResultType(dft, x);
+    if (!HasOnlySmallFactors(dft.length)) return AsConvolution(dft, x);
+    const bool leaves_lanes_idle = dft.lines() < kFewestLines && dft.length >= kShortestSplitLine;
+    if (FitsDftKernel(dft) && !leaves_lanes_idle) return MakeDft(b_, dft, x);
+    return b_.Reshape(AsMatrix(dft, x), dft.result_shape().dimensions());
   }
 
  private:
-  // A constant whose element i is exp(-2 pi i * turns(i) / period).
-  Instruction* Roots(Int64Span sizes, int64_t period, absl::FunctionRef<int64_t(int64_t)> turns) {
-    absl::StatusOr<Literal> roots = Literal::Create(Shape(type_, sizes));
-    status_.Update(roots.status());
-    if (!roots.ok()) return b_.Zeros(Shape(type_, sizes));
-    for (int64_t i = 0; i < Product(sizes); ++i) {
-      // Whole quarter turns are taken exactly, so that the roots 1, -i, -1 and i are.
-      constexpr std::complex<double> kQuarters[] = {{1, 0}, {0, -1}, {-1, 0}, {0, 1}};
-      const int64_t quarters = turns(i) % period * 4;
-      const double rest = static_cast<double>(quarters % period) / static_cast<double>(period);
-      roots->SetComplex(
-          i, kQuarters[quarters / period] * std::polar(1.0, -std::numbers::pi / 2 * rest));
-    }
-    return b_.Constant(*std::move(roots));
+  Instruction* ToResultType(const Dft& dft, Instruction* x) {
+    return dft.is_real && dft.is_inverse ? b_.Unary(kReal, x) : b_.Convert(x, dft.type);
+  }
+
+  static Complex Root(const Dft& dft, int64_t turns, int64_t period) {
+    return dft.is_inverse ? conj(RootOfUnity(turns, period)) : RootOfUnity(turns, period);
+  }
+
+  Instruction* Table(const Shape& shape, absl::FunctionRef<Complex(int64_t)> element) {
+    absl::StatusOr<Literal> table = Literal::Create(shape);
+    status_.Update(table.status());
+    if (!table.ok()) return b_.Zeros(shape);
+    for (int64_t i = 0; i < shape.element_count(); ++i) table->SetComplex(i, element(i));
+    return b_.Constant(*std::move(table));
   }
 
   Instruction* Times(Instruction* x, Instruction* factors, Int64Span dimensions) {
     return b_.Multiply(x, b_.Broadcast(factors, x->shape().dimensions(), dimensions));
   }
 
-  // Real and imaginary parts, along a new first dimension.
-  Instruction* Planes(Instruction* real, Instruction* imag) {
-    const Int64s sizes = Concatenated({1}, real->shape().dimensions());
-    return b_.Concatenate({b_.Reshape(real, sizes), b_.Reshape(imag, sizes)}, 0);
-  }
-  Instruction* Real(Instruction* z) { return b_.Unary(kReal, z); }
-  Instruction* Imag(Instruction* z) { return b_.Unary(kImag, z); }
-
-  // Between steps the data is [plane, left, done, row]: `done` interleaved transforms of length
-  // `left` remain. So each step is a real matmul with long contiguous columns.
-  Instruction* Stockham(Instruction* x) {
-    const int64_t rows = x->shape().dimension(0);
-    const int64_t n = x->shape().dimension(1);
-    x = b_.Transpose(x, {1, 0});
-    x = Planes(Real(x), Imag(x));
-    int64_t left = n;
-    for (int64_t radix : Radices(n)) {
-      const auto product = [&](int64_t i) { return i / radix * (i % radix); };
-      Instruction* roots = Roots({radix, radix}, radix, product);
-      Instruction* matrix =
-          Planes(Planes(Real(roots), b_.Negate(Imag(roots))), Planes(Imag(roots), Real(roots)));
-      x = b_.Reshape(x, {2, radix, left / radix, n / left * rows});
-      x = b_.Transpose(b_.Dot(matrix, x, {1, 3}, {0, 1}), {0, 2, 1, 3});
-      if (left > radix) {
-        Instruction* twiddles = Roots({left / radix, radix}, left, product);
-        Instruction* crossed = Planes(b_.Negate(Imag(twiddles)), Imag(twiddles));
-        x = b_.Add(Times(x, Real(twiddles), {1, 2}), Times(b_.Reverse(x, {0}), crossed, {0, 1, 2}));
-      }
-      left /= radix;
-    }
-    const auto plane = [&](int64_t i) {
-      return b_.Transpose(b_.Reshape(b_.SliceInDimension(x, 0, {i, i + 1}), {n, rows}), {1, 0});
+  // Multiplies x[outer, p, q, inner] by the twiddle w^(p q), where w is the root of the whole line.
+  Instruction* WithTwiddles(const Dft& dft, Instruction* x) {
+    const int64_t rows = x->shape().dimension(1);
+    const int64_t columns = x->shape().dimension(2);
+    const auto powers = [&](int64_t count, int64_t step) {
+      return Table(Shape(dft.type, {count, columns}), [&](int64_t i) {
+        return Root(dft, i / columns * step * (i % columns), dft.length);
+      });
     };
-    return b_.Binary(kComplex, plane(0), plane(1));
+    if (rows * columns <= kMostTwiddlesInOneTable) return Times(x, powers(rows, 1), {1, 2});
+    // With p = high * step + low, w^(p q) = w^(high step q) w^(low q).
+    const auto step = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(SquareRoot(rows))));
+    const Int64s digits = {CeilDiv(rows, step), step, columns};
+    for (const int64_t digit : {0, 1}) {
+      Instruction* table = powers(digits[digit], digit == 0 ? step : 1);
+      table = b_.Reshape(b_.Broadcast(table, digits, {digit, 2}), {digits[0] * step, columns});
+      x = Times(x, b_.SliceInDimension(table, 0, {0, rows}), {1, 2});
+    }
+    return x;
   }
 
-  // Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp, and that can be
-  // padded to a convenient length.
-  Instruction* Bluestein(Instruction* x) {
-    const int64_t n = x->shape().dimension(1);
-    const int64_t padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * n - 1)));
-    Instruction* zero = b_.Scalar(type_, 0);
-    Instruction* chirp = Roots({n}, 2 * n, [&](int64_t k) {
-      return static_cast<int64_t>(static_cast<__int128_t>(k) * k % (2 * n));
+  // The four-step algorithm. A line of rows * columns elements is a row-major matrix:
+  //
+  //   transform the columns, multiply by twiddles, transpose, transform the columns again
+  //
+  // The spectrum is then in order. A real line keeps half of the rows after the first step, and
+  // its inverse takes the same steps backwards.
+  Instruction* AsMatrix(const Dft& dft, Instruction* x) {
+    const int64_t rows = RowsOfSplit(dft);
+    const int64_t columns = dft.length / rows;
+    Dft first = dft;
+    first.length = rows;
+    first.inner = columns * dft.inner;
+    const int64_t kept = first.spectrum_length();
+    Dft second = AsComplex(dft);
+    second.length = columns;
+    second.inner = kept * dft.inner;
+
+    const auto between = [&](Instruction* y, int64_t p, int64_t q) {
+      y = WithTwiddles(dft, b_.Reshape(y, {dft.outer, p, q, dft.inner}));
+      return b_.Transpose(y, {0, 2, 1, 3});
+    };
+    if (dft.is_real && dft.is_inverse) {
+      x = Transform(second, SpectrumToLeftHalf(dft, x, columns, rows));
+      return Transform(first, between(x, columns, kept));
+    }
+    x = Transform(second, between(Transform(first, x), kept, columns));
+    if (!dft.is_real) return x;
+    return LeftHalfToSpectrum(dft, b_.Reshape(x, {dft.outer, columns, kept, dft.inner}), rows);
+  }
+
+  // The whole spectrum of a real line, as a matrix, is symmetric: X[n - k] = conj(X[k]). A result
+  // holds its upper half, and AsMatrix works on its left half. For a length of 16:
+  //
+  //    0  1  2 |  3         3 = conj(13)
+  //    4  5  6 |  7         7 = conj(9)
+  //    8  9 10 |
+  //   12 13 14 |
+  Instruction* LeftHalfToSpectrum(const Dft& dft, Instruction* left, int64_t width) {
+    const int64_t height = left->shape().dimension(1);
+    const int64_t whole_rows = height / 2;
+    Instruction* upper = b_.SliceInDimension(left, 1, {0, whole_rows});
+    if (width > 2) {
+      Instruction* lower = b_.SliceInDimension(left, 1, {height - whole_rows, height});
+      lower = b_.SliceInDimension(lower, 2, {1, (width + 1) / 2});
+      upper = b_.Concatenate({upper, Conjugate(b_, b_.Reverse(lower, {1, 2}))}, 2);
+    }
+    const int64_t rest = dft.spectrum_length() - whole_rows * width;
+    Instruction* last_row = b_.SliceInDimension(left, 1, {whole_rows, whole_rows + 1});
+    last_row = b_.SliceInDimension(last_row, 2, {0, rest});
+    return b_.Concatenate({b_.Reshape(upper, {dft.outer, whole_rows * width, dft.inner}),
+                           b_.Reshape(last_row, {dft.outer, rest, dft.inner})},
+                          1);
+  }
+
+  Instruction* SpectrumToLeftHalf(const Dft& dft, Instruction* x, int64_t height, int64_t width) {
+    const int64_t lower_rows = height / 2;
+    const int64_t upper_rows = height - lower_rows;
+    const auto left_half = [&](Instruction* flat, int64_t rows) {
+      return b_.SliceInDimension(b_.Reshape(flat, {dft.outer, rows, width, dft.inner}), 2,
+                                 {0, width / 2 + 1});
+    };
+    const int64_t missing = upper_rows * width - dft.spectrum_length();
+    Instruction* upper = missing > 0 ? b_.Pad(x, b_.Scalar(dft.type, 0), {{}, {0, missing}, {}})
+                                     : b_.SliceInDimension(x, 1, {0, upper_rows * width});
+    Instruction* lower = b_.Reverse(b_.SliceInDimension(x, 1, {1, lower_rows * width + 1}), {1});
+    return b_.Concatenate(
+        {left_half(upper, upper_rows), Conjugate(b_, left_half(lower, lower_rows))}, 1);
+  }
+
+  // Bluestein's algorithm. Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with
+  // the chirp exp(pi i k^2 / n), and that can be padded to a convenient length.
+  Instruction* AsConvolution(const Dft& dft, Instruction* x) {
+    const int64_t n = dft.length;
+    if (dft.is_real && dft.is_inverse) {
+      Instruction* mirrored = b_.Reverse(b_.SliceInDimension(x, 1, {1, (n + 1) / 2}), {1});
+      x = b_.Concatenate({x, Conjugate(b_, mirrored)}, 1);
+    }
+    const auto chirp_at = [&](int64_t k) {
+      return Root(dft, static_cast<int64_t>(static_cast<__int128_t>(k) * k % (2 * n)), 2 * n);
+    };
+    const int64_t padded = ConvenientLength(2 * n - 1);
+    Instruction* chirp = Table(Shape(dft.type, {n}), chirp_at);
+    Instruction* filter = Table(Shape(dft.type, {padded}), [&](int64_t i) {
+      const int64_t k = std::min(i, padded - i);
+      return k < n ? conj(chirp_at(k)) / static_cast<double>(padded) : 0.0;
     });
-    Instruction* kernel = b_.Concatenate({b_.Pad(chirp, zero, {{0, padded - (2 * n - 1)}}),
-                                          b_.Reverse(b_.Slice(chirp, {{1, n}}), {0})},
-                                         0);
-    kernel = Stockham(b_.Reshape(Conjugate(b_, kernel), {1, padded}));
-    kernel = b_.Multiply(b_.Reshape(kernel, {padded}),
-                         b_.Scalar(type_, 1 / static_cast<double>(padded)));
-    x = Stockham(b_.Pad(Times(x, chirp, {1}), zero, {{}, {0, padded - n}}));
-    x = Conjugate(b_, Stockham(Conjugate(b_, Times(x, kernel, {1}))));
-    return Times(b_.SliceInDimension(x, 1, {0, n}), chirp, {1});
+    filter = b_.Reshape(Transform({.length = padded, .type = dft.type}, filter), {padded});
+
+    Dft step = {.outer = dft.outer, .length = padded, .inner = dft.inner, .type = dft.type};
+    x = Times(b_.Convert(x, dft.type), chirp, {1});
+    x = Transform(step, b_.Pad(x, b_.Scalar(dft.type, 0), {{}, {0, padded - n}, {}}));
+    step.is_inverse = true;
+    x = Transform(step, Times(x, filter, {1}));
+    const int64_t wanted = dft.result_shape().dimension(1);
+    x = Times(b_.SliceInDimension(x, 1, {0, wanted}), b_.Slice(chirp, {{0, wanted}}), {1});
+    return ToResultType(dft, x);
   }
 
   Builder& b_;
-  ElementType type_;
   absl::Status& status_;
 };
 
-// The whole spectrum of real signals of length `n`, from its first half.
-Instruction* Mirrored(Builder& b, Instruction* half, int64_t n) {
-  if (n <= 2) return half;
-  const int64_t last = half->shape().rank() - 1;
-  Instruction* rest = b.Reverse(b.SliceInDimension(half, last, {1, (n + 1) / 2}), {last});
-  return b.Concatenate({half, Conjugate(b, rest)}, last);
+Instruction* DividedBy(Builder& b, Instruction* x, int64_t count) {
+  Instruction* factor = b.Scalar(ComponentType(x->shape().type()), 1 / static_cast<double>(count));
+  if (!IsComplex(x->shape().type())) return b.Multiply(x, factor);
+  return b.Binary(kComplex, b.Multiply(b.Unary(kReal, x), factor),
+                  b.Multiply(b.Unary(kImag, x), factor));
 }
 
-// The inverse transform of x is conj(transform(conj(x))) / n.
+// The last axis, which alone can be real, comes first in a forward transform and last in an inverse
+// one. So the other axes work on half of the spectrum.
 Instruction* Expand(Builder& b, const Instruction& fft, absl::Status& status) {
   const Shape& shape = fft.shape();
-  if (shape.element_count() == 0 || fft.operand(0)->shape().element_count() == 0)
-    return b.Zeros(shape);
+  Instruction* x = fft.operand(0);
+  if (shape.element_count() == 0 || x->shape().element_count() == 0) return b.Zeros(shape);
   const std::string& kind = fft.Get(attr::kFftType);
-  const Int64s& lengths = fft.Get(attr::kFftLength);
+  const bool is_inverse = kind == "IFFT" || kind == "IRFFT";
+  const bool is_real = kind == "RFFT" || kind == "IRFFT";
+  const Int64Span signal = is_inverse ? shape.dimensions() : x->shape().dimensions();
+  const Int64Span spectrum = is_inverse ? x->shape().dimensions() : shape.dimensions();
   const ElementType type = ComplexType(ComponentType(shape.type()));
-  const int64_t last = shape.rank() - 1;
-  const int64_t first = shape.rank() - std::ssize(lengths);
-  FftBuilder transform(b, type, status);
-  Instruction* x = b.Convert(fft.operand(0), type);
-  if (!kind.starts_with('I')) {
-    x = b.SliceInDimension(transform.Along(x, last), last, {0, shape.dimension(last)});
-    for (int64_t d = first; d < last; ++d) x = transform.Along(x, d);
-    return x;
+  const size_t axes = fft.Get(attr::kFftLength).size();
+  const size_t last = signal.size() - 1;
+
+  x = b.Convert(x, kind == "RFFT" ? ComponentType(type) : type);
+  FftBuilder builder(b, status);
+  for (size_t step = 0; step < axes; ++step) {
+    const size_t axis = last - (is_inverse ? axes - 1 - step : step);
+    x = builder.Transform({.outer = Product(spectrum.first(axis)),
+                           .length = signal[axis],
+                           .inner = Product(spectrum.subspan(axis + 1)),
+                           .type = type,
+                           .is_real = is_real && axis == last,
+                           .is_inverse = is_inverse},
+                          x);
   }
-  x = Conjugate(b, x);
-  for (int64_t d = first; d < last; ++d) x = transform.Along(x, d);
-  x = transform.Along(kind == "IRFFT" ? Mirrored(b, x, shape.dimension(last)) : x, last);
-  Instruction* count =
-      b.Integer(ComponentType(type), Product(Int64Span(shape.dimensions()).subspan(first)));
-  Instruction* real = b.Divide(b.Unary(kReal, x), count);
-  if (kind == "IRFFT") return b.Convert(real, shape.type());
-  return b.Binary(kComplex, real, b.Divide(b.Negate(b.Unary(kImag, x)), count));
+  if (is_inverse) x = DividedBy(b, x, Product(signal.last(axes)));
+  return Pack(b, shape, {x});
 }
 
 }  // namespace
 
 absl::StatusOr<bool> ExpandFft(Module& module) {
+  const auto wanted = [](const Instruction& instruction) {
+    const std::optional<Dft> dft = MatchDft(instruction);
+    return instruction.is(kFft) || (dft && !FitsDftKernel(*dft));
+  };
   absl::Status status;
-  const bool changed = ExpandEach(
-      module, kFft, [&](Builder& b, const Instruction& fft) { return Expand(b, fft, status); });
+  const bool changed = ExpandEach(module, wanted, [&](Builder& b, const Instruction& instruction) {
+    if (instruction.is(kFft)) return Expand(b, instruction, status);
+    return FftBuilder(b, status).Transform(*MatchDft(instruction), instruction.operand(0));
+  });
   HILO_RETURN_IF_ERROR(status);
   return changed;
-}
-
-absl::StatusOr<bool> ExpandLargeFfts(Module& module) {
-  const bool has_calls =
-      ExpandEach(module, kFft, [](Builder& b, const Instruction& fft) -> Instruction* {
-        if (fft.shape().element_count() >= kLeastGenerated) return nullptr;
-        return b.Make(kCustomCall, fft.shape(), fft.operands(),
-                      {{attr::kCustomCallTarget, "hilo.fft"},
-                       {attr::kBackendConfig,
-                        StrCat(fft.Get(attr::kFftType), " ", fft.Get(attr::kFftLength).size())}});
-      });
-  HILO_ASSIGN_OR_RETURN(const bool expanded, ExpandFft(module));
-  return has_calls || expanded;
 }
 
 }  // namespace hilo

@@ -1,4 +1,4 @@
-// Fourier transforms as small dots and multiplications.
+// Breaks each fft into transforms along one axis (ir/dft.h) that fit in a kernel.
 #ifndef HILO_PASSES_EXPAND_FFT_H_
 #define HILO_PASSES_EXPAND_FFT_H_
 
@@ -7,13 +7,10 @@
 
 namespace hilo {
 
-// O(n log n) for every length: Stockham's algorithm over the small factors, and Bluestein's for a
-// length with a large prime factor.
+// The work is O(n log n) for every length. A line that is too long for a kernel is transformed as a
+// matrix, by columns and then by rows. A length with a large prime factor becomes a convolution.
+// All else that this makes is elemental, and fuses into those kernels.
 absl::StatusOr<bool> ExpandFft(Module& module);
-
-// The same for large ones. Each other becomes a custom call "hilo.fft" with backend_config "TYPE
-// RANK".
-absl::StatusOr<bool> ExpandLargeFfts(Module& module);
 
 }  // namespace hilo
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "ir/small_matrices.h"
 #include "ir/status.h"
 #include "passes/expand/matrix_builder.h"
 
@@ -90,8 +91,10 @@ Instructions QrStep(MatrixBuilder& b, Instruction* j, Instructions state) {
   Instruction* x = b.Column(a, j);
   Instruction* alpha = b.Entry(x, j);
   Instruction* length = Norm(b, b.Masked(b.Is(x, kGe, j), x));
+  Instruction* sign_bit =
+      b.BitcastConvert(b.RealPart(alpha), SignedType(BitWidth(length->shape().type())));
   Instruction* beta =
-      b.Select(b.Compare(kLt, b.RealPart(alpha), b.Like(length, 0)), length, b.Negate(length));
+      b.Select(b.Compare(kLt, sign_bit, b.Like(sign_bit, 0)), length, b.Negate(length));
   beta = b.Convert(beta, a->shape().type());
   Instruction* is_done = b.And(b.Fold(kAnd, b.Or(b.Is(x, kLe, j), b.IsZero(x)), 1, {1}),
                                b.IsZero(b.ImaginaryPart(alpha)));
@@ -171,7 +174,39 @@ Instruction* Lu(Builder& builder, const Instruction& call) {
   return Pack(b, call.shape(), MatrixLoop(b, count, {a, pivots, permutation}, LuStep));
 }
 
+// The same operation in the type that its loop would compute in.
+Instruction* Widened(Builder& b, const Instruction& operation) {
+  const ElementType type = ComputeType(operation.shape().Leaves()[0].type());
+  Instructions operands;
+  for (Instruction* operand : operation.operands()) operands.push_back(b.Convert(operand, type));
+  Shapes results = operation.shape().Leaves();
+  for (Shape& result : results) {
+    if (IsFloat(result.type())) result = result.WithType(type);
+  }
+  const Shape shape = operation.shape().is_tuple() ? Shape::Tuple(results) : results[0];
+  Instruction* wide = b.Make(operation.opcode(), shape, operands, operation.attributes());
+  return Pack(b, operation.shape(), Unpack(b, wide));
+}
+
+Instruction* ExpandUnlessSmall(Builder& b, const Instruction& operation) {
+  if (IsSmallMatrixOperation(operation)) return nullptr;
+  const Shape& matrices = operation.operand(0)->shape();
+  if (HoldsSmallMatrices(matrices) && ComputeType(matrices.type()) != matrices.type() &&
+      std::ranges::none_of(operation.operands(), IsEmpty)) {
+    return Widened(b, operation);
+  }
+  if (operation.is(kCholesky)) return Cholesky(b, operation);
+  if (operation.is(kTriangularSolve)) return TriangularSolve(b, operation);
+  if (BuiltinCallOf(operation) == BuiltinCall::kLu) return Lu(b, operation);
+  if (BuiltinCallOf(operation) == BuiltinCall::kQr) return Qr(b, operation);
+  return HouseholderProduct(b, operation);
+}
+
 }  // namespace
+
+absl::StatusOr<bool> ExpandLargeMatrixOperations(Module& module) {
+  return ExpandEach(module, IsSolveOrFactorization, ExpandUnlessSmall);
+}
 
 absl::StatusOr<bool> ExpandCholesky(Module& module) {
   return ExpandEach(module, kCholesky, Cholesky);

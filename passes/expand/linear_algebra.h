@@ -13,6 +13,9 @@ absl::StatusOr<bool> ExpandTriangularSolve(Module& module);
 // Qr and ProductOfElementaryHouseholderReflectors.
 absl::StatusOr<bool> ExpandQr(Module& module);
 absl::StatusOr<bool> ExpandLu(Module& module);
+// The four above, for all but the operations of ir/small_matrices.h, which have a kernel. One that
+// lacks only a type of that kernel is converted to it.
+absl::StatusOr<bool> ExpandLargeMatrixOperations(Module& module);
 // By Jacobi rotations of n / 2 disjoint pairs at a time.
 absl::StatusOr<bool> ExpandEigh(Module& module);
 // tridiagonal_solve_perturbed_ffi

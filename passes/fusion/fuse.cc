@@ -73,6 +73,13 @@ void Prepare(Computation& computation) {
   }
 }
 
+// The opcode, or for a custom call the last part of its target, such as "dft".
+std::string OperationName(const Instruction& hero) {
+  if (!hero.is(Opcode::kCustomCall)) return StrCat(hero.opcode());
+  const std::string& target = hero.Get(attr::kCustomCallTarget);
+  return target.substr(target.rfind('.') + 1);
+}
+
 struct Kernel {
   int32_t number = 0;
   const Instruction* hero = nullptr;  // Or else the root of its first group.
@@ -100,7 +107,7 @@ class Outliner {
     if (!aliases_.empty()) attributes.Set({attr::kOutputToOperandAliasing, aliases_});
     Instruction* fusion = outer_.Make(Opcode::kFusion, body->root()->shape(), operands_,
                                       std::move(attributes), {body});
-    fusion->set_name(fusion->module().FreshName(StrCat(kernel_.hero->opcode(), "_fusion")));
+    fusion->set_name(fusion->module().FreshName(StrCat(OperationName(*kernel_.hero), "_fusion")));
     SetPlan(*fusion, PlanKernel(*body));
     return fusion;
   }

@@ -259,6 +259,10 @@ class Grower {
     if (group.is_scalar && (HasSteps(instruction) || IsExpensive(instruction.opcode()))) {
       return false;
     }
+    // These load with the lanes across or along their items, which seldom suits a reduction.
+    const bool has_items =
+        group.kind == FusionKind::kFft || group.kind == FusionKind::kSmallMatrices;
+    if (has_items && HasSteps(instruction)) return false;
     // A tiled convolution would repeat the transpose for each tap.
     if (instruction.is(Opcode::kTranspose) && placement.views_only &&
         group.root->is(Opcode::kConvolution)) {
@@ -455,6 +459,9 @@ bool IsFusible(const Instruction& instruction) {
     case Opcode::kScatter:
     case Opcode::kSort:
     case Opcode::kTopK: break;
+    case Opcode::kCholesky:
+    case Opcode::kCustomCall:
+    case Opcode::kTriangularSolve: return KindOf(instruction) != FusionKind::kLoop;
     default:
       if (!IsElementwise(instruction.opcode()) && !IsView(instruction) && !HasSteps(instruction))
         return false;

@@ -1,4 +1,4 @@
-"""Hilo has an OpenBLAS of its own: neither side sees the other's number of threads."""
+"""Linear algebra through JAX. Hilo has an OpenBLAS of its own, with its own number of threads."""
 
 import numpy as np
 
@@ -69,5 +69,32 @@ def test_the_threads_of_scipy_are_left_alone_and_its_library_is_the_one_copied(p
         assert get_threads() == 3
         assert is_per_thread or seen == {3}, seen
         assert fortran_runtimes() == of_scipy  # Another OpenBLAS would have brought its own.
+        """
+    )
+
+
+def test_small_matrices_agree_with_numpy_and_need_no_loop_over_pivots(python):
+    python(
+        """
+        import jax, jax.numpy as jnp, numpy as np
+
+        @jax.jit
+        def small(a, b):
+            q, r = jnp.linalg.qr(a)
+            factor = jnp.linalg.cholesky(a @ a.mT)
+            sign, _ = jnp.linalg.slogdet(a)
+            return jnp.linalg.solve(a, b), jnp.linalg.inv(a), sign, q @ r, factor
+
+        rng = np.random.default_rng(0)
+        for shape in [(4, 4), (19, 32, 32)]:
+            # The large entries lie off the diagonal, so that rows must be exchanged.
+            a = rng.uniform(-1, 1, shape).astype("f") / shape[-1]
+            a += 2 * np.eye(shape[-1])[::-1]
+            b = rng.standard_normal((*shape[:-1], 2), "f")
+            wanted = (np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.slogdet(a)[0], a,
+                      np.linalg.cholesky(a @ a.swapaxes(-1, -2)))
+            for got, want in zip(small(a, b), wanted):
+                np.testing.assert_allclose(got, want, atol=1e-5)
+            assert "stablehlo.while" not in small.lower(a, b).as_text()
         """
     )

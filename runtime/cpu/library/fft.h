@@ -1,4 +1,5 @@
-// Fourier transforms of any length in O(n log n), on Eigen's FFT, computed in f64.
+// Fourier transforms of any length in O(n log n), on Eigen's FFT, computed in f64. The compiler
+// generates its own, so only saved executables of earlier releases call these.
 #ifndef HILO_RUNTIME_CPU_LIBRARY_FFT_H_
 #define HILO_RUNTIME_CPU_LIBRARY_FFT_H_
 

@@ -74,14 +74,6 @@ TEST(LoopTest, MatrixVectorWithAnEpilogueAndPoolingWithStrides) {
                                     kSumBounds));
 }
 
-TEST(LoopTest, ALargeFftIsGeneratedCode) {
-  EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
-    x = c128[3,96,60] parameter(0)
-    ROOT r = c128[3,96,60] fft(x), fft_type=IFFT, fft_length={96,60}
-  })",
-                                    {.absolute = 1e-15}));
-}
-
 TEST(LoopTest, InterleavedPieces) {
   for (const char* type : {"f32", "bf16", "pred"}) {
     EXPECT_TRUE(AgreesWithInterpreter(absl::Substitute(R"(ENTRY main {

@@ -15,11 +15,11 @@ constexpr std::string_view kSort = R"(
     ROOT y = f32[100000] sort(x), dimensions={0}, to_apply=less
   })";
 
-// A large prime length, which the host library transforms.
+// Saved executables have this call, which the host library runs.
 constexpr std::string_view kFft = R"(
   ENTRY main {
     x = c64[10007] parameter(0)
-    ROOT y = c64[10007] fft(x), fft_type=FFT, fft_length={10007}
+    ROOT y = c64[10007] custom-call(x), custom_call_target="hilo.fft", backend_config="FFT 1"
   })";
 
 TEST(WorkingMemory, IsWithinTheLimitAndTheSameForAnyNumberOfIdleThreads) {

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from hilo import _callbacks, _flags, _native, _plugin_options
+from hilo import _callbacks, _flags, _linalg, _native, _plugin_options
 
 NAME = "hilo"
 OLDEST_VERSION = (0, 10, 2)
@@ -129,6 +129,10 @@ def _teach_lowering() -> None:
             return entry.rule(ctx, *operands, perturb_singular=perturb_singular)
 
         rules[NAME][solve] = dataclasses.replace(perturbed, rule=lower_solve)
+    lu = linalg.lu_p
+    rules[NAME][lu] = _linalg.lu_lowering(
+        rules["tpu"][lu], rules[NAME].get(lu, mlir._lowerings[lu])
+    )
     _teach_callbacks()
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
         rules[NAME][primitive] = rules["cpu"][primitive]
