@@ -14,7 +14,7 @@ set(HILO_STABLE_HEADERS
   ir/formats/printer.h ir/interpreter/interpreter.h
   # Writing and running passes. The built-in ones are reached by name, through the registry.
   passes/async_wrapper.h passes/hooks.h passes/pass_manager.h passes/pattern.h passes/plugin.h
-  passes/registry.h passes/rewrite.h
+  passes/registry.h passes/rewrite.h passes/verify_values.h
   # Compiling and running.
   codegen/compile.h runtime/buffer_use.h runtime/client.h runtime/client_options.h
   runtime/compile_options.h runtime/custom_call.h runtime/executable.h runtime/platform.h

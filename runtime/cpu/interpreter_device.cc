@@ -47,47 +47,6 @@ absl::StatusOr<std::vector<Literal>> StoredOperands(const Instruction& call,
   return leaves;
 }
 
-// Gives the function what compiled code would: arrays in the order of their layouts, and an aliased
-// result in the place of its operand.
-absl::StatusOr<std::optional<Literal>> CallRegistered(const CustomCallRegistry& registry,
-                                                      const Instruction& call,
-                                                      std::span<const Literal> operands) {
-  const absl::StatusOr<CustomCall> target =
-      registry.Find(call.Get(attr::kCustomCallTarget), Platform::kInterpreter);
-  if (!target.ok()) return std::nullopt;
-  const Literal all = Literal::Tuple({operands.begin(), operands.end()});
-  HILO_ASSIGN_OR_RETURN(const std::vector<Literal> stored, StoredOperands(call, all));
-  std::vector<ArrayView> inputs;
-  for (const Literal& leaf : stored) {
-    inputs.push_back({const_cast<std::byte*>(leaf.bytes().data()), leaf.shape()});
-  }
-  const Shapes shapes = call.shape().Leaves();
-  std::vector<Literal> leaves;
-  std::vector<ArrayView> outputs;
-  for (Shape shape : shapes) {
-    if (shape.is_array()) shape = {shape.type(), Select(shape.dimensions(), MajorToMinor(shape))};
-    HILO_ASSIGN_OR_RETURN(leaves.emplace_back(), Literal::Create(shape));
-    outputs.push_back({leaves.back().mutable_bytes().data(), shape});
-  }
-  for (const Alias& alias : call.Get(attr::kOutputToOperandAliasing)) {
-    const int64_t from =
-        LeavesBefore(all.shape(), Concatenated({alias.operand}, alias.operand_index));
-    const int64_t to = LeavesBefore(call.shape(), alias.output_index);
-    const Shape& aliased = *inference::FindSubshape(call.shape(), alias.output_index);
-    for (int64_t i = 0; i < aliased.leaf_count(); ++i) {
-      std::ranges::copy(stored[from + i].bytes(), static_cast<std::byte*>(outputs[to + i].data));
-      inputs[from + i].data = outputs[to + i].data;
-    }
-  }
-  HILO_RETURN_IF_ERROR(target->host({inputs, outputs, call.Get(attr::kBackendConfig)}));
-  for (size_t i = 0; i < leaves.size(); ++i) {
-    if (!shapes[i].is_array()) continue;
-    HILO_ASSIGN_OR_RETURN(leaves[i],
-                          Transposed(leaves[i], InversePermutation(MajorToMinor(shapes[i]))));
-  }
-  return Literal::FromLeaves(call.shape(), leaves);
-}
-
 class InterpretedProgram final : public LoadedProgram {
  public:
   InterpretedProgram(const Program& program, std::string device, InterpreterOptions options)
@@ -212,6 +171,47 @@ class InterpreterDevice final : public HostDevice {
 };
 
 }  // namespace
+
+// Gives the function what compiled code would: arrays in the order of their layouts, and an aliased
+// result in the place of its operand.
+absl::StatusOr<std::optional<Literal>> CallRegistered(const CustomCallRegistry& registry,
+                                                      const Instruction& call,
+                                                      std::span<const Literal> operands) {
+  const absl::StatusOr<CustomCall> target =
+      registry.Find(call.Get(attr::kCustomCallTarget), Platform::kInterpreter);
+  if (!target.ok()) return std::nullopt;
+  const Literal all = Literal::Tuple({operands.begin(), operands.end()});
+  HILO_ASSIGN_OR_RETURN(const std::vector<Literal> stored, StoredOperands(call, all));
+  std::vector<ArrayView> inputs;
+  for (const Literal& leaf : stored) {
+    inputs.push_back({const_cast<std::byte*>(leaf.bytes().data()), leaf.shape()});
+  }
+  const Shapes shapes = call.shape().Leaves();
+  std::vector<Literal> leaves;
+  std::vector<ArrayView> outputs;
+  for (Shape shape : shapes) {
+    if (shape.is_array()) shape = {shape.type(), Select(shape.dimensions(), MajorToMinor(shape))};
+    HILO_ASSIGN_OR_RETURN(leaves.emplace_back(), Literal::Create(shape));
+    outputs.push_back({leaves.back().mutable_bytes().data(), shape});
+  }
+  for (const Alias& alias : call.Get(attr::kOutputToOperandAliasing)) {
+    const int64_t from =
+        LeavesBefore(all.shape(), Concatenated({alias.operand}, alias.operand_index));
+    const int64_t to = LeavesBefore(call.shape(), alias.output_index);
+    const Shape& aliased = *inference::FindSubshape(call.shape(), alias.output_index);
+    for (int64_t i = 0; i < aliased.leaf_count(); ++i) {
+      std::ranges::copy(stored[from + i].bytes(), static_cast<std::byte*>(outputs[to + i].data));
+      inputs[from + i].data = outputs[to + i].data;
+    }
+  }
+  HILO_RETURN_IF_ERROR(target->host({inputs, outputs, call.Get(attr::kBackendConfig)}));
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!shapes[i].is_array()) continue;
+    HILO_ASSIGN_OR_RETURN(leaves[i],
+                          Transposed(leaves[i], InversePermutation(MajorToMinor(shapes[i]))));
+  }
+  return Literal::FromLeaves(call.shape(), leaves);
+}
 
 std::vector<std::unique_ptr<Device>> CreateInterpreterDevices(const ClientOptions& options) {
   const auto allocator = std::make_shared<HostAllocator>(options);

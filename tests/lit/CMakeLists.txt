@@ -9,3 +9,9 @@ list(REMOVE_DUPLICATES areas)
 foreach(area IN LISTS areas)
   add_test(NAME lit_${area} COMMAND ${HILO_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}/${area})
 endforeach()
+
+# A plugin of passes with planted faults. Like a user's, it takes Hilo's code from hilo-opt.
+add_library(faulty_passes MODULE values/Inputs/faulty_passes.cc)
+target_include_directories(faulty_passes PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(faulty_passes PRIVATE hilo_plugin)
+set_target_properties(faulty_passes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

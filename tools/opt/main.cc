@@ -41,7 +41,7 @@ absl::StatusOr<std::string> Process(const Request& request, std::string bytes,
   if (file.result || (file.arguments && !file.arguments->empty())) {
     HILO_RETURN_IF_ERROR(FilesOf(request, /*holds_more=*/true).Check());
   }
-  return optimizer.Run(*file.module);
+  return optimizer.Run(file);
 }
 
 absl::Status ProcessFile(const Request& request, cli::ModuleBytes file, Optimizer& optimizer) {
@@ -100,7 +100,10 @@ int Main(int argc, char** argv) {
                          ? ProcessTests(request, *std::move(file), optimizer)
                          : cli::Finish(ProcessFile(request, *std::move(file), optimizer));
   if (request.time_passes) std::fputs(optimizer.TimeReport().c_str(), stderr);
-  return status;
+  if (status == cli::kExitOk || !optimizer.value_check().has_fired()) return status;
+  if (request.reproducer.empty()) return cli::kExitCheckFired;
+  const absl::Status written = optimizer.value_check().WriteReproducer(registry);
+  return written.ok() ? cli::kExitCheckFired : cli::Finish(written);
 }
 
 }  // namespace

@@ -57,15 +57,19 @@ absl::Status Optimizer::Prepare(const PassRegistry& registry) {
                      : absl::OkStatus();
     }});
   }
-  if (request_.verify_each) AddHook(VerifyAfterEachPass());
+  // Only a valid module can run.
+  if (request_.verify_each || request_.verify_values) AddHook(VerifyAfterEachPass());
+  if (request_.verify_values) AddHook(value_check_.Hook());
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Optimizer::Run(Module& module) {
+absl::StatusOr<std::string> Optimizer::Run(const ModuleFile& file) {
+  Module& module = *file.module;
   if (request_.compile.num_replicas > 0) {
     module.header().replica_count = request_.compile.num_replicas;
   }
   ApplyModuleFlags(request_.module_flags, module);
+  if (request_.verify_values) HILO_RETURN_IF_ERROR(value_check_.Start(module, file.arguments));
   const bool dumps = !request_.dump_to.empty();
   if (dumps) HILO_RETURN_IF_ERROR(Dump(module, "input.hlo", Print(module)));
   HILO_RETURN_IF_ERROR(requested_.Run(module).status());

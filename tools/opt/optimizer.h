@@ -7,23 +7,27 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "ir/formats/module_file.h"
 #include "passes/hooks.h"
 #include "passes/registry.h"
 #include "tools/opt/request.h"
+#include "tools/opt/value_check.h"
 
 namespace hilo::opt {
 
 class Optimizer {
  public:
-  explicit Optimizer(const Request& request) : request_(request) {}
+  explicit Optimizer(const Request& request) : request_(request), value_check_(request) {}
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
 
   // Makes the pipeline. An error is the fault of the command line.
   absl::Status Prepare(const PassRegistry& registry);
 
-  // Changes `module`, and returns the output for it.
-  absl::StatusOr<std::string> Run(Module& module);
+  // Changes the module of `file`, and returns the output for it.
+  absl::StatusOr<std::string> Run(const ModuleFile& file);
+
+  const ValueCheck& value_check() const { return value_check_; }
 
   std::string TimeReport() const { return timer_.Report(); }
 
@@ -38,6 +42,7 @@ class Optimizer {
   PassManager requested_;
   PassManager platform_;
   PassTimer timer_;
+  ValueCheck value_check_;
   int64_t dumps_ = 0;
 };
 

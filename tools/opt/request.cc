@@ -18,7 +18,7 @@ constexpr char kExamples[] = R"(  hilo-opt model.hlo.pb
   hilo-opt model.hlo --passes='async-wrapper{opcodes=dot+custom-call,targets=__cublas.*}'
   hilo-opt model.hlo --platform=cuda --arch=sm_90 --stage=ptx
   hilo-opt model.hlo --stage=html -o model.html
-  hilo-opt model.hlo --load-pass-plugin=./libmine.so --passes=my-pass
+  hilo-opt model.hlo --load-pass-plugin=./libmine.so --passes=my-pass --verify-values
 )";
 
 void AddList(cli::Flags& flags, std::string name, std::vector<std::string>& list,
@@ -82,9 +82,26 @@ void AddDebugFlags(cli::Flags& flags, Request& request, int64_t& pass_limit) {
   flags.Add("dump_to", &request.dump_to, "DIR", "Saves the module after each pass that changes it");
 }
 
+void AddValueFlags(cli::Flags& flags, Request& request, int64_t& seed) {
+  VerifyValuesOptions& values = request.values;
+  flags.Add("verify-values", &request.verify_values,
+            "Names the pass that changes a result, and exits 3");
+  flags.Add("inputs", &request.inputs, "IN.npz",
+            "The arguments for that; else a snapshot's, else random");
+  flags.Add("seed", &seed, "N", "Seeds the random arguments");
+  flags.Add("edge-values", &values.edge_values, "If false, tries no zeros, extremes and NaNs");
+  flags.Add("trip-budget", &values.most_trips, "N",
+            "Loop trips of a run on invented arguments (4096)", 1);
+  flags.Add("work-budget", &values.most_operations, "N", "Scalar operations of such a run (1e10)",
+            1);
+  flags.Add("reproducer", &request.reproducer, "OUT",
+            "Saves a minimal lit test for such a pass, and OUT.npz");
+}
+
 absl::Status CheckConsistent(const Request& request) {
   if (request.list_passes || request.list_stages) return absl::OkStatus();
   if (request.file.empty()) return InvalidArgument("FILE is required");
+  if (request.reproducer == "-") return InvalidArgument("--reproducer needs the path of a file");
   if (request.stage.empty()) return absl::OkStatus();
   const std::vector<Stage> stages = ListStages();
   const auto stage = std::ranges::find(stages, request.stage, &Stage::name);
@@ -99,6 +116,12 @@ absl::Status CheckConsistent(const Request& request) {
 }
 
 void WarnOfIdleFlags(const cli::Flags& flags, const Request& request) {
+  if (!request.verify_values) {
+    flags.WarnIfGiven({"inputs", "seed", "edge-values", "trip-budget", "work-budget", "reproducer"},
+                      "without --verify-values");
+  } else if (request.passes.empty() && !request.runs_platform_passes) {
+    flags.WarnIfGiven({"verify-values"}, "without --passes, --platform or --stage");
+  }
   if (!request.runs_platform_passes) {
     flags.WarnIfGiven(
         {"arch", "fast_math", "run_hlo_passes", "float_check", "checksums", "check_filter"},
@@ -119,7 +142,10 @@ cli::Files FilesOf(const Request& request, bool holds_more) {
   cli::Files files;
   files.Reads(kModule, request.file);
   for (const std::string& plugin : request.plugins) files.Reads("a pass plugin", plugin);
+  files.Reads("the file of arguments", request.inputs);
   files.Writes("-o", request.output, reads_hlo && writes_hlo ? kModule : "");
+  files.Writes("--reproducer", request.reproducer);
+  if (!request.reproducer.empty()) files.Writes("--reproducer", request.reproducer + ".npz");
   return files;
 }
 
@@ -130,10 +156,13 @@ std::optional<int> ParseCommandLine(int argc, char** argv, Request& request) {
   AddCompileFlags(flags, request.compile);
   cli::AddModuleFlags(flags, request.module_flags, INT64_MAX);
   AddDebugFlags(flags, request, pass_limit);
+  int64_t seed = 0;
+  AddValueFlags(flags, request, seed);
   if (const std::optional<int> status = flags.Parse(argc, argv)) return status;
   if (const absl::Status status = CheckConsistent(request); !status.ok()) {
     return cli::UsageError(ToStd(status.message()));
   }
+  request.values.seed = seed;
   if (flags.Given("pass-limit")) request.pass_limit = pass_limit;
   // A page can be drawn of a module that no platform could compile.
   request.runs_platform_passes =

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "passes/verify_values.h"
 #include "runtime/compile_options.h"
 #include "tools/cli/files.h"
 #include "tools/cli/flags.h"
@@ -38,6 +39,11 @@ struct Request {
   std::optional<int64_t> pass_limit;
   std::vector<std::string> disabled_passes;
   std::string dump_to;
+
+  bool verify_values = false;
+  VerifyValuesOptions values;  // But for the arguments and the callbacks.
+  std::string inputs;
+  std::string reproducer;
 
   // Whether the output is made by the back end, which relies on the passes that are not optional.
   bool needs_back_end() const { return !stage.empty() && stage != "hlo" && stage != "html"; }

@@ -9,6 +9,7 @@
 #include "passes/async_wrapper.h"
 #include "passes/hooks.h"
 #include "passes/registry.h"
+#include "passes/verify_values.h"
 #include "tests/support/random_module.h"
 #include "tests/support/random_scope.h"
 #include "tests/support/status_macros.h"
@@ -41,6 +42,7 @@ int CheckResultsStay(const std::function<void(PassManager&, uint64_t seed)>& add
       const auto mismatch = FindMismatch(got, *want, {.signed_zeros = true});
       return mismatch ? Internal(pass.name, " changed the result: ", *mismatch) : absl::OkStatus();
     }});
+    passes.AddHook(VerifyValuesAfterEachPass({.seed = seed, .most_operations = 20'000}));
     const absl::StatusOr<bool> changed = passes.Run(*module);
     EXPECT_OK(changed) << "seed " << seed;
     changed_modules += changed.value_or(false);

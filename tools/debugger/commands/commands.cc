@@ -16,6 +16,7 @@ constexpr char kSummary[] = "Finds the instruction behind a wrong result, or the
 constexpr char kExamples[] = R"(  hilo-debug nan model.hlo --inputs=in.npz --html=nan.html
   hilo-debug determinism model.hlo --platform=cuda --runs=10
   hilo-debug diverge model.hlo --platform=cuda --reference_platform=cpu
+  hilo-debug passes xla_dumps --inputs=in.npz
   hilo-debug memory model.hlo --html=memory.html
   hilo-debug reduce model.hlo --script=./still-fails -o small.hlo
   hilo-debug log checks.log

@@ -35,13 +35,14 @@ struct Subcommand {
 Subcommand AddNanCommand(cli::Flags& tool);
 Subcommand AddDeterminismCommand(cli::Flags& tool);
 Subcommand AddDivergeCommand(cli::Flags& tool);
+Subcommand AddPassesCommand(cli::Flags& tool);
 Subcommand AddMemoryCommand(cli::Flags& tool);
 Subcommand AddReduceCommand(cli::Flags& tool);
 Subcommand AddLogCommand(cli::Flags& tool);
 
 // In the order of --help.
 inline constexpr std::array kCommands = {
-    AddNanCommand,    AddDeterminismCommand, AddDivergeCommand,
+    AddNanCommand,    AddDeterminismCommand, AddDivergeCommand, AddPassesCommand,
     AddMemoryCommand, AddReduceCommand,      AddLogCommand,
 };
 

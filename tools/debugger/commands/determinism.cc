@@ -13,6 +13,7 @@
 #include "tools/debugger/commands/commands.h"
 #include "tools/debugger/finding.h"
 #include "tools/debugger/html/log_node.h"
+#include "tools/debugger/values/trip_limiter.h"
 #include "tools/debugger/values/unfuse.h"
 #include "tools/run/compiler.h"
 #include "tools/run/json.h"
@@ -60,6 +61,7 @@ struct Comparison {
   std::optional<LogMismatch> inside;  // Within the culprit's fusion, once that is taken apart.
   bool arguments_agree = false;       // As is known of a module that is run here.
   bool results_differ = false;
+  bool has_flip = false;
 
   // Whether the tool exits with 3. Logs that differ first in an input may only be those of other
   // arguments, and then it does not.
@@ -112,12 +114,17 @@ absl::StatusOr<Comparison> CompareRuns(const DeterminismRequest& request,
   const auto name = [&](int64_t run, size_t rank) {
     return StrCat("run ", run + 1, arguments.size() > 1 ? StrCat(" of rank ", rank) : "");
   };
+  std::optional<TripLimiter> limiter;
+  if (!request.run.load.flip_instruction.empty()) limiter.emplace(executable);
+  found.has_flip = limiter.has_value();
   run::Outcome first;
   for (int64_t run = 0; run < request.runs && !found.mismatch; ++run) {
     run::Options once = request.run;
     once.client.sim_seed += run;
     if (run != 1) once.load.flip_instruction.clear();
-    HILO_ASSIGN_OR_RETURN(const run::Session session, run::Session::Create(executable, once));
+    if (limiter) HILO_RETURN_IF_ERROR(limiter->StartRun(once.client.custom_calls));
+    HILO_ASSIGN_OR_RETURN(const run::Session session,
+                          run::Session::Create(limiter ? limiter->executable() : executable, once));
     HILO_ASSIGN_OR_RETURN(run::Outcome outcome, session.Run(arguments));
     if (run == 0) {
       first = std::move(outcome);
@@ -236,7 +243,13 @@ std::string Headline(const Comparison& found) {
 
 // What to do about it. May be empty.
 std::string Advice(const Comparison& found) {
-  if (!found.mismatch) return found.results_differ ? "Widen --check_filter." : "";
+  if (!found.mismatch) {
+    if (found.results_differ) return "Widen --check_filter.";
+    if (!found.has_flip) return "";
+    return "No bit was flipped in a checked command. The one for that instruction may never run, "
+           "as "
+           "the condition of a loop with a known trip count does not.";
+  }
   const LogMismatch& mismatch = *found.mismatch;
   if (mismatch.entry().folded_runs > 0) {
     return "The log had no room for the later trips, which share one checksum. Narrow "

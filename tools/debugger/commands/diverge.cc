@@ -5,13 +5,13 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "ir/formats/file.h"
-#include "ir/formats/npz.h"
 #include "ir/formats/printer.h"
 #include "ir/status.h"
 #include "runtime/device/byte_size.h"
 #include "tools/debugger/commands/commands.h"
+#include "tools/debugger/commands/diverge_modules.h"
 #include "tools/debugger/finding.h"
+#include "tools/debugger/reduce/candidate.h"
 #include "tools/debugger/values/rerun.h"
 #include "tools/run/compiler.h"
 #include "tools/run/json.h"
@@ -25,6 +25,8 @@ constexpr size_t kMostNodes = 12;
 
 struct DivergeRequest {
   run::Request run;
+  std::string reference_file;  // If not empty, two modules are compared, and not two platforms.
+  bool signed_zeros = false;
   std::string output;
   int64_t window_bytes = int64_t{1} << 30;
 };
@@ -35,6 +37,7 @@ struct Divergence {
   std::optional<RerunResult> rerun;
   size_t not_rerun = 0;  // Of the large differences, if no fault was found.
 
+  bool has_ranks() const { return platforms.arguments.size() > 1; }
   bool is_fault() const { return rerun && IsFault(rerun->cause); }
   bool fires() const { return is_fault() || comparison.result_mismatch; }
 };
@@ -65,7 +68,8 @@ std::string Headline(const Divergence& d) {
         tested, " agrees with ", reference, " on the results",
         d.rerun ? "." : StrCat(", and on all ", d.comparison.values, " values compared."));
   }
-  const std::string where = d.rerun ? " at " + NameAndSource(FindingFor(*d.rerun)) : "";
+  std::string where = d.rerun ? " at " + NameAndSource(FindingFor(*d.rerun)) : "";
+  if (d.rerun && d.has_ranks()) StrAppend(where, " on rank ", d.rerun->difference.rank);
   return StrCat(tested, " parts from ", reference, where,
                 d.is_fault() ? ": a wrong kernel." : ": rounding.");
 }
@@ -140,6 +144,7 @@ std::string ReportOf(const Divergence& d) {
          {"command", rerun.difference.command},
          {"seen_in", rerun.difference.instruction->origins()[0]->instruction},
          {"mismatch", rerun.difference.mismatch}}));
+    if (d.has_ranks()) findings[0].AddDetails({{"rank", rerun.difference.rank}});
   }
   Json json = {{"findings", ToJson(findings)}};
   json["values_compared"] = d.comparison.values;
@@ -209,8 +214,10 @@ absl::Status FindCause(Divergence& d) {
     suspects.push_back(*comparison.first);
   } else if (comparison.result_mismatch && !root->is(Opcode::kParameter) &&
              !IsAsyncDone(root->opcode())) {
-    suspects.push_back(
-        {.instruction = root, .outputs = {root}, .mismatch = *comparison.result_mismatch});
+    suspects.push_back({.instruction = root,
+                        .rank = comparison.rank_of_mismatch,
+                        .outputs = {root},
+                        .mismatch = *comparison.result_mismatch});
   }
   HILO_ASSIGN_OR_RETURN(const std::vector<RerunResult> reruns,
                         RerunAlone(d.platforms, comparison, suspects));
@@ -231,26 +238,27 @@ absl::StatusOr<PlatformPair> Prepare(run::Request tested) {
   HILO_ASSIGN_OR_RETURN(const run::Source file, run::LoadSource(tested));
   if (file.saved) NoteRecompilation(tested, "diverge follows its instructions");
   HILO_ASSIGN_OR_RETURN(Executable executable, run::CompileFor(tested, *file.module));
-  if (executable.mesh().size() > 1) {
-    return Unimplemented("diverge follows one rank, and this module has ", executable.mesh().size(),
-                         "; hilo-run --reference_platform compares the results of all");
-  }
-  HILO_ASSIGN_OR_RETURN(run::Arguments arguments,
-                        run::LoadArguments(tested, *file.module, 1, file.arguments));
+  file.module->header().replica_count = executable.mesh().replicas;
+  HILO_ASSIGN_OR_RETURN(
+      run::Arguments arguments,
+      run::LoadArguments(tested, *file.module, executable.mesh().size(), file.arguments));
   HILO_ASSIGN_OR_RETURN(FlatModule flat, FlatModule::Create(*file.module));
   return PlatformPair{std::move(flat), std::move(arguments), tested, std::move(executable),
                       run::ForReference(tested)};
 }
 
 absl::StatusOr<Answer> Run(const DivergeRequest& request) {
+  if (!request.reference_file.empty()) {
+    return DivergeModules(request.run, request.reference_file, request.output,
+                          request.signed_zeros);
+  }
   HILO_ASSIGN_OR_RETURN(PlatformPair platforms, Prepare(request.run));
   const auto d = std::make_shared<Divergence>(std::move(platforms));
   HILO_ASSIGN_OR_RETURN(d->comparison, CompareValues(d->platforms, request.window_bytes));
   HILO_RETURN_IF_ERROR(FindCause(*d));
   if (d->rerun && !request.output.empty()) {
-    const Literal arguments = Literal::Tuple(d->rerun->arguments);
-    HILO_RETURN_IF_ERROR(WriteFile(request.output, Print(*d->rerun->module)));
-    if (request.output != "-") HILO_RETURN_IF_ERROR(WriteNpz(request.output + ".npz", arguments));
+    HILO_RETURN_IF_ERROR(
+        SaveWithArguments(request.output, Print(*d->rerun->module), d->rerun->arguments));
   }
   return Answer{Text(*d, request), [d] { return ReportOf(*d); },
                 [d, file = request.run.file] { return Draw(file, *d); }, d->fires()};
@@ -260,11 +268,16 @@ absl::StatusOr<Answer> Run(const DivergeRequest& request) {
 
 Subcommand AddDivergeCommand(cli::Flags& tool) {
   cli::Flags& flags = tool.AddCommand(
-      "diverge", "Finds the instruction at which two platforms part, and tells why.",
+      "diverge", "Finds the instruction at which two platforms or two modules part, and tells why.",
       "  hilo-debug diverge model.hlo --platform=cuda --reference_platform=cpu\n"
-      "  hilo-debug diverge model.hlo --fast_math --reference_platform=cpu -o alone.hlo\n");
+      "  hilo-debug diverge model.hlo --fast_math --reference_platform=cpu -o alone.hlo\n"
+      "  hilo-debug diverge optimized.hlo model.hlo --inputs=in.npz\n");
   const auto request = std::make_shared<DivergeRequest>();
   flags.AddPositional("FILE", &request->run.file, "The module");
+  flags.AddPositional("REFERENCE", &request->reference_file,
+                      "A module to compare it with, on the one platform", /*required=*/false);
+  flags.Add("signed_zeros", &request->signed_zeros,
+            "Counts the sign of a zero even in modules with sums");
   run::AddRunFlags(flags, request->run);
   run::AddReferenceFlags(flags, request->run);
   flags.Add("o", &request->output, "OUT", "Saves what was rerun, and its inputs as OUT.npz");
@@ -275,13 +288,24 @@ Subcommand AddDivergeCommand(cli::Flags& tool) {
                   });
   const auto files = [request] {
     cli::Files all = FilesOf(request->run);
+    all.Reads("the reference module", request->reference_file);
     all.Writes("-o", request->output);
     if (!request->output.empty() && request->output != "-") {
       all.Writes("-o", request->output + ".npz");
+      if (!request->reference_file.empty()) all.Writes("-o", request->output + ".after.hlo");
     }
     return all;
   };
-  return {&flags, files, [request] { return Run(*request); }};
+  const auto find_misuse = [request, &flags]() -> std::string {
+    if (request->reference_file.empty()) {
+      return request->signed_zeros ? "--signed_zeros is for two modules" : "";
+    }
+    for (const char* flag : {"reference_platform", "rel_error_bound", "window"}) {
+      if (flags.Given(flag)) return StrCat("--", flag, " is for one module on two platforms");
+    }
+    return request->output == "-" ? "-o needs the path of a file" : "";
+  };
+  return {&flags, files, [request] { return Run(*request); }, find_misuse};
 }
 
 }  // namespace hilo::debug

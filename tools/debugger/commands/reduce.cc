@@ -11,15 +11,13 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_split.h"
 #include "ir/formats/file.h"
-#include "ir/formats/npz_ranks.h"
 #include "ir/formats/printer.h"
 #include "ir/status.h"
 #include "tools/cli/process.h"
 #include "tools/debugger/commands/commands.h"
-#include "tools/debugger/reduce/edits.h"
+#include "tools/debugger/reduce/reducer.h"
 #include "tools/debugger/reduce/script.h"
 #include "tools/run/json.h"
 #include "tools/run/session.h"
@@ -47,47 +45,33 @@ struct Reduction {
   int64_t first_size() const { return static_cast<int64_t>(sizes[0].high); }
 };
 
-absl::Status Save(const Candidate& candidate, const std::string& text, const std::string& path) {
-  if (candidate.arguments && path != "-") {
-    std::vector<Literal> ranks;
-    for (const std::vector<Literal>& rank : *candidate.arguments) {
-      ranks.push_back(Literal::Tuple(rank));
-    }
-    HILO_RETURN_IF_ERROR(WriteNpz(path + ".npz", ranks));
-  }
-  return WriteFile(path, text);
-}
-
-// Delta debugging, over several kinds of edit. Each is tried on all of its places, then on halves,
-// on quarters and so on, but no kind gets finer while another can still remove more.
-class Reducer {
+// Reduces a module with the user's script as the test, and keeps the best so far in the output.
+class ScriptReducer {
  public:
-  Reducer(const ReduceRequest& request, const std::string& directory, Candidate whole)
+  ScriptReducer(const ReduceRequest& request, const std::string& directory, Candidate whole)
       : request_(request),
         path_(directory + "/module.hlo"),
         script_output_(directory + "/output"),
         scratch_({path_, path_ + ".npz", script_output_, directory}),
-        edits_(EditsFor(*whole.module)),
         timeout_(request.run.timeout_seconds),
         result_{std::move(whole)} {}
 
   absl::StatusOr<Reduction> Run() && {
     HILO_RETURN_IF_ERROR(TestWhole());
-    // Coarse edits that failed may succeed once the fine ones are done.
-    for (size_t accepted = 0;
-         std::exchange(accepted, result_.sizes.size()) < result_.sizes.size();) {
-      for (size_t pieces = 1; pieces < 2 * result_.best.module->InstructionCount();) {
-        HILO_ASSIGN_OR_RETURN(const bool shrank, TryEdits(pieces));
-        if (!shrank) pieces *= 2;
-      }
-    }
+    const ReduceCallbacks callbacks = {
+        [&](const Candidate& candidate, const std::string& text) -> absl::StatusOr<bool> {
+          HILO_ASSIGN_OR_RETURN(const int status, Test(candidate, text));
+          return status == 0;
+        },
+        [&](const Candidate& candidate, const std::string& text) { return Keep(candidate, text); }};
+    HILO_ASSIGN_OR_RETURN(result_.best, Reduce(std::move(result_.best), callbacks));
     return std::move(result_);
   }
 
  private:
   absl::StatusOr<int> Test(const Candidate& candidate, const std::string& text) {
     ++result_.tests;
-    HILO_RETURN_IF_ERROR(Save(candidate, text, path_));
+    HILO_RETURN_IF_ERROR(SaveWithArguments(path_, text, candidate.arguments));
     return RunScript(request_.script, path_, script_output_, timeout_);
   }
 
@@ -96,7 +80,7 @@ class Reducer {
     const run::Stopwatch stopwatch;
     HILO_ASSIGN_OR_RETURN(const int status, Test(result_.best, text));
     if (timeout_ == 0) timeout_ = kLeastTimeout + kTimeoutOverFirstRun * stopwatch.Seconds();
-    if (status == 0) return Keep(text);
+    if (status == 0) return Keep(result_.best, text);
     HILO_ASSIGN_OR_RETURN(std::string output, ReadFile(script_output_));
     output.erase(0, output.size() - std::min(output.size(), kMostOutputShown));
     return FailedPrecondition("the script exits with ", status, " on the whole module, and must ",
@@ -104,58 +88,22 @@ class Reducer {
                               output.empty() ? "" : ". It printed:\n", output);
   }
 
-  // The output always has the best so far, so the search can be interrupted.
-  absl::Status Keep(const std::string& text) {
-    best_score_ = SizeScore(*result_.best.module);
-    const int64_t size = result_.best.module->InstructionCount();
+  absl::Status Keep(const Candidate& candidate, const std::string& text) {
+    const int64_t size = candidate.module->InstructionCount();
     result_.sizes.push_back({result_.tests, 0, static_cast<double>(size)});
     if (isatty(STDERR_FILENO)) {
       std::fputs(StrCat("test ", result_.tests, ": ", size, " instructions\n").c_str(), stderr);
     }
-    return request_.output == "-" ? absl::OkStatus() : Save(result_.best, text, request_.output);
-  }
-
-  absl::StatusOr<bool> Try(const Edit& edit, size_t begin, size_t end) {
-    Candidate candidate = result_.best.Clone();
-    if (!Apply(edit, begin, end, candidate).ok() || SizeScore(*candidate.module) >= best_score_) {
-      return false;
-    }
-    const std::string text = Print(*candidate.module);
-    if (!tested_.insert(std::hash<std::string>()(text)).second) return false;
-    HILO_ASSIGN_OR_RETURN(const int status, Test(candidate, text));
-    if (status != 0) return false;
-    result_.best = std::move(candidate);
-    HILO_RETURN_IF_ERROR(Keep(text));
-    return true;
-  }
-
-  // Stops after the first kind of edit that succeeds. It goes backwards, so that a success leaves
-  // the places that are still to come where they were.
-  absl::StatusOr<bool> TryEdits(size_t pieces) {
-    for (const Edit& edit : edits_) {
-      size_t end = PlacesOf(edit, *result_.best.module).size();
-      const auto length = static_cast<size_t>(CeilDiv(end, pieces));
-      bool shrank = false;
-      while (end > 0) {
-        const size_t begin = end - std::min(length, end);
-        HILO_ASSIGN_OR_RETURN(const bool accepted, Try(edit, begin, end));
-        shrank |= accepted;
-        end = accepted ? std::min(begin, PlacesOf(edit, *result_.best.module).size()) : begin;
-      }
-      if (shrank) return true;
-    }
-    return false;
+    if (request_.output == "-") return absl::OkStatus();
+    return SaveWithArguments(request_.output, text, candidate.arguments);
   }
 
   const ReduceRequest& request_;
   const std::string path_;
   const std::string script_output_;
   const cli::RemovedOnInterrupt scratch_;
-  const std::vector<Edit> edits_;
   double timeout_;
   Reduction result_;
-  double best_score_ = 0;  // Of the best.
-  absl::flat_hash_set<size_t> tested_;
 };
 
 cli::Files ListFiles(const ReduceRequest& request) {
@@ -168,7 +116,7 @@ cli::Files ListFiles(const ReduceRequest& request) {
   return files;
 }
 
-absl::StatusOr<Reduction> Reduce(ReduceRequest request) {
+absl::StatusOr<Reduction> ReduceFile(ReduceRequest request) {
   HILO_ASSIGN_OR_RETURN(run::Source file, run::LoadSource(request.run));
   const Mesh mesh = Executable::ForInterpreter(*file.module).mesh();
   Candidate whole = {std::move(file.module), mesh, std::nullopt, request.run.load.seed};
@@ -183,7 +131,7 @@ absl::StatusOr<Reduction> Reduce(ReduceRequest request) {
                               error ? error.message() : std::strerror(errno));
   }
   const absl::Cleanup remove = [&] { std::filesystem::remove_all(directory, error); };
-  return Reducer(request, directory, std::move(whole)).Run();
+  return ScriptReducer(request, directory, std::move(whole)).Run();
 }
 
 std::string Headline(const Reduction& reduction) {
@@ -226,7 +174,7 @@ Page Draw(const ReduceRequest& request, const Reduction& reduction) {
 }
 
 absl::StatusOr<Answer> Run(const ReduceRequest& request) {
-  HILO_ASSIGN_OR_RETURN(Reduction done, Reduce(request));
+  HILO_ASSIGN_OR_RETURN(Reduction done, ReduceFile(request));
   const auto reduction = std::make_shared<const Reduction>(std::move(done));
   return Answer{Text(request, *reduction), [reduction] { return ReportOf(*reduction); },
                 [request, reduction] { return Draw(request, *reduction); }};

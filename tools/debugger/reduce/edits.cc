@@ -14,8 +14,10 @@
 #include "ir/verifier.h"
 #include "passes/simplify/dce.h"
 #include "passes/simplify/inliner.h"
+#include "passes/simplify/trip_count.h"
 #include "passes/simplify/tuple_simplifier.h"
 #include "passes/simplify/while_simplifier.h"
+#include "tools/debugger/reduce/shrink_shapes.h"
 #include "tools/debugger/values/flat_module.h"
 #include "tools/run/request.h"
 
@@ -30,6 +32,32 @@ constexpr int64_t kMostConstantElements = 1 << 14;  // Of one constant, which is
 constexpr int64_t kMostOperandsTried = 3;
 constexpr int64_t kMostWork = 20'000'000'000;  // An edit can make a loop endless.
 
+// An edit whose places are instructions.
+struct InstructionEdit {
+  std::function<bool(const Instruction&)> applies_to;
+  std::function<absl::Status(Candidate&, InstructionSpan)> apply;  // They are in post order.
+};
+
+Instructions FindAll(const Module& module,
+                     const std::function<bool(const Instruction&)>& is_wanted) {
+  Instructions found;
+  for (const Computation* computation : module.PostOrder()) {
+    for (Instruction* instruction : computation->PostOrder()) {
+      if (is_wanted(*instruction)) found.push_back(instruction);
+    }
+  }
+  return found;
+}
+
+Edit ToEdit(const InstructionEdit& edit) {
+  return {[edit](const Module& module) { return FindAll(module, edit.applies_to).size(); },
+          [edit](Candidate& candidate, size_t begin, size_t end) {
+            const Instructions places = FindAll(*candidate.module, edit.applies_to);
+            return edit.apply(candidate, InstructionSpan(places).subspan(begin, end - begin));
+          }};
+}
+
+bool IsLoop(const Instruction& i) { return i.is(kWhile); }
 bool InEntry(const Instruction& i) { return &i.parent() == i.module().entry(); }
 bool IsLeaf(const Instruction& i) { return i.is(kParameter) || i.is(kConstant); }
 bool IsResultTuple(const Instruction& i) { return i.is(kTuple) && i.is_root() && InEntry(i); }
@@ -62,19 +90,20 @@ bool IsFinite(const Literal& value) {
   return true;
 }
 
+absl::StatusOr<run::Arguments> ArgumentsOf(const Candidate& candidate) {
+  if (candidate.arguments) return *candidate.arguments;
+  run::Request request;
+  request.load.seed = candidate.seed;
+  return run::LoadArguments(request, *candidate.module, candidate.mesh.size());
+}
+
 // The values of instructions of the entry. They come from the interpreter, since the compiler may
-// be what is at fault. If the run fails, the later ones are missing. Values that are not finite are
-// left out too: otherwise a search for a NaN would end with a module that only gets one as an
-// argument.
+// be what is at fault. If the run fails, the later ones are missing. So are those that are not
+// finite, unless the candidate may pass them.
 absl::StatusOr<ValuesByRank> Evaluate(const Candidate& candidate, InstructionSpan wanted) {
   ValuesByRank values;
   if (wanted.empty()) return values;
-  run::Request request;
-  request.load.seed = candidate.seed;
-  HILO_ASSIGN_OR_RETURN(
-      const run::Arguments arguments,
-      candidate.arguments ? *candidate.arguments
-                          : run::LoadArguments(request, *candidate.module, candidate.mesh.size()));
+  HILO_ASSIGN_OR_RETURN(const run::Arguments arguments, ArgumentsOf(candidate));
   const InstructionSet is_wanted(wanted.begin(), wanted.end());
   int64_t missing = std::ssize(is_wanted) * candidate.mesh.size();
   const auto observer = [&](const Observation& seen) {
@@ -85,9 +114,9 @@ absl::StatusOr<ValuesByRank> Evaluate(const Candidate& candidate, InstructionSpa
   InterpretOnMesh(*candidate.module, candidate.mesh, arguments,
                   {.work_limit = kMostWork, .observer = observer, .seed = candidate.seed})
       .IgnoreError();
-  absl::erase_if(values, [](const auto& entry) {
+  absl::erase_if(values, [&](const auto& entry) {
     return std::ranges::any_of(entry.second, [&](const Literal& v) {
-      return v.shape() != entry.first->shape() || !IsFinite(v);
+      return v.shape() != entry.first->shape() || !(candidate.may_pass_non_finite || IsFinite(v));
     });
   });
   return values;
@@ -197,7 +226,7 @@ absl::Status ReplaceByConstant(Candidate& candidate, InstructionSpan chosen) {
   return absl::OkStatus();
 }
 
-Edit Bypass(int64_t operand) {
+InstructionEdit Bypass(int64_t operand) {
   return {[=](const Instruction& i) {
             return operand < i.operand_count() && i.operand(operand)->shape() == i.shape();
           },
@@ -207,13 +236,140 @@ Edit Bypass(int64_t operand) {
           }};
 }
 
-Edit Fill(double value) {
+InstructionEdit Fill(double value) {
   return {IsComputedArray, [=](Candidate&, InstructionSpan chosen) {
             for (Instruction* i : chosen) {
               Substitute(*i, Builder::ForInput(i->parent()).Splat(i->shape(), value));
             }
             return absl::OkStatus();
           }};
+}
+
+// The carries of a loop of the entry, on each rank, at the start of the trip in which one of them
+// stops being finite, or else of the last trip.
+absl::StatusOr<std::vector<Literal>> CarriesOfDecisiveTrip(const Candidate& candidate,
+                                                           const Instruction& loop) {
+  HILO_ASSIGN_OR_RETURN(const run::Arguments arguments, ArgumentsOf(candidate));
+  const auto finite_leaves = [](const Literal& x) {
+    return std::ranges::count_if(x.Leaves(), IsFinite);
+  };
+  std::vector<Literal> carries(arguments.size());
+  const auto observer = [&](const Observation& seen) {
+    if (&seen.instruction != loop.while_body()->parameter(0)) return absl::OkStatus();
+    if (seen.iterations.back() > 0 &&
+        finite_leaves(seen.value) < finite_leaves(carries[seen.rank])) {
+      return absl::CancelledError("the trip before was the one");
+    }
+    carries[seen.rank] = seen.value;
+    return absl::OkStatus();
+  };
+  InterpretOnMesh(*candidate.module, candidate.mesh, arguments,
+                  {.work_limit = kMostWork, .observer = observer, .seed = candidate.seed})
+      .IgnoreError();
+  for (const Literal& own : carries) {
+    if (own.shape() != loop.shape()) return InvalidArgument("the loop does not run");
+  }
+  return carries;
+}
+
+// New parameters that hold `values`, which has one for each rank. Without arguments, constants.
+absl::StatusOr<Instruction*> Materialize(Candidate& candidate, const std::vector<Literal>& values) {
+  Builder b = Builder::ForInput(*candidate.module->entry());
+  const Shape& shape = values[0].shape();
+  if (shape.is_tuple()) {
+    Instructions elements;
+    for (size_t i = 0; i < shape.elements().size(); ++i) {
+      std::vector<Literal> parts;
+      for (const Literal& value : values) parts.push_back(value.elements()[i]);
+      HILO_ASSIGN_OR_RETURN(elements.emplace_back(), Materialize(candidate, parts));
+    }
+    return b.Tuple(elements);
+  }
+  if (!shape.is_array()) return b.Zeros(shape);
+  if (!candidate.arguments) {
+    if (shape.element_count() > kMostConstantElements) return InvalidArgument("it is too large");
+    return b.Constant(values[0]);
+  }
+  for (size_t rank = 0; rank < values.size(); ++rank)
+    (*candidate.arguments)[rank].push_back(values[rank]);
+  return b.Parameter(shape);
+}
+
+// A fault in trip 84 needs the 84 trips before it only for their carries. This keeps that one trip.
+absl::Status KeepOneTrip(Candidate& candidate, InstructionSpan loops) {
+  for (Instruction* loop : loops) {
+    HILO_ASSIGN_OR_RETURN(const std::vector<Literal> carries,
+                          CarriesOfDecisiveTrip(candidate, *loop));
+    HILO_ASSIGN_OR_RETURN(Instruction * start, Materialize(candidate, carries));
+    Substitute(*loop, InlineComputation(*loop->while_body(), {start}, *loop));
+  }
+  return SimplifyTuples(*candidate.module).status();
+}
+
+// The smallest size goes first, so that no dimension shrinks twice.
+Edit ShrinkShapes(KeptPart part) {
+  return {[](const Module& module) { return DimensionSizes(module).size(); },
+          [part](Candidate& candidate, size_t begin, size_t end) -> absl::Status {
+            const Int64s sizes = DimensionSizes(*candidate.module);
+            for (size_t i = begin; i < end; ++i) {
+              HILO_RETURN_IF_ERROR(ShrinkDimensions(candidate, sizes[i], part));
+            }
+            return absl::OkStatus();
+          }};
+}
+
+bool IsPlainConstant(const Instruction& i) {
+  return i.is(kConstant) && !i.literal().is_elided() &&
+         (IsFloat(i.shape().type()) || IsInteger(i.shape().type()));
+}
+
+// How far a constant is from all zeros, for ModuleSize.
+double ComplexityOf(const Literal& constant) {
+  const bool is_integer = IsInteger(constant.shape().type());
+  double sum = 0;
+  for (int64_t i = 0; i < constant.shape().element_count(); ++i) {
+    const double x = constant.GetDouble(i);
+    if (is_integer || x == 0 || x == 1) {
+      sum += std::abs(x);
+    } else {
+      sum += x == std::round(x) ? 2 : 3;
+    }
+  }
+  return sum;
+}
+
+// Changes each element of the constants that it makes simpler. A loop's bound is such a constant.
+InstructionEdit SimplifyConstants(bool (*is_type)(ElementType), double (*simplify)(double)) {
+  const auto simplified = [=](Literal constant) {
+    for (int64_t i = 0; i < constant.shape().element_count(); ++i) {
+      constant.SetDouble(i, simplify(constant.GetDouble(i)));
+    }
+    return constant;
+  };
+  return {[=](const Instruction& i) {
+            return IsPlainConstant(i) && is_type(i.shape().type()) &&
+                   ComplexityOf(simplified(i.literal())) < ComplexityOf(i.literal());
+          },
+          [=](Candidate& candidate, InstructionSpan chosen) {
+            for (Instruction* i : chosen) i->Set(attr::kLiteral, simplified(i->literal()));
+            // XLA would trust a known_trip_count that no longer holds.
+            for (Instruction* loop : FindAll(*candidate.module, IsLoop)) {
+              loop->mutable_attributes().Erase(AttributeId::kBackendConfig);
+            }
+            return absl::OkStatus();
+          }};
+}
+
+// How many loops have no known trip count, and the greatest count of the others.
+std::pair<int64_t, int64_t> TripCountsOf(const Module& module) {
+  int64_t unknown = 0;
+  int64_t greatest = 0;
+  for (const Instruction* loop : FindAll(module, IsLoop)) {
+    const std::optional<int64_t> trips = KnownTripCount(*loop);
+    unknown += !trips;
+    greatest = std::max(greatest, trips.value_or(0));
+  }
+  return {unknown, greatest};
 }
 
 // The tables would be most of a small module. Each instruction keeps its own line.
@@ -240,9 +396,7 @@ std::vector<Shape> SignatureOf(const Computation& entry) {
   return shapes;
 }
 
-}  // namespace
-
-std::vector<Edit> EditsFor(const Module& module) {
+std::vector<InstructionEdit> InstructionEditsFor(const Module& module) {
   using I = const Instruction&;
   const auto is_result = [](I i) {
     return std::ranges::any_of(i.uses(), [](const Use& use) { return IsResultTuple(*use.user); });
@@ -254,12 +408,11 @@ std::vector<Edit> EditsFor(const Module& module) {
   const auto is_unused_parameter = [](I i) {
     return InEntry(i) && i.is(kParameter) && i.uses().empty() && !i.is_root();
   };
-  std::vector<Edit> edits = {
+  std::vector<InstructionEdit> edits = {
       {is_result, DropResults}, {can_be_cut, Cut}, {is_unused_parameter, DropParameters}};
 
   int64_t most_branches = 1;
-  for (const Instruction* conditional :
-       PlacesOf({[](I i) { return i.is(kConditional); }}, module)) {
+  for (const Instruction* conditional : FindAll(module, [](I i) { return i.is(kConditional); })) {
     most_branches = std::max(most_branches, conditional->operand_count() - 1);
   }
   for (int64_t branch = 0; branch < most_branches; ++branch) {
@@ -272,7 +425,8 @@ std::vector<Edit> EditsFor(const Module& module) {
                        return InlineControlFlow(c, chosen, branch);
                      }});
   }
-  edits.push_back({[](I i) { return i.is(kWhile); }, DropCarries});
+  edits.push_back({[](I i) { return InEntry(i) && IsLoop(i); }, KeepOneTrip});
+  edits.push_back({IsLoop, DropCarries});
   edits.push_back({[=](I i) {
                      return InEntry(i) && IsComputedArray(i) && !i.is_root() && !is_result(i) &&
                             i.shape().element_count() <= kMostConstantElements;
@@ -286,21 +440,37 @@ std::vector<Edit> EditsFor(const Module& module) {
   return edits;
 }
 
-Instructions PlacesOf(const Edit& edit, const Module& module) {
-  Instructions places;
-  for (const Computation* computation : module.PostOrder()) {
-    for (Instruction* instruction : computation->PostOrder()) {
-      if (edit.applies_to(*instruction)) places.push_back(instruction);
-    }
+}  // namespace
+
+std::vector<Edit> GraphEditsFor(const Module& module) {
+  std::vector<Edit> edits;
+  for (const InstructionEdit& edit : InstructionEditsFor(module)) edits.push_back(ToEdit(edit));
+  return edits;
+}
+
+std::vector<Edit> ValueEdits() {
+  std::vector<Edit> edits;
+  for (const KeptPart part :
+       {KeptPart::kFirstElement, KeptPart::kFirstHalf, KeptPart::kSecondHalf}) {
+    edits.push_back(ShrinkShapes(part));
   }
-  return places;
+  for (const InstructionEdit& edit : {
+           SimplifyConstants(IsArrayType, [](double) { return 0.0; }),
+           SimplifyConstants(IsArrayType, [](double) { return 1.0; }),
+           SimplifyConstants(IsFloat, [](double x) { return std::round(x); }),
+           SimplifyConstants(IsInteger, [](double x) { return std::trunc(x / 2); }),
+           SimplifyConstants(IsInteger, [](double x) { return std::trunc(x * 7 / 8); }),
+       }) {
+    edits.push_back(ToEdit(edit));
+  }
+  return edits;
 }
 
 absl::Status Apply(const Edit& edit, size_t begin, size_t end, Candidate& candidate) {
   Module& module = *candidate.module;
   const std::vector<Shape> signature = SignatureOf(*module.entry());
-  const Instructions places = PlacesOf(edit, module);
-  HILO_RETURN_IF_ERROR(edit.apply(candidate, InstructionSpan(places).subspan(begin, end - begin)));
+  const auto [unknown_before, trips_before] = TripCountsOf(module);
+  HILO_RETURN_IF_ERROR(edit.apply(candidate, begin, end));
   HILO_RETURN_IF_ERROR(EliminateDeadCode(module).status());
   if (!std::ranges::equal(signature, SignatureOf(*module.entry()), &Shape::IdenticalTo)) {
     ModuleHeader& header = module.header();
@@ -310,10 +480,17 @@ absl::Status Apply(const Edit& edit, size_t begin, size_t end, Candidate& candid
     header.other.clear();  // Some have an entry for each parameter or result.
   }
   RestoreNames(module);  // The script may look for a name.
-  return Verify(module);
+  HILO_RETURN_IF_ERROR(Verify(module));
+  // A test of an endless loop would take all of its timeout.
+  const auto [unknown, trips] = TripCountsOf(module);
+  if (unknown > unknown_before || (unknown == unknown_before && trips > trips_before)) {
+    return InvalidArgument("a loop may no longer end");
+  }
+  return absl::OkStatus();
 }
 
-double SizeScore(const Module& module) {
+ModuleSize SizeOf(const Module& module) {
+  ModuleSize size;
   constexpr double kTieBreaker = 1.0 / 1024;
   absl::flat_hash_map<const Computation*, double> weights;
   for (const Computation* computation : module.PostOrder()) {
@@ -327,10 +504,14 @@ double SizeScore(const Module& module) {
         weight += 2;
       }
       for (const Computation* callee : i->called_computations()) weight += weights[callee];
+      size.elements += static_cast<double>(i->shape().element_count());
+      if (IsPlainConstant(*i)) size.constants += ComplexityOf(i->literal());
     }
     weights[computation] = weight;
   }
-  return weights[module.entry()] + (module.header().stack_frames.frames.empty() ? 0 : kTieBreaker);
+  size.instructions =
+      weights[module.entry()] + (module.header().stack_frames.frames.empty() ? 0 : kTieBreaker);
+  return size;
 }
 
 }  // namespace hilo::debug

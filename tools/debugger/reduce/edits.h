@@ -1,48 +1,43 @@
 // Ways to make a module smaller. None keeps its meaning, and some results are not even valid: the
-// verifier and the user's script are the judges.
+// verifier and the test for the fault are the judges.
 #ifndef HILO_TOOLS_DEBUGGER_REDUCE_EDITS_H_
 #define HILO_TOOLS_DEBUGGER_REDUCE_EDITS_H_
 
-#include <cstdint>
+#include <compare>
+#include <cstddef>
 #include <functional>
-#include <memory>
-#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "ir/collective_groups.h"
-#include "ir/module.h"
-#include "tools/run/inputs.h"
+#include "tools/debugger/reduce/candidate.h"
 
 namespace hilo::debug {
 
-struct Candidate {
-  std::unique_ptr<Module> module;
-  Mesh mesh;
-  // If the user gave arguments, those for this module. Otherwise they are random, from `seed`.
-  std::optional<run::Arguments> arguments;
-  uint64_t seed = 0;
-
-  Candidate Clone() const { return {module->Clone(), mesh, arguments, seed}; }
-};
-
+// An edit has a list of places, such as instructions or sizes, and changes any range of them at
+// once.
 struct Edit {
-  std::function<bool(const Instruction&)> applies_to;
-  // Edits any number of those instructions at once. They are in post order.
-  std::function<absl::Status(Candidate&, InstructionSpan)> apply;
+  std::function<size_t(const Module&)> count_places;
+  std::function<absl::Status(Candidate&, size_t begin, size_t end)> apply;
 };
 
-// Those that tend to remove most come first.
-std::vector<Edit> EditsFor(const Module& module);
-
-Instructions PlacesOf(const Edit& edit, const Module& module);
+// The edits that remove instructions. Those that tend to remove most come first.
+std::vector<Edit> GraphEditsFor(const Module& module);
+// The edits that shrink shapes and constants.
+std::vector<Edit> ValueEdits();
 
 // Applies `edit` to its places from `begin` to `end`, and removes what that leaves unused, but for
-// the entry's parameters. Fails if the result is not valid.
+// the entry's parameters. Fails if the result is not valid, or if it may have made a loop endless.
 absl::Status Apply(const Edit& edit, size_t begin, size_t end, Candidate& candidate);
 
-// About the number of instructions. Only an edit that lowers it is kept, so a search ends.
-double SizeScore(const Module& module);
+// Only an edit that makes this less is kept, so a search ends. An earlier member counts for more.
+struct ModuleSize {
+  double instructions = 0;  // A parameter or a constant counts less than what computes.
+  double elements = 0;
+  double constants =
+      0;  // Grows with each integer's magnitude, and with each float that is not round.
+  auto operator<=>(const ModuleSize&) const = default;
+};
+ModuleSize SizeOf(const Module& module);
 
 }  // namespace hilo::debug
 

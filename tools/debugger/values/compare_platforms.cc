@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "passes/values/compare_results.h"
+#include "tools/run/job.h"
 
 namespace hilo::debug {
 namespace {
@@ -22,41 +24,58 @@ class Comparer {
   Comparer(PlatformPair& platforms, int64_t memory_bytes)
       : platforms_(platforms), memory_bytes_(memory_bytes) {}
 
+  // The ranks' values arrive in no fixed order, so it takes one rank at a time.
   absl::StatusOr<ValueComparison> Run() && {
-    do {
-      HILO_ASSIGN_OR_RETURN(const Literal got, HoldWindow());
-      const absl::StatusOr<Literal> want =
-          WatchInstructions(platforms_.flat, watched_, platforms_.reference, platforms_.arguments,
-                            [&](const WatchedValue& watched) { return Compare(watched); });
-      HILO_RETURN_IF_ERROR(
-          WithContext(want.status(),
-                      StrCat("on the reference platform ", platforms_.reference.compile.platform)));
-      result_.result_mismatch = FindMismatch(got, *want, platforms_.tested.bounds);
-    } while (end_ < total_);
+    for (rank_ = 0; rank_ < std::ssize(platforms_.arguments); ++rank_) {
+      end_ = 0;
+      do {
+        HILO_RETURN_IF_ERROR(CompareWindow());
+      } while (end_ < total_);
+    }
     for (auto& [order, difference] : large_) result_.large.push_back(std::move(difference));
     return std::move(result_);
   }
 
  private:
+  // The place of a value among those of its rank, and the rank.
+  using Order = std::pair<int64_t, int64_t>;
+
   struct HeldValue {
-    int64_t order = 0;
+    Order order;
     Literal value;
     Difference place;
   };
 
-  absl::StatusOr<Literal> HoldWindow() {
+  absl::Status CompareWindow() {
+    HILO_ASSIGN_OR_RETURN(const std::vector<Literal> got, HoldWindow());
+    const absl::StatusOr<std::vector<Literal>> want =
+        WatchInstructions(platforms_.flat, watched_, platforms_.reference, platforms_.arguments,
+                          [&](const WatchedValue& watched) { return Compare(watched); });
+    HILO_RETURN_IF_ERROR(WithContext(want.status(), StrCat("on the reference platform ",
+                                                           platforms_.reference.compile.platform)));
+    const std::optional<std::string> mismatch =
+        FindMismatch(got[rank_], (*want)[rank_], platforms_.tested.bounds);
+    if (mismatch && !result_.result_mismatch) {
+      result_.result_mismatch = run::RankPrefix(rank_, got.size()) + *mismatch;
+      result_.rank_of_mismatch = rank_;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Literal>> HoldWindow() {
     held_.clear();
     total_ = 0;
     int64_t bytes = 0;
     const auto hold = [&](const WatchedValue& s) -> absl::Status {
       if (result_.compared.insert(s.instruction).second) watched_.push_back(s.instruction);
-      if (total_++ != end_ || bytes >= memory_bytes_) return absl::OkStatus();
+      if (s.rank != rank_ || total_++ != end_ || bytes >= memory_bytes_) return absl::OkStatus();
       HILO_ASSIGN_OR_RETURN(Literal value, s.Copy());
       bytes += value.shape().byte_size() + kBytesToHoldValue;
-      held_[{s.instruction, s.run}] = {end_++,
-                                       std::move(value),
-                                       {s.instruction, s.run, s.iterations, std::string(s.command),
-                                        Instructions(s.outputs.begin(), s.outputs.end())}};
+      held_[{s.instruction, s.run}] = {
+          {end_++, rank_},
+          std::move(value),
+          {s.instruction, s.rank, s.run, s.iterations, std::string(s.command),
+           Instructions(s.outputs.begin(), s.outputs.end())}};
       return absl::OkStatus();
     };
     return WatchCommands(platforms_.flat, platforms_.executable, platforms_.tested,
@@ -64,6 +83,7 @@ class Comparer {
   }
 
   absl::Status Compare(const WatchedValue& watched) {
+    if (watched.rank != rank_) return absl::OkStatus();
     const auto node = held_.extract({watched.instruction, watched.run});
     if (node.empty()) return absl::OkStatus();
     const auto& [order, got, place] = node.mapped();
@@ -83,10 +103,12 @@ class Comparer {
         first_order_ = order;
       }
     }
-    if (has_large_.contains(place.instruction)) return absl::OkStatus();
+    const auto known = order_of_large_.find(place.instruction);
+    if (known != order_of_large_.end() && known->second < order) return absl::OkStatus();
     if (std::optional<Difference> difference =
-            differ(RoundingBounds(want, platforms_.tested.bounds))) {
-      has_large_.insert(place.instruction);
+            differ(values::RoundingBounds(want, platforms_.tested.bounds))) {
+      if (known != order_of_large_.end()) large_.erase(known->second);
+      order_of_large_[place.instruction] = order;
       large_[order] = *std::move(difference);
     }
     return absl::OkStatus();
@@ -98,37 +120,17 @@ class Comparer {
   absl::flat_hash_map<std::pair<const Instruction*, int64_t>, HeldValue> held_;
   int64_t end_ = 0;    // Of the window, in the order of all values.
   int64_t total_ = 0;  // Values in one run.
-  int64_t first_order_ = 0;
-  absl::flat_hash_set<const Instruction*> has_large_;
-  std::map<int64_t, Difference> large_;
+  int64_t rank_ = 0;
+  Order first_order_;
+  absl::flat_hash_map<const Instruction*, Order> order_of_large_;
+  std::map<Order, Difference> large_;
   ValueComparison result_;
 };
-
-// Of the finite elements.
-double RootMeanSquare(const Literal& array) {
-  long double sum = 0;
-  for (int64_t i = 0; i < array.shape().element_count(); ++i) {
-    const std::complex<long double> value = array.GetComplex(i);
-    if (std::isfinite(value.real()) && std::isfinite(value.imag())) sum += std::norm(value);
-  }
-  return static_cast<double>(std::sqrt(sum / std::max<int64_t>(array.shape().element_count(), 1)));
-}
 
 }  // namespace
 
 absl::StatusOr<ValueComparison> CompareValues(PlatformPair& platforms, int64_t memory_bytes) {
   return Comparer(platforms, memory_bytes).Run();
-}
-
-// Two orders of one sum agree in more than half of their digits, unless its terms cancel.
-ErrorBounds RoundingBounds(const Literal& array, const ErrorBounds& given) {
-  const ElementType type = ComponentType(array.shape().type());
-  if (!IsFloat(type)) return {};
-  const double epsilon = std::ldexp(1.0, -FormatOf(type).mantissa_bits);
-  const double relative = std::max({given.relative, epsilon, std::sqrt(epsilon) / 4});
-  const double scale = RootMeanSquare(array);
-  return {.absolute = given.absolute * std::min(scale, 1.0) + relative * scale,
-          .relative = relative};
 }
 
 std::optional<std::string> FindArrayMismatch(const Literal& got, const Literal& want,

@@ -24,6 +24,7 @@ struct PlatformPair {
 
 struct Difference {
   Instruction* instruction = nullptr;
+  int64_t rank = 0;
   int64_t run = 0;  // As in WatchedValue.
   Int64s iterations;
   std::string command;
@@ -32,7 +33,8 @@ struct Difference {
 };
 
 struct ValueComparison {
-  std::optional<std::string> result_mismatch;
+  std::optional<std::string> result_mismatch;  // Of the first rank that has one.
+  int64_t rank_of_mismatch = 0;
   int64_t values = 0;  // That were compared.
   absl::flat_hash_set<const Instruction*> compared;
   std::optional<Difference> first;  // Beyond the request's bounds.
@@ -40,12 +42,9 @@ struct ValueComparison {
   std::vector<Difference> large;
 };
 
-// Holds at most about `memory_bytes` of values, and runs both platforms as often as that takes.
+// Holds at most about `memory_bytes` of values, and runs both platforms as often as that takes, and
+// at least once for each rank.
 absl::StatusOr<ValueComparison> CompareValues(PlatformPair& platforms, int64_t memory_bytes);
-
-// What rounding can do to `array`. Values inside a module have any scale, so unlike `given`, these
-// bounds follow the array's.
-ErrorBounds RoundingBounds(const Literal& array, const ErrorBounds& given);
 
 // FindMismatch, without the name that it gives to a lone array.
 std::optional<std::string> FindArrayMismatch(const Literal& got, const Literal& want,

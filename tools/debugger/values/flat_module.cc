@@ -1,5 +1,6 @@
 #include "tools/debugger/values/flat_module.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -18,6 +19,15 @@ std::string Spell(const Origin& origin) {
     StrAppend(text, link->instruction, " in ", link->computation, "\n");
   }
   return text;
+}
+
+Instructions AddRankIds(Builder& b) {
+  const Mesh mesh = b.module().mesh();
+  const auto id = [&](Opcode opcode, int64_t count) {
+    return count > 1 ? b.Make(opcode, Shape::Scalar(ElementType::kU32), {})
+                     : b.Integer(ElementType::kU32, 0);
+  };
+  return {id(Opcode::kReplicaId, mesh.replicas), id(Opcode::kPartitionId, mesh.partitions)};
 }
 
 }  // namespace
@@ -53,20 +63,28 @@ Instruction* FlatModule::Find(const Computation& scope, const Origin& origin) co
 std::unique_ptr<Module> FlatModule::WithTaps(InstructionSpan watched) {
   Instructions taps;
   UniqueWorklist<Computation*> changed;
+  absl::flat_hash_map<const Computation*, Instructions> ids;
   for (Instruction* instruction : watched) {
-    taps.push_back(Builder(*instruction)
-                       .Make(Opcode::kCustomCall, Shape(), {instruction},
-                             {{attr::kCustomCallTarget, std::string(kTapTarget)},
-                              {attr::kCustomCallHasSideEffect, true},
-                              {attr::kBackendConfig, StrCat(taps.size())}}));
+    Builder b(*instruction);
+    Instructions operands = {instruction};
+    if (module_->mesh().size() > 1) {
+      Instructions& own = ids[&instruction->parent()];
+      if (own.empty()) own = AddRankIds(b);
+      operands.insert(operands.begin(), own.begin(), own.end());
+    }
+    taps.push_back(b.Make(Opcode::kCustomCall, Shape(), operands,
+                          {{attr::kCustomCallTarget, std::string(kTapTarget)},
+                           {attr::kCustomCallHasSideEffect, true},
+                           {attr::kBackendConfig, StrCat(taps.size())}}));
     changed.Push(&instruction->parent());
   }
   // Side effects keep their order, so taps at the end would keep every value alive.
   const absl::flat_hash_set<const Instruction*> is_tap(taps.begin(), taps.end());
   while (Computation* computation = changed.Pop()) {
-    Instructions order;
+    const Instructions& own_ids = ids[computation];
+    Instructions order = own_ids;
     for (Instruction* instruction : computation->PostOrder()) {
-      if (is_tap.contains(instruction)) continue;
+      if (is_tap.contains(instruction) || std::ranges::count(own_ids, instruction) > 0) continue;
       order.push_back(instruction);
       for (const Use& use : instruction->uses()) {
         if (is_tap.contains(use.user)) order.push_back(use.user);
@@ -76,6 +94,9 @@ std::unique_ptr<Module> FlatModule::WithTaps(InstructionSpan watched) {
   }
   std::unique_ptr<Module> copy = module_->Clone();
   for (Instruction* tap : taps) tap->parent().Remove(tap);
+  for (const auto& [computation, own] : ids) {
+    for (Instruction* id : own) id->parent().Remove(id);
+  }
   return copy;
 }
 
@@ -106,7 +127,12 @@ Excerpt FlatModule::Extract(InstructionSpan members, InstructionSpan outputs, bo
   module_->set_entry(entry);
   module_->RemoveUnreachableComputations();
   excerpt.module->RemoveUnreachableComputations();
-  excerpt.module->header() = {.name = "alone", .stack_frames = module_->header().stack_frames};
+  const ModuleHeader& header = module_->header();
+  excerpt.module->header() = {.name = "alone",
+                              .replica_count = header.replica_count,
+                              .num_partitions = header.num_partitions,
+                              .is_partitioned = header.is_partitioned,
+                              .stack_frames = header.stack_frames};
   RestoreNames(*excerpt.module);
   return excerpt;
 }

@@ -15,9 +15,10 @@
 namespace hilo::debug {
 
 // The target of a custom call that shows its operand to the host. Its backend_config is a number.
+// With several ranks, the operands of rank_ids.h come first.
 inline constexpr char kTapTarget[] = "hilo.tap";
 
-// A module of its own for some instructions. It returns a tuple.
+// A module of its own for some instructions, on the same ranks. It returns a tuple.
 struct Excerpt {
   std::unique_ptr<Module> module;
   Instructions inputs;  // What each parameter stands for.

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "ir/status.h"
 #include "ir/worklist.h"
+#include "passes/values/compare_results.h"
 #include "tools/run/compiler.h"
 
 namespace hilo::debug {
@@ -14,7 +16,14 @@ namespace {
 
 using Literals = std::vector<Literal>;
 using Execution = std::pair<const Instruction*, int64_t>;  // With its run.
-using Captured = absl::flat_hash_map<Execution, Literal>;
+using ByRank = std::map<int64_t, Literal>;
+using Captured = absl::flat_hash_map<Execution, ByRank>;
+
+// The value on one rank, or null.
+const Literal* Find(const Captured& values, const Execution& execution, int64_t rank) {
+  const auto found = values.find(execution);
+  return found == values.end() || !found->second.contains(rank) ? nullptr : &found->second.at(rank);
+}
 
 // Where terms cancel, or a result jumps, rounding can do any amount of harm. Perturbing the inputs
 // shows how much. Types of 32 bits and more are summed in themselves, so they get a larger change.
@@ -53,23 +62,32 @@ double LargestChange(const Literal& a, const Literal& b) {
   return largest;
 }
 
-// An excerpt, and what the reference makes of it.
+// An excerpt, and what the reference makes of it. It runs on all ranks, since it may hold a
+// collective, and is judged on the rank of one difference.
 class IsolatedRun {
  public:
   static absl::StatusOr<IsolatedRun> Create(const PlatformPair& platforms, Excerpt excerpt,
-                                            const Captured& values, int64_t run) {
-    IsolatedRun isolated(platforms, std::move(excerpt.module));
-    for (const Instruction* input : excerpt.inputs) {
-      isolated.arguments_.push_back(values.at({input, run}));
+                                            const Captured& values, const Difference& difference) {
+    IsolatedRun isolated(platforms, std::move(excerpt.module), difference.rank);
+    for (int64_t rank = 0; rank < std::ssize(platforms.arguments); ++rank) {
+      Literals& own = isolated.arguments_.emplace_back();
+      for (const Instruction* input : excerpt.inputs) {
+        // A rank that took another branch has no value of its own.
+        const Literal* value = Find(values, {input, difference.run}, rank);
+        if (value == nullptr) value = Find(values, {input, difference.run}, difference.rank);
+        if (value == nullptr) return Internal("the reference did not compute ", input->name());
+        own.push_back(*value);
+      }
     }
     HILO_ASSIGN_OR_RETURN(isolated.reference_,
                           run::CompileFor(platforms.reference, *isolated.module_));
-    HILO_ASSIGN_OR_RETURN(isolated.wanted_,
-                          Run(*isolated.reference_, platforms.reference, isolated.arguments_));
+    HILO_ASSIGN_OR_RETURN(isolated.wanted_, run::RunOnce(*isolated.reference_, isolated.arguments_,
+                                                         platforms.reference));
     return isolated;
   }
 
-  const Literals& wanted() const { return wanted_; }
+  const Literals& wanted() const { return wanted_on(rank_); }
+  const Literals& wanted_on(int64_t rank) const { return wanted_[rank].elements(); }
 
   // A flipped bit stands for a faulty kernel, so it goes wherever its instruction goes.
   absl::StatusOr<Literals> RunTested() const {
@@ -85,10 +103,10 @@ class IsolatedRun {
   absl::StatusOr<std::optional<std::string>> FindFault(const Literal& got, size_t i,
                                                        bool may_magnify) {
     const Literals got_leaves = got.Leaves();
-    const Literals want_leaves = wanted_[i].Leaves();
+    const Literals want_leaves = wanted()[i].Leaves();
     for (size_t leaf = 0; leaf < want_leaves.size(); ++leaf) {
       const Literal& want = want_leaves[leaf];
-      ErrorBounds bounds = RoundingBounds(want, platforms_->tested.bounds);
+      ErrorBounds bounds = values::RoundingBounds(want, platforms_->tested.bounds);
       const std::optional<std::string> mismatch = FindArrayMismatch(got_leaves[leaf], want, bounds);
       if (!mismatch) continue;
       if (!may_magnify) return mismatch;
@@ -108,36 +126,37 @@ class IsolatedRun {
   }
 
  private:
-  IsolatedRun(const PlatformPair& platforms, std::shared_ptr<const Module> module)
-      : platforms_(&platforms), module_(std::move(module)) {}
+  IsolatedRun(const PlatformPair& platforms, std::shared_ptr<const Module> module, int64_t rank)
+      : platforms_(&platforms), module_(std::move(module)), rank_(rank) {}
 
-  static absl::StatusOr<Literals> Run(const Executable& executable, const run::Options& request,
-                                      const Literals& arguments) {
-    HILO_ASSIGN_OR_RETURN(const Literals results, run::RunOnce(executable, {arguments}, request));
-    return results[0].elements();
+  absl::StatusOr<Literals> Run(const Executable& executable, const run::Options& request,
+                               const run::Arguments& arguments) const {
+    HILO_ASSIGN_OR_RETURN(const Literals results, run::RunOnce(executable, arguments, request));
+    return results[rank_].elements();
   }
 
   absl::StatusOr<double> Noise(size_t i, size_t leaf) {
     while (perturbed_.size() < kPerturbations) {
-      Literals arguments;
-      for (const Literal& value : arguments_) {
-        arguments.push_back(Perturbed(value, perturbed_.size()));
+      run::Arguments arguments = arguments_;
+      for (Literals& own : arguments) {
+        for (Literal& value : own) value = Perturbed(value, perturbed_.size());
       }
       HILO_ASSIGN_OR_RETURN(Literals results, Run(*reference_, platforms_->reference, arguments));
       perturbed_.push_back(std::move(results));
     }
     double noise = 0;
     for (const Literals& results : perturbed_) {
-      noise = std::max(noise, LargestChange(results[i].Leaves()[leaf], wanted_[i].Leaves()[leaf]));
+      noise = std::max(noise, LargestChange(results[i].Leaves()[leaf], wanted()[i].Leaves()[leaf]));
     }
     return noise;
   }
 
   const PlatformPair* platforms_;
   std::shared_ptr<const Module> module_;
-  Literals arguments_;
+  int64_t rank_;
+  run::Arguments arguments_;
   std::optional<Executable> reference_;
-  Literals wanted_;
+  Literals wanted_;  // By rank.
   std::vector<Literals> perturbed_;
 };
 
@@ -191,7 +210,7 @@ class CauseFinder {
     const auto into = [&](Captured& values) {
       return [&](const WatchedValue& s) -> absl::Status {
         if (!wanted.contains({s.instruction, s.run})) return absl::OkStatus();
-        HILO_ASSIGN_OR_RETURN((values[{s.instruction, s.run}]), s.Copy());
+        HILO_ASSIGN_OR_RETURN((values[{s.instruction, s.run}][s.rank]), s.Copy());
         return absl::OkStatus();
       };
     };
@@ -210,13 +229,13 @@ class CauseFinder {
   absl::StatusOr<RerunResult> Decide(const Difference& difference, const Group& group) {
     RerunResult rerun = {
         .difference = difference, .culprit = difference.instruction, .members = group.members};
-    const int64_t run = difference.run;
+
     Captured values;
-    const bool is_as_in_module = ChooseInputs(group, run, values);
+    const bool is_as_in_module = ChooseInputs(group, difference, values);
     HILO_ASSIGN_OR_RETURN(
         IsolatedRun isolated,
         IsolatedRun::Create(platforms_, platforms_.flat.Extract(group.members, difference.outputs),
-                            values, run));
+                            values, difference));
     isolated.SaveReproducerIn(rerun);
     HILO_ASSIGN_OR_RETURN(const Literals got, isolated.RunTested());
     const auto blame = [&](Cause cause, size_t output, std::string mismatch) {
@@ -238,13 +257,14 @@ class CauseFinder {
         if (small) blame(Cause::kRounding, i, *small);
       }
     }
-    if (is_large) HILO_RETURN_IF_ERROR(TryEachAlone(group, run, values, rerun));
+    if (is_large) HILO_RETURN_IF_ERROR(TryEachAlone(group, values, rerun));
 
     for (size_t i = 0; is_as_in_module && i < got.size() && !IsFault(rerun.cause); ++i) {
-      const auto written = tested_.find({difference.outputs[i], run});
-      if (written == tested_.end()) continue;
+      const Literal* written =
+          Find(tested_, {difference.outputs[i], difference.run}, difference.rank);
+      if (written == nullptr) continue;
       HILO_ASSIGN_OR_RETURN(const auto fault,
-                            isolated.FindFault(written->second, i, /*may_magnify=*/true));
+                            isolated.FindFault(*written, i, /*may_magnify=*/true));
       if (fault) blame(Cause::kWrongInModule, i, *fault);
     }
     return rerun;
@@ -253,30 +273,38 @@ class CauseFinder {
  private:
   // Takes each input from the tested platform if it was seen there, and otherwise, as for the carry
   // of a loop, from the reference. Returns whether the group then has just the inputs that it had.
-  bool ChooseInputs(const Group& group, int64_t run, Captured& values) const {
+  bool ChooseInputs(const Group& group, const Difference& difference, Captured& values) const {
     bool is_whole = std::ranges::none_of(
         group.members, [](const Instruction* member) { return HasSideEffectWithin(*member); });
     for (const Instruction* input : group.inputs) {
-      const auto seen = tested_.find({input, run});
+      const Execution execution = {input, difference.run};
       const bool is_argument =
           input->is(Opcode::kParameter) && &input->parent() == input->module().entry();
-      is_whole &= seen != tested_.end() || is_argument;
-      values[{input, run}] = seen != tested_.end() ? seen->second : reference_.at({input, run});
+      is_whole &= Find(tested_, execution, difference.rank) != nullptr || is_argument;
+      for (const Captured* source : {&tested_, &reference_}) {
+        const auto found = source->find(execution);
+        if (found != source->end())
+          values[execution].insert(found->second.begin(), found->second.end());
+      }
     }
     return is_whole;
   }
 
   // Runs each member on the reference's values of its operands. One module holds them all side by
   // side, so that it takes one compile.
-  absl::Status TryEachAlone(const Group& group, int64_t run, Captured& values, RerunResult& rerun) {
+  absl::Status TryEachAlone(const Group& group, Captured& values, RerunResult& rerun) {
+    const Difference& difference = rerun.difference;
     FlatModule& flat = platforms_.flat;
     HILO_ASSIGN_OR_RETURN(
         const IsolatedRun all,
-        IsolatedRun::Create(platforms_, flat.Extract(group.members, group.members), values, run));
+        IsolatedRun::Create(platforms_, flat.Extract(group.members, group.members), values,
+                            difference));
     Instructions members;
     for (size_t i = 0; i < group.members.size(); ++i) {
       Instruction* member = group.members[i];
-      values[{member, run}] = all.wanted()[i];
+      for (int64_t rank = 0; rank < std::ssize(platforms_.arguments); ++rank) {
+        values[{member, difference.run}][rank] = all.wanted_on(rank)[i];
+      }
       if (!member->is(Opcode::kTuple) && !member->is(Opcode::kGetTupleElement)) {
         members.push_back(member);
       }
@@ -284,7 +312,7 @@ class CauseFinder {
     HILO_ASSIGN_OR_RETURN(
         IsolatedRun each,
         IsolatedRun::Create(platforms_, flat.Extract(members, members, /*apart=*/true), values,
-                            run));
+                            difference));
     HILO_ASSIGN_OR_RETURN(const Literals got, each.RunTested());
     for (size_t i = 0; i < members.size(); ++i) {
       HILO_ASSIGN_OR_RETURN(const auto fault,
@@ -295,7 +323,8 @@ class CauseFinder {
       rerun.mismatch = *fault;
       HILO_ASSIGN_OR_RETURN(
           const IsolatedRun one,
-          IsolatedRun::Create(platforms_, flat.Extract({members[i]}, {members[i]}), values, run));
+          IsolatedRun::Create(platforms_, flat.Extract({members[i]}, {members[i]}), values,
+                              difference));
       one.SaveReproducerIn(rerun);
       break;
     }

@@ -31,7 +31,7 @@ struct RerunResult {
   std::string mismatch;  // On equal inputs.
   // The smallest module that was run and has the culprit.
   std::shared_ptr<const Module> module;
-  std::vector<Literal> arguments;
+  run::Arguments arguments;
 };
 
 // Judges each of `suspects` in turn, and stops after the first fault.

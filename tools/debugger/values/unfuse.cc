@@ -44,14 +44,19 @@ bool CanBeRelayed(const Instruction& instruction) {
   return CallsKernelComputations(instruction.opcode()) || instruction.is(kTopK);
 }
 
-// The number keeps the relays of equal values from being merged.
-void AddRelay(Instruction& instruction, int64_t number) {
+// The number keeps the relays of equal values from being merged. The users of a counter do not read
+// from its relay, so that trip counts stay known, and a side effect keeps that relay alive.
+void AddRelay(Instruction& instruction, int64_t number, bool is_counter) {
   Instruction* relay = Builder(instruction)
                            .Make(kCustomCall, instruction.shape(), {&instruction},
                                  {{attr::kCustomCallTarget, std::string(kRelayTarget)},
                                   {attr::kBackendConfig, StrCat(number)}});
   relay->StandInFor(instruction);
-  instruction.ReplaceAllUsesWith(relay);
+  if (is_counter) {
+    relay->Set(attr::kCustomCallHasSideEffect, true);
+  } else {
+    instruction.ReplaceAllUsesWith(relay);
+  }
 }
 
 absl::Status Relay(const CustomCallArguments& call) {
@@ -77,8 +82,8 @@ absl::StatusOr<std::unique_ptr<Module>> Unfuse(
   const UniqueWorklist<const Instruction*> counters = FindCounters(flat.instructions());
   int64_t relays = 0;
   for (Instruction* instruction : flat.instructions()) {
-    if (is_chosen(*instruction) && CanBeRelayed(*instruction) && !counters.WasPushed(instruction)) {
-      AddRelay(*instruction, relays++);
+    if (is_chosen(*instruction) && CanBeRelayed(*instruction)) {
+      AddRelay(*instruction, relays++, counters.WasPushed(instruction));
     }
   }
   return flat.module().Clone();

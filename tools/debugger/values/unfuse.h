@@ -20,7 +20,7 @@
 namespace hilo::debug {
 
 // A copy of `module` that gives the same values, with a relay after each instruction that
-// `is_chosen` accepts. Loop counters get none, so that trip counts stay known.
+// `is_chosen` accepts.
 absl::StatusOr<std::unique_ptr<Module>> Unfuse(
     const Module& module, absl::FunctionRef<bool(const Instruction&)> is_chosen);
 

@@ -11,15 +11,17 @@
 #include "ir/status.h"
 #include "runtime/checks/splice.h"
 #include "runtime/commands/program.h"
+#include "tools/debugger/values/rank_ids.h"
 #include "tools/run/compiler.h"
 
 namespace hilo::debug {
 namespace {
 
-using Tap = std::function<absl::Status(std::span<const ArrayView>)>;
+using Tap = std::function<absl::Status(int64_t rank, std::span<const ArrayView>)>;
 
-absl::StatusOr<Literal> RunWithTaps(const Executable& executable, std::span<const Tap> taps,
-                                    run::Options request, const run::Arguments& arguments) {
+absl::StatusOr<std::vector<Literal>> RunWithTaps(const Executable& executable,
+                                                 std::span<const Tap> taps, run::Options request,
+                                                 const run::Arguments& arguments) {
   std::mutex mutex;
   HILO_RETURN_IF_ERROR(request.client.custom_calls.RegisterHostCall(
       kTapTarget, request.compile.platform, [&](const CustomCallArguments& call) {
@@ -28,20 +30,23 @@ absl::StatusOr<Literal> RunWithTaps(const Executable& executable, std::span<cons
           return InvalidArgument("the target is reserved for hilo-debug");
         }
         const std::scoped_lock lock(mutex);
-        return taps[number](call.operands);
+        std::span<const ArrayView> operands = call.operands;
+        const int64_t rank = TakeRank(executable.mesh(), operands);
+        return taps[number](rank, operands);
       }));
-  HILO_ASSIGN_OR_RETURN(std::vector<Literal> results, run::RunOnce(executable, arguments, request));
-  return std::move(results[0]);
+  return run::RunOnce(executable, arguments, request);
 }
 
 // Walks the commands of a program and the computations of the flat module side by side. What the
 // compiler has moved to another loop or branch, or has made up, is not found, and is not watched.
 class CommandTapper {
  public:
-  CommandTapper(const FlatModule& flat, Watcher watcher) : flat_(flat), watcher_(watcher) {}
+  CommandTapper(const FlatModule& flat, Watcher watcher)
+      : flat_(flat), watcher_(watcher), trips_(flat.module().mesh().size()) {}
 
-  std::span<const Tap> AddTaps(Command& root) {
-    SpliceCommands(root, VisitorFor({flat_.module().entry()}));
+  std::span<const Tap> AddTaps(Program& program) {
+    rank_ids_ = StoreRankIds(program, flat_.module().mesh());
+    SpliceCommands(program.root, VisitorFor({flat_.module().entry()}));
     return taps_;
   }
 
@@ -65,6 +70,7 @@ class CommandTapper {
 
   Command NewTap(Tap tap, std::vector<ShapedSlice> operands = {}) {
     taps_.push_back(std::move(tap));
+    operands.insert(operands.begin(), rank_ids_.begin(), rank_ids_.end());
     return {CustomCallCommand{kTapTarget, StrCat(taps_.size() - 1), std::move(operands), {}, true},
             {},
             "tap"};
@@ -85,7 +91,7 @@ class CommandTapper {
   Splice EnterControlFlow(const Command& command, const Scope& scope) {
     const Instruction* caller = FindCaller(command, scope);
     if (caller == nullptr) return {};
-    const int64_t loop = std::ssize(trips_);
+    const int64_t loop = std::ssize(trips_[0]);
     Int64s loops = scope.loops;
     if (command.As<WhileCommand>()) loops.push_back(loop);
     Splice splice;
@@ -93,16 +99,17 @@ class CommandTapper {
       splice.entered.push_back({i, VisitorFor({caller->called_computations()[i], loops})});
     }
     if (command.As<WhileCommand>()) {
-      trips_.push_back(0);
-      splice.before = {NewTap([this, loop](auto) { return SetTrip(loop, 0); })};
-      splice.entered.back().at_end = {
-          NewTap([this, loop](auto) { return SetTrip(loop, trips_[loop] + 1); })};
+      for (Int64s& own : trips_) own.push_back(0);
+      splice.before = {NewTap([this, loop](int64_t rank, auto) { return SetTrip(rank, loop, 0); })};
+      splice.entered.back().at_end = {NewTap([this, loop](int64_t rank, auto) {
+        return SetTrip(rank, loop, trips_[rank][loop] + 1);
+      })};
     }
     return splice;
   }
 
-  absl::Status SetTrip(int64_t loop, int64_t trip) {
-    trips_[loop] = trip;
+  absl::Status SetTrip(int64_t rank, int64_t loop, int64_t trip) {
+    trips_[rank][loop] = trip;
     return absl::OkStatus();
   }
 
@@ -124,8 +131,10 @@ class CommandTapper {
     std::vector<Command> taps;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const auto show = [this, i, outputs, loops = scope.loops, name = command.name,
-                         runs = int64_t{0}](std::span<const ArrayView> leaves) mutable {
-        return watcher_({outputs[i], runs++, leaves, name, outputs, Select(trips_, loops)});
+                         runs = Int64s(trips_.size())](int64_t rank,
+                                                       std::span<const ArrayView> leaves) mutable {
+        return watcher_(
+            {outputs[i], rank, runs[rank]++, leaves, name, outputs, Select(trips_[rank], loops)});
       };
       taps.push_back(NewTap(show, {buffers[i]}));
     }
@@ -137,7 +146,8 @@ class CommandTapper {
   std::vector<Tap> taps_;
   absl::flat_hash_set<const Instruction*> seen_;
 
-  Int64s trips_;
+  std::vector<Int64s> trips_;  // By rank, and then by loop.
+  std::vector<ShapedSlice> rank_ids_;
 };
 
 }  // namespace
@@ -155,22 +165,26 @@ absl::StatusOr<Literal> WatchedValue::Copy() const {
   return Literal::FromLeaves(shape, copies);
 }
 
-absl::StatusOr<Literal> WatchCommands(const FlatModule& flat, const Executable& executable,
-                                      const run::Options& request, const run::Arguments& arguments,
-                                      Watcher watcher) {
+absl::StatusOr<std::vector<Literal>> WatchCommands(const FlatModule& flat,
+                                                   const Executable& executable,
+                                                   const run::Options& request,
+                                                   const run::Arguments& arguments,
+                                                   Watcher watcher) {
   Program program = executable.program();
   CommandTapper tapper(flat, watcher);
-  const std::span<const Tap> taps = tapper.AddTaps(program.root);
+  const std::span<const Tap> taps = tapper.AddTaps(program);
   return RunWithTaps(Executable(std::move(program)), taps, request, arguments);
 }
 
-absl::StatusOr<Literal> WatchInstructions(FlatModule& flat, InstructionSpan watched,
-                                          const run::Options& request,
-                                          const run::Arguments& arguments, Watcher watcher) {
+absl::StatusOr<std::vector<Literal>> WatchInstructions(FlatModule& flat, InstructionSpan watched,
+                                                       const run::Options& request,
+                                                       const run::Arguments& arguments,
+                                                       Watcher watcher) {
   std::vector<Tap> taps;
   for (Instruction* instruction : watched) {
-    taps.push_back([=, runs = int64_t{0}](std::span<const ArrayView> leaves) mutable {
-      return watcher({instruction, runs++, leaves});
+    taps.push_back([watcher, instruction, runs = Int64s(arguments.size())](
+                       int64_t rank, std::span<const ArrayView> leaves) mutable {
+      return watcher({instruction, rank, runs[rank]++, leaves});
     });
   }
   HILO_ASSIGN_OR_RETURN(const Executable executable,

@@ -1,4 +1,4 @@
-// Runs a module of one rank, and shows the host its values as they are made.
+// Runs a module, and shows the host its values as they are made.
 #ifndef HILO_TOOLS_DEBUGGER_VALUES_WATCH_H_
 #define HILO_TOOLS_DEBUGGER_VALUES_WATCH_H_
 
@@ -18,7 +18,8 @@ namespace hilo::debug {
 // One value of one instruction of a FlatModule.
 struct WatchedValue {
   Instruction* instruction = nullptr;
-  int64_t run = 0;  // How often its computation has run before.
+  int64_t rank = 0;
+  int64_t run = 0;  // How often its computation has run before on that rank.
   std::span<const ArrayView> leaves;
 
   // From WatchCommands alone.
@@ -33,15 +34,18 @@ struct WatchedValue {
 using Watcher = absl::FunctionRef<absl::Status(const WatchedValue&)>;
 
 // Shows whatever a command writes that is the exact value of an instruction. The kernels stay as
-// they are, so a fault in one of them does too. Returns the module's result.
-absl::StatusOr<Literal> WatchCommands(const FlatModule& flat, const Executable& executable,
-                                      const run::Options& request, const run::Arguments& arguments,
-                                      Watcher watcher);
+// they are, so a fault in one of them does too. Returns the result of each rank.
+absl::StatusOr<std::vector<Literal>> WatchCommands(const FlatModule& flat,
+                                                   const Executable& executable,
+                                                   const run::Options& request,
+                                                   const run::Arguments& arguments,
+                                                   Watcher watcher);
 
 // Shows the instructions that are asked for, on any platform, by compiling with taps.
-absl::StatusOr<Literal> WatchInstructions(FlatModule& flat, InstructionSpan watched,
-                                          const run::Options& request,
-                                          const run::Arguments& arguments, Watcher watcher);
+absl::StatusOr<std::vector<Literal>> WatchInstructions(FlatModule& flat, InstructionSpan watched,
+                                                       const run::Options& request,
+                                                       const run::Arguments& arguments,
+                                                       Watcher watcher);
 
 }  // namespace hilo::debug
 

@@ -5,7 +5,8 @@ here work whichever back end JAX runs on.
 """
 
 from hilo._dump import Dump, dump
+from hilo._find_miscompile import Miscompile, find_miscompile
 from hilo._find_nan import Finding, find_nan
 from hilo._native import library_path
 
-__all__ = ["Dump", "Finding", "dump", "find_nan", "library_path"]
+__all__ = ["Dump", "Finding", "Miscompile", "dump", "find_miscompile", "find_nan", "library_path"]

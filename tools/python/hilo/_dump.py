@@ -65,6 +65,17 @@ def trace(
     return jax.jit(with_other_values, keep_unused=True).trace(*args, **kwargs), args, kwargs
 
 
+def on_host(x: Any) -> Any:
+    """An array as an npz file holds it."""
+    import jax
+    import numpy as np
+
+    if jax.numpy.issubdtype(x.dtype, jax.dtypes.prng_key):
+        x = jax.random.key_data(x)
+    x = np.asarray(x, jax.dtypes.canonicalize_dtype(x.dtype))
+    return x if x.dtype.isbuiltin == 1 else x.view(f"V{x.itemsize}")
+
+
 def _as_xla_reads_it(text: str) -> bytes:
     """Hilo's printer spells out the constants, which the translation has in base64."""
     command = [str(_native.tool_path("hilo-opt")), "-"]
@@ -88,12 +99,6 @@ def dump(
     import numpy as np
 
     from hilo import _jax
-
-    def on_host(x: Any) -> Any:
-        if jax.numpy.issubdtype(x.dtype, jax.dtypes.prng_key):
-            x = jax.random.key_data(x)
-        x = np.asarray(x, jax.dtypes.canonicalize_dtype(x.dtype))
-        return x if x.dtype.isbuiltin == 1 else x.view(f"V{x.itemsize}")
 
     traced, args, kwargs = trace(fn, args, kwargs)
     text, constants = _jax.lower(traced)
