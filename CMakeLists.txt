@@ -18,7 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(third_party/dependencies.cmake)
 include(third_party/targets.cmake)
 
-# Each room sees only those before it, and passes and runtime do not see each other.
+# Each layer includes only those before it, and passes and runtime do not include each other.
 add_subdirectory(ir)
 add_subdirectory(passes)
 add_subdirectory(runtime)

@@ -1,5 +1,5 @@
 # Each directory that holds *_test.cc files makes one googletest program: tests/ir/formats makes
-# build/tests/ir_formats_test. It links the library of its room, hilo_ir in that case, and the
+# build/tests/ir_formats_test. It links the library of its layer, hilo_ir in that case, and the
 # helpers in tests/support; tests/tools/X links hilo_X. The files below tests/lit are run by lit.
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
@@ -12,11 +12,11 @@ list(REMOVE_DUPLICATES directories)
 foreach(directory IN LISTS directories)
   string(REPLACE / _ name ${directory}_test)
   string(REGEX MATCH "^(tools/)?([^/]+)" match ${directory})
-  set(room ${CMAKE_MATCH_2})
+  set(layer ${CMAKE_MATCH_2})
   file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.cc)
   add_executable(${name} ${sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(${name} PRIVATE hilo_test_support hilo_${room} GTest::gmock_main)
+  target_link_libraries(${name} PRIVATE hilo_test_support hilo_${layer} GTest::gmock_main)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   include(${directory}/libraries.cmake OPTIONAL)  # What else its tests link or open.
 endforeach()
@@ -28,7 +28,7 @@ foreach(directory lit fuzz bench bench/parse bench/race bench/collectives gpu)
 endforeach()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-add_test(NAME rooms_test COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/rooms_test.py)
+add_test(NAME layers_test COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layers_test.py)
 
 # A user's project would need the sanitizers' flags too.
 if(NOT HILO_SANITIZE)
