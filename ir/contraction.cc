@@ -1,5 +1,6 @@
 #include "ir/contraction.h"
 
+#include <algorithm>
 #include <array>
 
 namespace hilo {
@@ -49,6 +50,13 @@ Contraction Contraction::Transposed() const {
   return transposed;
 }
 
+Contraction Contraction::WithOuterColumnsAsBatch() const {
+  Contraction batched = *this;
+  const auto last_row = std::find(batched.roles_.rbegin(), batched.roles_.rend(), Role::kRow);
+  std::replace(last_row, batched.roles_.rend(), Role::kColumn, Role::kBatch);
+  return batched;
+}
+
 Int64s Contraction::SizesOf(Role role) const {
   Int64s sizes;
   for (size_t i = 0; i < sizes_.size(); ++i) {
@@ -81,12 +89,17 @@ Position Contraction::ColumnPosition(IndexContext& context, Index b, Index k, In
 }
 
 bool Contraction::IsWorthTiling() const {
-  // Both are estimates. The work is in multiply-adds, for one matmul of the batch.
+  // These are estimates. The work is in multiply-adds, for one matmul of the batch.
   constexpr int64_t kLeastWork = 1024;
   constexpr int64_t kLeastColumns = 4;
+  // Two or three columns, such as the colours of an image, pay with long sums over many rows.
+  constexpr int64_t kLeastStepsOfNarrow = 32;
+  constexpr int64_t kLeastRowsOfNarrow = 1024;
+  const bool is_long = k() >= kLeastStepsOfNarrow && m() >= kLeastRowsOfNarrow;
   const ElementType type = AccumulatorType(instruction_);
   if (IsComplex(type) || BitWidth(type) < 32) return false;
-  if (k() < 2 || n() < kLeastColumns || Product({m(), n(), k()}) < kLeastWork) return false;
+  if (k() < 2 || n() < (is_long ? 2 : kLeastColumns) || Product({m(), n(), k()}) < kLeastWork)
+    return false;
   if (m() > 1) return true;
   // With one row, nothing is reused. Tiles only help to stream a matrix whose rows lie along n.
   if (!instruction_.is(Opcode::kDot)) return false;

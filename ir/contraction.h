@@ -24,6 +24,8 @@ class Contraction {
   int64_t row_operand() const { return 1 - column_operand_; }
   // The same with rows and columns exchanged, so that it is the rows that vary innermost.
   Contraction Transposed() const;
+  // The same, but columns that lie outside a dimension of the rows in the result are its batch.
+  Contraction WithOuterColumnsAsBatch() const;
 
   Index ResultIndex(IndexContext& context, Index b, Index m, Index n) const;
   // Where the conditions fail, the element is 0.

@@ -1,5 +1,6 @@
 #include "codegen/cpu/emit_fusion.h"
 
+#include "codegen/cpu/depthwise.h"
 #include "codegen/cpu/fft.h"
 #include "codegen/cpu/loop.h"
 #include "codegen/cpu/matmul.h"
@@ -37,7 +38,9 @@ FusionCode EmitCpuFusion(KernelBuilder& b, const Instruction& fusion) {
   const KernelPlan& kernel_plan = PlanOf(fusion);
   ElementalEmitter emitter(b, fusion);
   switch (kernel_plan.kind) {
-    case FusionKind::kLoop: return EmitLoopFusion(emitter, kernel_plan);
+    case FusionKind::kLoop:
+      if (std::optional<FusionCode> code = TryEmitDepthwise(emitter, kernel_plan)) return *code;
+      return EmitLoopFusion(emitter, kernel_plan);
     case FusionKind::kRow: return EmitRowFusion(emitter, kernel_plan);
     case FusionKind::kContraction: return EmitMatmul(emitter, kernel_plan);
     case FusionKind::kFft: return EmitFft(emitter, kernel_plan);

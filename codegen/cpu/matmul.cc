@@ -343,6 +343,8 @@ FusionCode EmitMatmul(ElementalEmitter& emitter, const KernelPlan& kernel_plan) 
   const MatmulProblem problem = arrays.Describe();
   if (SuitsInnerProducts(problem, target) && !DotProduct::For(arrays, problem))
     return EmitInnerProducts(arrays, problem);
+  if (const std::optional<MatmulArrays> renumbered = arrays.Renumbered(problem))
+    return TiledMatmulEmitter(*renumbered, renumbered->Describe(), /*is_transposed=*/false).Emit();
   if (problem.m > 1) {
     const MatmulArrays transposed_arrays = arrays.Transposed();
     const MatmulProblem transposed = transposed_arrays.Describe();

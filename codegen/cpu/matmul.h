@@ -9,7 +9,7 @@
 //   matmul_dot_product     does so with instructions for bf16 and small integers
 //   matmul_packing         copies operands into the order in which a tile reads them
 //   matmul_prefetch        fetches the next operands while a tile multiplies
-//   matmul_inner_products  is a kernel of its own, for few rows where both operands lie along k
+//   matmul_inner_products  is a kernel of its own, for few rows and columns that lie along k
 #ifndef HILO_CODEGEN_CPU_MATMUL_H_
 #define HILO_CODEGEN_CPU_MATMUL_H_
 

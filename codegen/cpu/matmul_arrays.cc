@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "codegen/cpu/prefetch.h"
 #include "codegen/kernel/elementwise.h"
 
 namespace hilo {
@@ -34,6 +35,13 @@ NestPosition AnyPositionIn(IndexContext& context, const Int64s& loops) {
 }
 
 }  // namespace
+
+Element ReadOperand(ElementalEmitter& emitter, const OperandElement& element, ElementType type) {
+  const Element value = EmitConvert(emitter.Get(element.operand, element.position.index), type);
+  const Value exists = emitter.indices().Holds(element.position.conditions);
+  if (!exists) return value;
+  return SelectElement(exists, value, ConstantElement(emitter.builder(), Literal::Scalar(type, 0)));
+}
 
 MatmulArrays::MatmulArrays(ElementalEmitter& emitter, const KernelPlan& kernel_plan,
                            Contraction matmul)
@@ -89,6 +97,49 @@ MatmulOperand MatmulArrays::DescribeOperand(const ElementAt& element, Index acro
   return operand;
 }
 
+std::optional<MatmulArrays> MatmulArrays::Renumbered(const MatmulProblem& problem) const {
+  // As in a 1 by 1 convolution of [image][feature][pixel], whose columns are all images' pixels. A
+  // vector that straddles two images would be gathered.
+  constexpr int64_t kLeastColumns = 48;
+  if (!problem.columns.is_contiguous_across_k && !problem.columns.is_contiguous_along_k) {
+    const MatmulArrays batched(emitter_, kernel_plan_, matmul_.WithOuterColumnsAsBatch());
+    if (batched.matmul_.n() >= kLeastColumns && batched.Describe().columns.is_contiguous_across_k)
+      return batched;
+  }
+  // As after a transpose of the rows among themselves, which would have to be gathered too.
+  if (!problem.rows.is_contiguous_across_k && !problem.rows.is_contiguous_along_k) {
+    if (const std::optional<size_t> loop = FindContiguousLoopOfRows(problem.m_loops)) {
+      const Int64Span loops = problem.m_loops;
+      MatmulArrays exchanged = *this;
+      exchanged.exchanged_rows_ = {Product(loops.first(*loop)), loops[*loop],
+                                   Product(loops.subspan(*loop + 1))};
+      return exchanged;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> MatmulArrays::FindContiguousLoopOfRows(const Int64s& m_loops) const {
+  IndexContext& context = emitter_.context();
+  Indices variables;
+  for (int64_t extent : m_loops) variables.push_back(context.Variable(extent));
+  const Index zero = context.Constant(0);
+  const OperandElement row = Row(zero, context.Linearize(variables, m_loops), zero);
+  for (size_t loop = 0; loop < variables.size(); ++loop) {
+    if (DescribeOperand(row, variables[loop], zero).is_contiguous_across_k) return loop;
+  }
+  return std::nullopt;
+}
+
+Index MatmulArrays::OriginalRow(Index m) const {
+  IndexContext& context = emitter_.context();
+  m = context.Guard(m, matmul_.m());
+  if (exchanged_rows_.empty()) return m;
+  const Indices at =
+      context.Delinearize(m, {exchanged_rows_[0], exchanged_rows_[2], exchanged_rows_[1]});
+  return context.Linearize({at[0], at[2], at[1]}, exchanged_rows_);
+}
+
 Position MatmulArrays::ZeroPastLastStep(Position position, Index k) const {
   if (k->max >= matmul_.k()) position.conditions.push_back({k, matmul_.k()});
   return position;
@@ -96,8 +147,8 @@ Position MatmulArrays::ZeroPastLastStep(Position position, Index k) const {
 
 OperandElement MatmulArrays::Row(Index batch, Index m, Index k) const {
   IndexContext& context = emitter_.context();
-  const Position position = matmul_.RowPosition(context, batch, context.Guard(m, matmul_.m()),
-                                                context.Guard(k, matmul_.k()));
+  const Position position =
+      matmul_.RowPosition(context, batch, OriginalRow(m), context.Guard(k, matmul_.k()));
   return {&row_operand(), ZeroPastLastStep(position, k)};
 }
 
@@ -110,16 +161,7 @@ OperandElement MatmulArrays::Column(Index batch, Index k, Index n) const {
 
 Index MatmulArrays::Result(Index batch, Index m, Index n) const {
   IndexContext& context = emitter_.context();
-  return matmul_.ResultIndex(context, batch, context.Guard(m, matmul_.m()),
-                             context.Guard(n, matmul_.n()));
-}
-
-Element MatmulArrays::Read(const OperandElement& element, ElementType type) const {
-  const Element value = EmitConvert(emitter_.Get(element.operand, element.position.index), type);
-  const Value exists = emitter_.indices().Holds(element.position.conditions);
-  if (!exists) return value;
-  return SelectElement(exists, value,
-                       ConstantElement(emitter_.builder(), Literal::Scalar(type, 0)));
+  return matmul_.ResultIndex(context, batch, OriginalRow(m), context.Guard(n, matmul_.n()));
 }
 
 void MatmulArrays::StoreResults(Index result, const Element& sums) const {
@@ -133,33 +175,11 @@ Demand MatmulArrays::DemandOfResults(Index result) const {
 }
 
 void MatmulArrays::Prefetch(const OperandElement& first, int64_t count) const {
-  PrefetchReads({{first}}, count);
+  PrefetchForElement(emitter_, first, count);
 }
 
 void MatmulArrays::PrefetchResults(Index first, int64_t count) const {
-  PrefetchReads(DemandOfResults(first), count);
-  for (int64_t i = 0; i < std::ssize(kernel_plan_.results); ++i)
-    PrefetchArray(emitter_.ResultBuffer(i), kernel_plan_.results[i]->shape(), first, count);
-}
-
-void MatmulArrays::PrefetchReads(const Demand& demand, int64_t count) const {
-  for (const auto& [instruction, index, steps] : SurveyDemand(emitter_, demand).work) {
-    // What a reduction reads in its own loop has no one address.
-    if (!instruction->is(Opcode::kParameter) || steps > 1) continue;
-    const auto number = static_cast<int>(instruction->parameter_number());
-    PrefetchArray(emitter_.builder().Buffer(number), instruction->shape(), index, count);
-  }
-}
-
-void MatmulArrays::PrefetchArray(Value buffer, const Shape& shape, Index first,
-                                 int64_t count) const {
-  KernelBuilder& b = emitter_.builder();
-  if (shape.byte_size() <= LargestUnprefetchedBytes(b.target())) return;
-  const int bytes = ByteWidth(shape.type());
-  const Type byte = Type::Unsigned(8);
-  const Value start = b.Offset(buffer, byte, emitter_.indices().Emit(first).base * bytes);
-  for (int64_t offset = 0; offset < count * bytes; offset += kCacheLineBytes)
-    b.Prefetch(b.Offset(start, byte, offset), CacheLevel::kL2);
+  PrefetchForResults(emitter_, kernel_plan_, first, count);
 }
 
 }  // namespace hilo

@@ -8,6 +8,7 @@
 #define HILO_CODEGEN_CPU_MATMUL_ARRAYS_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "codegen/cpu/matmul_blocking.h"
 #include "codegen/kernel/loop_plan.h"
@@ -22,11 +23,17 @@ struct OperandElement {
   operator ElementAt() const { return {operand, position.index}; }
 };
 
+// The element converted to `type`, or 0 where its position does not exist.
+Element ReadOperand(ElementalEmitter& emitter, const OperandElement& element, ElementType type);
+
 class MatmulArrays {
  public:
   MatmulArrays(ElementalEmitter& emitter, const KernelPlan& kernel_plan, Contraction matmul);
-  // The same arrays with rows and columns exchanged.
+  // The same arrays with rows and columns exchanged, and the rows in their original order.
   MatmulArrays Transposed() const { return {emitter_, kernel_plan_, matmul_.Transposed()}; }
+  // The same arrays, numbered so that the operands are contiguous where they were not. `problem`
+  // describes these. Gives nothing if no renumbering helps.
+  std::optional<MatmulArrays> Renumbered(const MatmulProblem& problem) const;
 
   ElementalEmitter& emitter() const { return emitter_; }
   const Instruction& row_operand() const { return *hero().operand(matmul_.row_operand()); }
@@ -40,31 +47,32 @@ class MatmulArrays {
   OperandElement Column(Index batch, Index k, Index n) const;
   Index Result(Index batch, Index m, Index n) const;
 
-  Element Read(const OperandElement& element, ElementType type) const;
+  Element Read(const OperandElement& element, ElementType type) const {
+    return ReadOperand(emitter_, element, type);
+  }
 
   // Runs the rest of the fusion on the sums at `result`, and stores what comes of it.
   void StoreResults(Index result, const Element& sums) const;
   Demand DemandOfResults(Index result) const;
 
-  // These start to bring into the L2 cache the lines that Read or StoreResults will touch, for
-  // `count` elements that follow one another in memory. They leave small arrays alone.
+  // See prefetch.h.
   void Prefetch(const OperandElement& first, int64_t count) const;
   void PrefetchResults(Index first, int64_t count) const;
 
  private:
   const Instruction& hero() const { return *kernel_plan_.hero; }
+  std::optional<size_t> FindContiguousLoopOfRows(const Int64s& m_loops) const;
+  Index OriginalRow(Index m) const;
   Position ZeroPastLastStep(Position position, Index k) const;
   MatmulOperand DescribeOperand(const ElementAt& element, Index across, Index step) const;
-  void PrefetchReads(const Demand& demand, int64_t count) const;
-  void PrefetchArray(Value buffer, const Shape& shape, Index first, int64_t count) const;
 
   ElementalEmitter& emitter_;
   const KernelPlan& kernel_plan_;
   Contraction matmul_;
+  // If not empty, the contraction's rows are [outer][middle][inner], and m counts them in the order
+  // [outer][inner][middle].
+  Int64s exchanged_rows_;
 };
-
-// An array of up to this many bytes is likely to be in a core's own caches already.
-inline int64_t LargestUnprefetchedBytes(const Target& target) { return target.l2_bytes / 4; }
 
 }  // namespace hilo
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "codegen/cpu/prefetch.h"
+
 namespace hilo {
 namespace {
 

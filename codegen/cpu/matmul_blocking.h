@@ -11,8 +11,6 @@
 
 namespace hilo {
 
-inline constexpr int64_t kCacheLineBytes = 64;
-
 // How an operand lies in memory.
 struct MatmulOperand {
   bool is_contiguous_along_k = true;

@@ -6,16 +6,19 @@
 #include <vector>
 
 #include "codegen/cpu/loop_nest.h"
+#include "codegen/cpu/matmul_packing.h"
 #include "codegen/kernel/blocked_sum.h"
 
 namespace hilo {
 namespace {
 
-// These four are estimates.
+// These are estimates.
 constexpr int kMostTileRows = 4;
 constexpr int kMostTileColumns = 4;
 constexpr int64_t kTaskBytes = 64 << 10;  // Of the columns.
 constexpr int64_t kPrefetchDistanceBytes = 4 << 10;
+// Packing the few rows takes about as long as multiplying 16 columns by them.
+constexpr int64_t kLeastColumnsToPackRows = 256;
 
 // Lane i of the results, laid end to end, is the sum of the lanes of `vectors[i]`. Each round adds
 // neighbouring lanes, and so fits two vectors into one:
@@ -66,6 +69,7 @@ class InnerProductEmitter {
   FusionCode Emit() {
     sums_ = b_.AllocateThreadScratch(RoundUp(problem_.m, tile_.rows) * strip_columns_ *
                                      problem_.element_bytes);
+    if (!problem_.rows.is_contiguous_along_k) PackRows();
     const Int64s tasks = {problem_.batch, CeilDiv(problem_.n, strip_columns_)};
     b_.For(b_.TaskBegin(), b_.TaskEnd(), 1, [&](Value task) {
       const Values at = Coordinates(task, tasks);
@@ -81,6 +85,24 @@ class InnerProductEmitter {
   int64_t ChooseStripColumns() const {
     const int64_t vectors = CeilDiv(problem_.n, tile_.lanes);
     return LargestDivisor(vectors, kTaskBytes / (column_bytes_ * tile_.lanes)) * tile_.lanes;
+  }
+
+  // As [row][k]. There is no batch, so this serves all tasks.
+  void PackRows() {
+    const Int64s sizes = {problem_.m, problem_.k};
+    packed_rows_ = b_.AllocateThreadScratch(Product(sizes) * problem_.element_bytes);
+    const auto move = [&](const Indices& at) -> PackingMove {
+      return {arrays_.Row(context_.Constant(0), at[0], at[1]), context_.Linearize(at, sizes)};
+    };
+    PackElements(emitter_, sizes, packed_rows_, move, [&](const OperandElement& element) {
+      return arrays_.Read(element, arrays_.sum_type());
+    });
+  }
+
+  Element ReadRow(Index batch, Index m, Index k) {
+    if (!packed_rows_) return arrays_.Read(arrays_.Row(batch, m, k), arrays_.sum_type());
+    return emitter_.indices().Load(arrays_.sum_type(), packed_rows_,
+                                   context_.MultiplyAdd(m, problem_.k, k), /*invariant=*/false);
   }
 
   // `count` positions from `first` on. Those past the end repeat the last.
@@ -116,14 +138,16 @@ class InnerProductEmitter {
     const Indices columns = ClampedRun(first_column, tile_.vectors, problem_.n);
     const Indices later_columns = ClampedRun(first_column + distance, tile_.vectors, problem_.n);
     const auto take_step = [&](Index k, Value mask, ValueSpan sums) {
-      const auto read = [&](const OperandElement& element) {
-        const Value value = Splat(arrays_.Read(element, arrays_.sum_type()).real, tile_.lanes);
+      const auto masked = [&](const Element& element) {
+        const Value value = Splat(element.real, tile_.lanes);
         return mask ? Select(mask, value, 0) : value;
       };
+      const auto row = [&](int r) { return masked(ReadRow(batch, rows[r], k)); };
+      const auto column = [&](int c) {
+        return masked(arrays_.Read(arrays_.Column(batch, k, columns[c]), arrays_.sum_type()));
+      };
       for (Index n : later_columns) arrays_.Prefetch(arrays_.Column(batch, k, n), tile_.lanes);
-      return AddOuterProduct(
-          tile_, [&](int r) { return read(arrays_.Row(batch, rows[r], k)); },
-          [&](int c) { return read(arrays_.Column(batch, k, columns[c])); }, sums);
+      return AddOuterProduct(tile_, row, column, sums);
     };
     const LoopPlan steps = {.extents = problem_.k_loops,
                             .lane_loop = static_cast<int>(problem_.k_loops.size()) - 1,
@@ -159,15 +183,25 @@ class InnerProductEmitter {
   const Type sum_type_;  // A vector.
   const int64_t column_bytes_;
   const int64_t strip_columns_;
-  Value sums_;  // [row][column of the strip]
+  Value packed_rows_;  // Null if the rows lie along k.
+  Value sums_;         // [row][column of the strip]
 };
 
 }  // namespace
 
 bool SuitsInnerProducts(const MatmulProblem& problem, const Target& target) {
   const int lanes = target.vector_bytes / problem.element_bytes;
-  return problem.rows.is_contiguous_along_k && problem.columns.is_contiguous_along_k &&
-         std::min(problem.m, problem.n) < lanes && problem.k_loops.back() >= lanes;
+  const bool rows_are_few = problem.m <= problem.n;
+  const int64_t few = std::min(problem.m, problem.n);
+  const int64_t many = std::max(problem.m, problem.n);
+  const int64_t run = problem.k_loops.back();
+  if (!(rows_are_few ? problem.columns : problem.rows).is_contiguous_along_k) return false;
+  if ((rows_are_few ? problem.rows : problem.columns).is_contiguous_along_k)
+    return few < lanes && run >= lanes;
+  // The few would have to be packed, and the register tile could do without a transpose.
+  return 2 * few <= lanes && run >= 2 * lanes && problem.batch == 1 &&
+         many >= kLeastColumnsToPackRows &&
+         Product({few, problem.k, problem.element_bytes}) <= target.l1_bytes;
 }
 
 FusionCode EmitInnerProducts(const MatmulArrays& arrays, const MatmulProblem& problem) {

@@ -1,5 +1,5 @@
-// A matmul with few rows, where both operands lie along k: a few vectors times a matrix that is
-// stored as [output][input], or a query times a cache of keys.
+// A matmul with few rows, where the large operand lies along k: a few vectors times a matrix that
+// is stored as [output][input], or a query times a cache of keys.
 //
 // The register tile of matmul_tile.h has its lanes along the result, so it would have to transpose
 // the large operand or leave most lanes idle. Here the lanes run along k instead. Each result has a

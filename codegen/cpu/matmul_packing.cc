@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/loop_nest.h"
+#include "codegen/cpu/prefetch.h"
 
 namespace hilo {
 namespace {
@@ -18,16 +19,10 @@ int64_t PadToOddLines(int64_t words, Type word_type) {
   return (CeilDiv(words, line) | 1) * line;
 }
 
-// One element on its way into a packed array.
-struct Move {
-  OperandElement from;
-  Index to;
-};
+}  // namespace
 
-// Makes the move at each coordinates in `sizes`. LoopNest finds the vectors, and transposes in
-// registers where the source lies the other way round.
-void CopyElements(ElementalEmitter& emitter, const Int64s& sizes, Value packed,
-                  absl::FunctionRef<Move(const Indices& coordinates)> move_at,
+void PackElements(ElementalEmitter& emitter, const Int64s& sizes, Value packed,
+                  absl::FunctionRef<PackingMove(const Indices& coordinates)> move_at,
                   absl::FunctionRef<Element(const OperandElement&)> read) {
   const auto move = [&](Index position) {
     return move_at(emitter.context().Delinearize(position, sizes));
@@ -41,8 +36,6 @@ void CopyElements(ElementalEmitter& emitter, const Int64s& sizes, Value packed,
     emitter.indices().Store(read(from), packed, to);
   });
 }
-
-}  // namespace
 
 PackedColumns::PackedColumns(const MatmulArrays& arrays, const MatmulBlocking& blocking,
                              const std::optional<DotProduct>& dot)
@@ -67,7 +60,7 @@ void PackedColumns::Pack(const SliceOrigin& origin) {
 void PackedColumns::Copy(const SliceOrigin& origin) const {
   IndexContext& context = arrays_.emitter().context();
   const int64_t width = blocking_.tile.columns();
-  const auto move = [&](const Indices& at) -> Move {
+  const auto move = [&](const Indices& at) -> PackingMove {
     const Index step = at[0], panel = at[1], column = at[2];
     const Index n = context.Add(origin.row_or_column, context.MultiplyAdd(panel, width, column));
     return {arrays_.Column(origin.batch, context.Add(origin.step, step), n),
@@ -76,7 +69,7 @@ void PackedColumns::Copy(const SliceOrigin& origin) const {
   const auto read = [&](const OperandElement& element) {
     return dot_ ? dot_->ReadColumn(arrays_, element) : arrays_.Read(element, arrays_.sum_type());
   };
-  CopyElements(arrays_.emitter(), {blocking_.depth, blocking_.panels, width}, words_, move, read);
+  PackElements(arrays_.emitter(), {blocking_.depth, blocking_.panels, width}, words_, move, read);
 }
 
 // The steps of one word take the same bytes before and after, so this works in place:
@@ -166,7 +159,7 @@ PackedRows::PackedRows(const MatmulArrays& arrays, const MatmulBlocking& blockin
 void PackedRows::Pack(const SliceOrigin& origin) {
   IndexContext& context = arrays_.emitter().context();
   const bool rows_lead = blocking_.row_packing == RowPacking::kAlongK;
-  const auto move = [&](const Indices& at) -> Move {
+  const auto move = [&](const Indices& at) -> PackingMove {
     const Index row = at[rows_lead ? 0 : 1], step = at[rows_lead ? 1 : 0];
     return {arrays_.Row(origin.batch, context.Add(origin.row_or_column, row),
                         context.Add(origin.step, step)),
@@ -178,7 +171,7 @@ void PackedRows::Pack(const SliceOrigin& origin) {
   };
   const Int64s sizes = rows_lead ? Int64s{blocking_.block_rows, blocking_.depth}
                                  : Int64s{blocking_.depth, blocking_.block_rows};
-  CopyElements(arrays_.emitter(), sizes, words_, move, read);
+  PackElements(arrays_.emitter(), sizes, words_, move, read);
   if (dot_ && dot_->must_check_for_denormals()) least_exponent_ = FindLeastExponent();
 }
 

@@ -13,6 +13,18 @@
 
 namespace hilo {
 
+// One element on its way into a packed array.
+struct PackingMove {
+  OperandElement from;
+  Index to;
+};
+
+// Makes the move at each coordinates in `sizes`. It finds the vectors, and transposes in registers
+// where the source lies the other way round.
+void PackElements(ElementalEmitter& emitter, const Int64s& sizes, Value packed,
+                  absl::FunctionRef<PackingMove(const Indices& coordinates)> move_at,
+                  absl::FunctionRef<Element(const OperandElement&)> read);
+
 // A slice of one strip, as [panel][word][column of the panel].
 class PackedColumns {
  public:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/loop_nest.h"
+#include "codegen/cpu/prefetch.h"
 
 namespace hilo {
 namespace {
@@ -13,14 +14,6 @@ constexpr int64_t kMostRowsToPrefetchColumns = 1024;
 // Prefetching the results gained 6% at 128 steps, and nothing at 1,024.
 constexpr int64_t kMostStepsToPrefetchResults = 768;
 constexpr int64_t kPieceBytes = 4 * kCacheLineBytes;  // For one computed address. Not tuned.
-
-// Shares out `items` among `turns`, and does those of `turn`. If they are too few for all, the last
-// turns get them, so that what is fetched is not evicted again before its use.
-void ForShare(int64_t items, Value turn, Value turns, absl::FunctionRef<void(Value)> body) {
-  const Value share = (turns + (items - 1)) / turns;
-  const Value end = items - (turns - 1 - turn) * share;
-  turn.builder().For(Max(end - share, 0), end, 1, body);
-}
 
 }  // namespace
 

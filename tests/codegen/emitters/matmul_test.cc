@@ -159,6 +159,14 @@ TEST(MatmulTest, RowsAcrossK) {
                                     kSumBounds));
 }
 
+TEST(MatmulTest, RowsTransposedAmongThemselves) {
+  EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
+    a = f32[20,2,19,7] transpose(f32[20,2,7,19] parameter(0)), dimensions={0,1,3,2}
+    ROOT d = f32[2,19,7,24] dot(a, f32[20,24] parameter(1)), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+  })",
+                                    kSumBounds));
+}
+
 // The kernel computes these operands as it reads them.
 TEST(MatmulTest, QuantizedWeightsAndAppendedCaches) {
   EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
@@ -211,6 +219,10 @@ TEST(MatmulTest, Convolutions) {
       "window={size=3}, dim_labels=b0f_0io->b0f, batch_group_count=2",
       "f32[3,3,35,20] convolution(f32[4,11,11,35] parameter(0), f32[4,5,5,20] parameter(1)), "
       "window={size=5x5 rhs_dilate=2x2}, dim_labels=f01b_i01o->01bf",
+      "f32[3,20,7,9] convolution(f32[3,12,7,9] parameter(0), f32[20,12,1,1] parameter(1)), "
+      "window={size=1x1}, dim_labels=bf01_oi01->bf01",
+      "f32[1,33,32,3] convolution(f32[1,33,32,12] parameter(0), f32[3,3,12,3] parameter(1)), "
+      "window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f",
       "f32[1,5,21,21] convolution(f32[1,5,21,21] parameter(0), f32[5,1,3,3] parameter(1)), "
       "window={size=3x3 pad=1_1x1_1}, dim_labels=bf01_oi01->bf01, feature_group_count=5"};
   for (const char* convolution : kConvolutions) {
