@@ -96,6 +96,21 @@ int ChooseLanes(ElementalEmitter& emitter, int64_t size, DemandAt demand, int mo
   return lanes;
 }
 
+int LongestAlignedRun(IndexContext& context, int64_t size, int most,
+                      absl::FunctionRef<Position(Index)> position_at) {
+  for (int lanes = static_cast<int>(std::gcd(size, most)); lanes > 1; lanes /= 2) {
+    const LaneProbe probe(context, size, lanes);
+    const Position position = position_at(probe.position);
+    const auto is_uniform = [&](const InRange& condition) {
+      return probe.IsUniform(condition.index);
+    };
+    if (probe.IsOneAccess(position.index) && std::ranges::all_of(position.conditions, is_uniform)) {
+      return lanes;
+    }
+  }
+  return 1;
+}
+
 int LanesToSpare(const Target& target, int64_t positions) {
   int lanes = kMostLanes;
   while (lanes > 1 && positions / lanes < ThreadsToStart(target)) lanes /= 2;

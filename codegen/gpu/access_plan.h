@@ -26,6 +26,11 @@ Workload MeasureWorkload(ElementalEmitter& emitter, int64_t size, DemandAt deman
 // would no longer touch neighbouring memory. The lanes divide `size`.
 int ChooseLanes(ElementalEmitter& emitter, int64_t size, DemandAt demand, int most = kMostLanes);
 
+// The most positions, up to `most`, that always make one aligned access, and whose conditions hold
+// or fail together. They divide `size`.
+int LongestAlignedRun(IndexContext& context, int64_t size, int most,
+                      absl::FunctionRef<Position(Index)> position_at);
+
 // The most lanes for which there are still enough threads to give each multiprocessor a block.
 int LanesToSpare(const Target& target, int64_t positions);
 

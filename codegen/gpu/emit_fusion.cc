@@ -21,7 +21,7 @@ void EmitGpuLoop(FusionJob& job) {
 absl::StatusOr<FusionCode> EmitGpuFusion(KernelModule& module, const Instruction& fusion) {
   if (fusion.shape().byte_size() == 0) return FusionCode();
   FusionJob job = {module, fusion, PlanOf(fusion)};
-  switch (job.analysis.kind) {
+  switch (job.kernel_plan.kind) {
     case FusionKind::kLoop: EmitGpuLoop(job); break;
     case FusionKind::kRow: EmitGpuRows(job); break;
     case FusionKind::kStaged: HILO_UNREACHABLE();  // The pipeline makes none for a GPU.
@@ -35,8 +35,8 @@ absl::StatusOr<FusionCode> EmitGpuFusion(KernelModule& module, const Instruction
     case FusionKind::kTopK: EmitGpuTopK(job); break;
     case FusionKind::kRunningSum: EmitGpuRunningSum(job); break;
   }
-  if (job.analysis.results.size() == 1) {
-    job.code.library_matmul = MatchLibraryMatmul(*job.analysis.results[0], job.target());
+  if (job.kernel_plan.results.size() == 1) {
+    job.code.library_matmul = MatchLibraryMatmul(*job.kernel_plan.results[0], job.target());
   }
   return std::move(job.code);
 }

@@ -15,9 +15,10 @@ std::optional<Launch> TryEmitTranspose(FusionKernel& kernel);    // Reads that a
 Launch EmitPlainLoop(FusionKernel& kernel);
 
 void EmitGpuRows(FusionJob& job);
-void EmitGpuContraction(FusionJob& job);
 void EmitGpuFft(FusionJob& job);
 void EmitGpuSmallMatrices(FusionJob& job);
+void EmitGpuContraction(FusionJob& job);  // On the matrix units if it can, and else by the next.
+void EmitPlainMatmul(FusionJob& job);
 void EmitGpuUpdateSlice(FusionJob& job);
 void EmitGpuConcatenate(FusionJob& job);
 void EmitGpuScatter(FusionJob& job);

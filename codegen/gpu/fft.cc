@@ -34,7 +34,7 @@ class FftKernel {
   explicit FftKernel(const FusionJob& job)
       : kernel_(job),
         b_(kernel_.builder()),
-        kernel_plan_(job.analysis),
+        kernel_plan_(job.kernel_plan),
         dft_(*MatchDft(job.hero())),
         fft_(b_, dft_),
         lines_(LinesPerBlock(job.target(), dft_, fft_.slots())),

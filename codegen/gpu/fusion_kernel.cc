@@ -42,7 +42,10 @@ Launch FusionKernel::ForEachBlock(int64_t blocks, int threads,
       Barrier(builder_);  // The next turn uses the same shared memory.
     });
   }
-  return {.kernel = builder_.kernel(), .tasks = launched, .threads_per_block = threads};
+  return {.kernel = builder_.kernel(),
+          .tasks = launched,
+          .threads_per_block = threads,
+          .dynamic_shared_bytes = dynamic_shared_bytes_};
 }
 
 MaskedIndex FusionKernel::Bind(Value unit, int64_t units, int64_t reach, int lanes) {
@@ -62,8 +65,15 @@ Value FusionKernel::Scratch(int64_t offset) {
                          builder_.Integer(Type::Signed(64), offset));
 }
 
+Value FusionKernel::AllocateAllShared(int bytes) {
+  HILO_CHECK(bytes <= target().max_shared_memory_bytes, bytes);
+  if (bytes <= target().shared_memory_bytes) return builder_.AllocateShared(bytes);
+  dynamic_shared_bytes_ = bytes;
+  return builder_.DynamicShared();
+}
+
 void FusionKernel::WriteResults(int64_t count, absl::Span<const MaskedIndex> items) {
-  const std::vector<const Instruction*>& results = job_.analysis.results;
+  const std::vector<const Instruction*>& results = job_.kernel_plan.results;
   const auto for_each = [&](absl::FunctionRef<void(int64_t, const MaskedIndex&)> visit) {
     for (const MaskedIndex& item : items) {
       for (int64_t i = 0; i < results.size(); ++i) {
@@ -79,7 +89,7 @@ void FusionKernel::WriteResults(int64_t count, absl::Span<const MaskedIndex> ite
 
 Demand FusionKernel::DemandOfResults(int64_t count, Index at) const {
   Demand demand;
-  for (const Instruction* result : job_.analysis.results) {
+  for (const Instruction* result : job_.kernel_plan.results) {
     if (result->shape().element_count() != count) continue;
     demand.elements.push_back({result, at});
     demand.stores.push_back(at);

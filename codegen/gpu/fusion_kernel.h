@@ -27,11 +27,11 @@ inline constexpr int kThreadsPerBlock = 256;
 struct FusionJob {
   KernelModule& module;
   const Instruction& fusion;
-  const KernelPlan& analysis;
+  const KernelPlan& kernel_plan;
   FusionCode code;
 
   const Target& target() const { return module.target(); }
-  const Instruction& hero() const { return *analysis.hero; }
+  const Instruction& hero() const { return *kernel_plan.hero; }
   void Add(Launch launch) { code.launches.push_back(std::move(launch)); }
   // Gives the offset of a new part of the scratch buffer. All kernels of a fusion have the same
   // arguments, so the first part must be reserved before the first kernel is begun.
@@ -72,6 +72,9 @@ class FusionKernel {
   MaskedIndex Bind(Value unit, int64_t units, int64_t reach, int lanes = 1);
 
   Value Scratch(int64_t offset);
+  // The block's one array of shared memory, which may be as large as the target allows. The kernel
+  // must have no other.
+  Value AllocateAllShared(int bytes);
 
   // Stores the results that have `count` elements, at all of `items`. All loads come before the
   // first store, so they are in flight together.
@@ -82,6 +85,7 @@ class FusionKernel {
   const FusionJob& job_;
   KernelBuilder builder_;
   ElementalEmitter emitter_;
+  int32_t dynamic_shared_bytes_ = 0;
 };
 
 // Of a value that is not negative, which makes them cheaper than `/` and `%`.

@@ -1,7 +1,9 @@
 #include "codegen/gpu/gpu_builder.h"
 
 #include <algorithm>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/status.h"
 
@@ -17,6 +19,7 @@ struct Intrinsics {
   Value (*shuffle_from)(Value word, Value lane);
   Value (*shuffle_xor)(Value word, int mask);
   void (*barrier)(KernelBuilder& b);
+  std::string_view schedule_barrier;  // Empty if the back end needs none.
 };
 
 Value AllLanes(KernelBuilder& b) { return b.Integer(kWord, 0xffffffff); }
@@ -63,6 +66,7 @@ constexpr Intrinsics kAmd = {
           b.EffectfulIntrinsic("llvm.amdgcn.s.barrier", nullptr, {});
           b.Fence("workgroup", /*release=*/false);
         },
+    .schedule_barrier = "llvm.amdgcn.sched.barrier",
 };
 
 const Intrinsics& IntrinsicsOf(const KernelBuilder& b) {
@@ -148,6 +152,40 @@ Value ShuffleXor(Value x, int mask) {
 }
 
 void Barrier(KernelBuilder& b) { IntrinsicsOf(b).barrier(b); }
+
+void PinSchedule(KernelBuilder& b, bool lets_arithmetic_pass) {
+  constexpr int kVectorAndScalarArithmetic = 0x2 | 0x4;
+  const std::string_view intrinsic = IntrinsicsOf(b).schedule_barrier;
+  if (intrinsic.empty()) return;
+  b.EffectfulIntrinsic(intrinsic, nullptr,
+                       {b.Integer(kWord, lets_arithmetic_pass ? kVectorAndScalarArithmetic : 0)});
+}
+
+void StartAsyncCopy(Value target, Value source, int bytes, Value reads) {
+  KernelBuilder& b = target.builder();
+  // .cg passes by the first cache, which a tile would only pollute. It exists for 16 bytes alone.
+  b.EffectfulIntrinsic(
+      StrCat("llvm.nvvm.cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global.", bytes, ".s"),
+      nullptr, {target, source, Select(reads, b.Integer(kWord, bytes), 0)});
+}
+
+void CommitAsyncCopies(KernelBuilder& b) {
+  b.EffectfulIntrinsic("llvm.nvvm.cp.async.commit.group", nullptr, {});
+}
+
+void AwaitAsyncCopies(KernelBuilder& b, int pending_groups) {
+  b.EffectfulIntrinsic("llvm.nvvm.cp.async.wait.group", nullptr,
+                       {b.Integer(kWord, pending_groups)});
+}
+
+Values LoadMatrices(Value row, int matrices, bool transposes) {
+  const std::string name = StrCat("llvm.nvvm.ldmatrix.sync.aligned.m8n8.x", matrices,
+                                  transposes ? ".trans" : "", ".b16");
+  if (matrices == 1) return {row.builder().EffectfulIntrinsic(name, &kWord, {row})};
+  return row.builder().IntrinsicWithResults(name, std::vector<Type>(matrices, kWord), {row});
+}
+
+Value RoundToTf32(Value x) { return x.builder().Intrinsic("llvm.nvvm.f2tf32.rna", kWord, {x}); }
 
 Values ReduceAcrossThreads(ValueSpan values, int width, int threads_per_block, Combiner combine,
                            int spacing) {

@@ -23,6 +23,26 @@ Value ShuffleXor(Value x, int mask);  // From lane LaneId() ^ mask.
 // Waits for the block's threads, whose earlier writes are then visible to all of them.
 void Barrier(KernelBuilder& b);
 
+// Keeps the back end's scheduler from moving loads, stores or matrix instructions across this
+// point. AMD's would otherwise save registers by sinking a load to its use, and so expose its
+// latency.
+void PinSchedule(KernelBuilder& b, bool lets_arithmetic_pass);
+
+// For a target with has_async_copies. A copy moves 4, 8 or 16 aligned bytes from global to shared
+// memory, or writes zeros if `reads` is false. A commit makes a group of the thread's copies since
+// the last commit. A wait returns when all but the thread's latest `pending_groups` have arrived;
+// other threads see them after a further barrier.
+void StartAsyncCopy(Value target, Value source, int bytes, Value reads);
+void CommitAsyncCopies(KernelBuilder& b);
+void AwaitAsyncCopies(KernelBuilder& b, int pending_groups);
+
+// For a target with has_matrix_loads: ldmatrix, of 1, 2 or 4 matrices. Each lane gives the address
+// of a row in shared memory, and gets a u32 of each matrix.
+Values LoadMatrices(Value row, int matrices, bool transposes);
+
+// The nearest TF32 to an f32, as the u32 that a matrix instruction of NVIDIA's takes.
+Value RoundToTf32(Value x);
+
 // Combines `values` over a team of `width` threads that lie `spacing` apart, in a fixed tree that
 // has lower threads on the left. Every member gets the same result. The teams tile a block of
 // `threads_per_block`; `width` and `spacing` are powers of two, and `spacing` is at most a warp.

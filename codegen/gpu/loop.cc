@@ -38,7 +38,7 @@ class PieceCopier {
 }  // namespace
 
 Launch EmitPlainLoop(FusionKernel& kernel) {
-  const int64_t size = kernel.job().analysis.results[0]->shape().element_count();
+  const int64_t size = kernel.job().kernel_plan.results[0]->shape().element_count();
   const MapPlan plan =
       PlanMap(kernel.emitter(), size, [&](Index at) { return kernel.DemandOfResults(size, at); });
   return kernel.ForEachBlock(plan.blocks(), plan.threads, [&](Value block) {

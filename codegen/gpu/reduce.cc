@@ -110,7 +110,7 @@ int LanesThatFit(const Target& target, absl::Span<const std::vector<ElementAt>> 
 int64_t BytesOfColumn(const FusionJob& job) {
   int64_t bytes = 0;
   for (const Instruction* operand : job.fusion.operands()) {
-    if (operand->shape().element_count() >= job.analysis.rows * job.analysis.row_length) {
+    if (operand->shape().element_count() >= job.kernel_plan.rows * job.kernel_plan.row_length) {
       bytes += RegisterBytes(operand->shape().type());
     }
   }
@@ -119,7 +119,7 @@ int64_t BytesOfColumn(const FusionJob& job) {
 
 // What a row fusion reads and writes at one column of a row.
 Demand DemandOfColumn(FusionKernel& kernel, Index row, Index column) {
-  const auto& plan = kernel.job().analysis;
+  const auto& plan = kernel.job().kernel_plan;
   IndexContext& context = kernel.context();
   Demand all = kernel.DemandOfResults(plan.rows * plan.row_length,
                                       context.MultiplyAdd(row, plan.row_length, column));
@@ -145,8 +145,8 @@ int UnrollAlongRow(Workload workload, int64_t trips, int lanes, int64_t bytes_of
 }  // namespace
 
 void EmitGpuRows(FusionJob& job) {
-  const int64_t rows = job.analysis.rows;
-  const int64_t length = job.analysis.row_length;
+  const int64_t rows = job.kernel_plan.rows;
+  const int64_t length = job.kernel_plan.row_length;
   const int widest =
       length > kThreadsPerBlock * kTripsOfThread * 4 ? kWidestTeam : kThreadsPerBlock;
   FusionKernel kernel(job, {.most_threads = widest});
@@ -166,7 +166,7 @@ void EmitGpuRows(FusionJob& job) {
   job.Add(kernel.ForEachBlock(teams.blocks(), teams.threads, [&](Value block) {
     const MaskedIndex row = teams.Unit(kernel, block, 1);
     const ThreadShare thread_share(kernel, teams, length, lanes, unroll);
-    for (const KernelStage& sweep : job.analysis.stages) {
+    for (const KernelStage& sweep : job.kernel_plan.stages) {
       EmitSweep(kernel.emitter(), InRow(sweep.instructions, row.at), teams, thread_share);
     }
     kernel.WriteResults(rows, {teams.ForLeader(kernel.builder(), row)});
@@ -212,7 +212,7 @@ SharedStepsPlan PlanAcrossSteps(FusionKernel& kernel, int64_t size, int64_t step
 std::optional<Launch> TryEmitSharedSteps(FusionKernel& kernel) {
   ElementalEmitter& emitter = kernel.emitter();
   IndexContext& context = kernel.context();
-  const int64_t size = kernel.job().analysis.results[0]->shape().element_count();
+  const int64_t size = kernel.job().kernel_plan.results[0]->shape().element_count();
   const auto sweeps = FindSweeps(kernel, size, context.Variable(size));
   if (sweeps.empty()) return std::nullopt;
 

@@ -12,7 +12,7 @@ namespace hilo {
 // block's other threads. On the stack, the driver would reserve its size for every thread that the
 // device can hold.
 void EmitGpuSmallMatrices(FusionJob& job) {
-  const ItemBatch batch = SmallMatrixBatch(job.analysis, /*lanes=*/1);
+  const ItemBatch batch = SmallMatrixBatch(job.kernel_plan, /*lanes=*/1);
   const bool uses_registers = IsUnrolled(batch);
   int64_t threads = BlockSizeFor(job.target(), batch.items);
   if (!uses_registers) {
@@ -30,7 +30,7 @@ void EmitGpuSmallMatrices(FusionJob& job) {
   const auto emit_block = [&](Value block) {
     const Value item = block * threads + ThreadId(b);
     b.If(item < batch.items, [&] {
-      ItemBlock one(kernel.emitter(), job.analysis,
+      ItemBlock one(kernel.emitter(), job.kernel_plan,
                     {.base = kernel.context().Constant(0), .extent = batch.items, .first = item});
       EmitSmallMatrixBlock(job.hero(), batch, one, allocate);
     });

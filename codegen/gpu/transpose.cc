@@ -94,7 +94,7 @@ class TransposeEmitter {
   explicit TransposeEmitter(FusionKernel& kernel)
       : kernel_(kernel),
         b_(kernel.builder()),
-        size_(kernel.job().analysis.results[0]->shape().element_count()) {}
+        size_(kernel.job().kernel_plan.results[0]->shape().element_count()) {}
 
   std::optional<Launch> Emit() {
     if (size_ < kTile * kTile || !Plan()) return std::nullopt;

@@ -192,6 +192,14 @@ Value* PieceOfTwoOverPi(Call c) {
   return b.CreateLdexp(piece, b.CreateSub(scale, shift));
 }
 
+// To 10 bits of mantissa, with ties away from zero.
+Value* RoundToTf32(Call c) {
+  Value* const bits = c.b.CreateBitCast(c[0], c.type());
+  Value* const rounded =
+      c.b.CreateSelect(IsFinite(c), c.b.CreateAdd(bits, c.b.getInt32(0x1000)), bits);
+  return c.b.CreateAnd(rounded, 0xffffe000);
+}
+
 struct Model {
   // An intrinsic's name, or the opcodes of a piece of inline PTX but for its moves. It also stands
   // for all names that go on with a dot: the forms for each type, and those that flush denormals.
@@ -230,6 +238,7 @@ constexpr Model kModels[] = {
     {"llvm.nvvm.f2i.rz", ToInteger<intrinsic::trunc>},
     {"llvm.nvvm.d2i.rz", ToInteger<intrinsic::trunc>},
     {"llvm.nvvm.d2ll.rz", ToInteger<intrinsic::trunc>},
+    {"llvm.nvvm.f2tf32.rna", RoundToTf32},
     {"llvm.nvvm.d2i.lo", WordOfDouble<0>},
     {"llvm.nvvm.d2i.hi", WordOfDouble<32>},
     {"llvm.nvvm.lohi.i2d", [](Call c) { return c.b.CreateBitCast(Join(c, 0), c.type()); }},

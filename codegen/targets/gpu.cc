@@ -7,6 +7,7 @@
 #include "codegen/targets/gpu_backend.h"
 #include "codegen/targets/gpu_builtins.h"
 #include "codegen/targets/machine.h"
+#include "codegen/targets/matrix_instructions.h"
 #include "codegen/targets/miscompile_guards.h"
 #include "codegen/targets/simulator.h"
 #include "ir/status.h"
@@ -148,6 +149,8 @@ absl::StatusOr<Target> DescribeGpu(const CompileOptions& options) {
   target.warp_size = architecture->warp_size;
   target.multiprocessors = architecture->multiprocessors;
   target.max_blocks = std::numeric_limits<int32_t>::max();
+  target.max_shared_memory_bytes = int64_t{architecture->shared_kib} << 10;
+  target.matrix_instructions = MatrixInstructionsOf(name);
   backend.describe(target);
   return target;
 }
@@ -155,14 +158,18 @@ absl::StatusOr<Target> DescribeGpu(const CompileOptions& options) {
 absl::StatusOr<KernelImage> CompileForGpu(KernelModule& module, CodeForm form) {
   const Target& target = module.target();
   const GpuBackend& backend = BackendOf(target.platform);
-  HILO_ASSIGN_OR_RETURN(llvm::TargetMachine* const machine,
-                        MachineFor({.triple = target.triple,
-                                    .processor = target.arch,
-                                    .features = target.features,
-                                    .contract = target.fast_math}));
+  MachineSpec spec = {.triple = target.triple,
+                      .processor = target.arch,
+                      .features = target.features,
+                      .contract = target.fast_math};
+  HILO_ASSIGN_OR_RETURN(llvm::TargetMachine * machine, MachineFor(spec));
   CompileContext context;
   HILO_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> code,
                         MakeFinalIr(context, module, *machine));
+  if (backend.further_features != nullptr) {
+    spec.features += backend.further_features(*code, target);
+    HILO_ASSIGN_OR_RETURN(machine, MachineFor(spec));
+  }
   // The guards' inline asm is for the device alone.
   const std::unique_ptr<llvm::Module> simulated =
       IsSimulator(target.platform) ? llvm::CloneModule(*code) : nullptr;

@@ -19,6 +19,7 @@ struct GpuArchitecture {
   std::string_view name;
   int warp_size = 0;
   int multiprocessors = 0;  // Of the largest common device. It only steers how work is split.
+  int shared_kib = 64;      // The most that one block may have.
 };
 
 struct GpuBackend {
@@ -31,6 +32,8 @@ struct GpuBackend {
   // Sets the module's flags and the math library's options, once that is linked in.
   void (*configure)(llvm::Module& module, const Target& target);
   void (*mark_kernel)(llvm::Function& kernel, int threads_per_block);
+  // The features that the module needs beyond those of its target. The function may be null.
+  std::string_view (*further_features)(const llvm::Module& module, const Target& target);
   // Around those that both vendors run. The first end with a comma.
   std::string_view first_passes;
   std::string_view last_passes;

@@ -19,6 +19,7 @@
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/ReplaceConstant.h"
 #include "runtime/gpu/sim/abi.h"
+#include "runtime/gpu/sim/matrix_models.h"
 
 namespace hilo {
 namespace {
@@ -77,6 +78,30 @@ std::optional<uint32_t> SpaceOf(const llvm::Value* pointer) {
   return space == kGlobalSpace && llvm::none_of(objects, is_private) ? sim::kGlobal : sim::kGeneric;
 }
 
+// The calls that reach device memory, and whose models make their accesses through the driver.
+
+std::optional<sim::MatrixLoad> MatchMatrixLoad(const llvm::CallInst& call) {
+  switch (call.getIntrinsicID()) {
+    case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x1_b16: return {{1, false}};
+    case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x2_b16: return {{2, false}};
+    case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x4_b16: return {{4, false}};
+    case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x1_trans_b16: return {{1, true}};
+    case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x2_trans_b16: return {{2, true}};
+    case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16: return {{4, true}};
+    default: return std::nullopt;
+  }
+}
+
+std::optional<uint32_t> BytesOfAsyncCopy(const llvm::CallInst& call) {
+  switch (call.getIntrinsicID()) {
+    case llvm::Intrinsic::nvvm_cp_async_ca_shared_global_4_s: return 4;
+    case llvm::Intrinsic::nvvm_cp_async_ca_shared_global_8_s: return 8;
+    case llvm::Intrinsic::nvvm_cp_async_ca_shared_global_16_s:
+    case llvm::Intrinsic::nvvm_cp_async_cg_shared_global_16_s: return 16;
+    default: return std::nullopt;
+  }
+}
+
 // Makes of one kernel the functions and the description that the driver looks for.
 class KernelRetargeter {
  public:
@@ -98,11 +123,16 @@ class KernelRetargeter {
       auto* call = llvm::dyn_cast<llvm::CallInst>(instruction);
       if (call == nullptr) continue;
       b_.SetInsertPoint(call);
-      if (const std::optional<llvm::Value*> model = ModelThreadIntrinsic(*call)) {
+      std::optional<llvm::Value*> model = ModelThreadIntrinsic(*call);
+      if (!model) model = ModelAsyncCopy(*call);
+      if (!model) model = ModelMatrixLoad(*call);
+      if (!model) model = ModelMatrixMultiply(*call);
+      if (model) {
         if (*model != nullptr) call->replaceAllUsesWith(*model);
         call->eraseFromParent();
       }
     }
+    for (llvm::Instruction* instruction : unused_) instruction->eraseFromParent();
     Export(MakeStart());
     kernel_.eraseFromParent();
     return absl::OkStatus();
@@ -140,22 +170,30 @@ class KernelRetargeter {
     }
   }
 
+  // The static arrays come first. All external ones begin where the dynamic shared memory does.
   void PlaceSharedMemory() {
     llvm::DenseMap<llvm::GlobalVariable*, llvm::Value*> places;
     b_.SetInsertPoint(entry_->getTerminator());
-    for (llvm::Instruction* instruction : InstructionsOf(*body_)) {
-      for (llvm::Use& operand : instruction->operands()) {
-        auto* array = llvm::dyn_cast<llvm::GlobalVariable>(operand.get());
-        if (array == nullptr || array->getAddressSpace() != kSharedSpace) continue;
-        llvm::Value*& place = places[array];
-        if (place == nullptr) {
-          shared_bytes_ = llvm::alignTo(shared_bytes_, array->getAlign().valueOrOne());
-          place = Field(Get(array->getType(), offsetof(Thread, shared)), shared_bytes_);
-          shared_bytes_ += module_.getDataLayout().getTypeAllocSize(array->getValueType());
+    for (const bool is_dynamic : {false, true}) {
+      for (llvm::Instruction* instruction : InstructionsOf(*body_)) {
+        for (llvm::Use& operand : instruction->operands()) {
+          auto* array = llvm::dyn_cast<llvm::GlobalVariable>(operand.get());
+          if (array == nullptr || array->getAddressSpace() != kSharedSpace ||
+              array->isDeclaration() != is_dynamic) {
+            continue;
+          }
+          llvm::Value*& place = places[array];
+          if (place == nullptr) place = AppendSharedArray(*array);
+          operand.set(place);
         }
-        operand.set(place);
       }
     }
+  }
+
+  llvm::Value* AppendSharedArray(const llvm::GlobalVariable& array) {
+    const uint64_t offset = llvm::alignTo(shared_bytes_, array.getAlign().valueOrOne());
+    shared_bytes_ = offset + module_.getDataLayout().getTypeAllocSize(array.getValueType());
+    return Field(Get(array.getType(), offsetof(Thread, shared)), offset);
   }
 
   // Sends an access to the address that the driver gives for it.
@@ -168,7 +206,10 @@ class KernelRetargeter {
         return argument->getType()->isPtrOrPtrVectorTy() &&
                (argument->getType()->isVectorTy() || SpaceOf(argument));
       };
-      if (call == nullptr || llvm::none_of(call->args(), is_device_memory)) return absl::OkStatus();
+      if (call == nullptr || llvm::none_of(call->args(), is_device_memory) ||
+          MatchMatrixLoad(*call) || BytesOfAsyncCopy(*call)) {
+        return absl::OkStatus();
+      }
       return Unimplemented("the simulator cannot follow the accesses of ",
                            call->getCalledOperand()->getName().str());
     }
@@ -218,6 +259,7 @@ class KernelRetargeter {
       case llvm::Intrinsic::amdgcn_s_barrier:
         Wait(sim::Wait::kBarrier, b_.getInt64(0), b_.getInt64Ty());
         return nullptr;
+      case llvm::Intrinsic::amdgcn_sched_barrier: return nullptr;  // It is no instruction.
       case llvm::Intrinsic::nvvm_shfl_sync_idx_i32: return Shuffle(argument(1), argument(2));
       case llvm::Intrinsic::nvvm_shfl_sync_bfly_i32:
         return Shuffle(argument(1), b_.CreateXor(Get32(offsetof(Thread, lane)), argument(2)));
@@ -227,6 +269,91 @@ class KernelRetargeter {
         return Shuffle(argument(0), argument(1));
       default: return std::nullopt;
     }
+  }
+
+  // Calls the function in the Thread at `offset`, with the Thread and then `arguments`.
+  void CallDriver(size_t offset, llvm::SmallVector<llvm::Value*> arguments) {
+    arguments.insert(arguments.begin(), thread_);
+    llvm::SmallVector<llvm::Type*> types;
+    for (const llvm::Value* argument : arguments) types.push_back(argument->getType());
+    b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), types, false), Get(b_.getPtrTy(), offset),
+                  arguments);
+  }
+
+  // This and the next two answer as ModelThreadIntrinsic does.
+  std::optional<llvm::Value*> ModelAsyncCopy(llvm::CallInst& call) {
+    if (const std::optional<uint32_t> bytes = BytesOfAsyncCopy(call)) {
+      CallDriver(offsetof(Thread, start_copy),
+                 {call.getArgOperand(0), call.getArgOperand(1), b_.getInt32(*bytes),
+                  call.getArgOperand(2), b_.getInt32(access_sites_)});
+      access_sites_ += 2;
+    } else if (call.getIntrinsicID() == llvm::Intrinsic::nvvm_cp_async_commit_group) {
+      CallDriver(offsetof(Thread, commit_copies), {});
+    } else if (call.getIntrinsicID() == llvm::Intrinsic::nvvm_cp_async_wait_group) {
+      CallDriver(offsetof(Thread, await_copies), {call.getArgOperand(0)});
+    } else {
+      return std::nullopt;
+    }
+    return nullptr;
+  }
+
+  std::optional<llvm::Value*> ModelMatrixLoad(llvm::CallInst& call) {
+    const std::optional<sim::MatrixLoad> load = MatchMatrixLoad(call);
+    if (!load) return std::nullopt;
+    Set(offsetof(Thread, matrix_load.matrices), b_.getInt32(load->matrices));
+    Set(offsetof(Thread, matrix_load.transposes), b_.getInt32(load->transposes));
+    Set(offsetof(Thread, matrix_load.access_site), b_.getInt32(access_sites_++));
+    Wait(sim::Wait::kMatrixLoad, b_.CreatePtrToInt(call.getArgOperand(0), b_.getInt64Ty()),
+         b_.getInt64Ty());
+    return ResultInRegisters(call);
+  }
+
+  std::optional<llvm::Value*> ModelMatrixMultiply(llvm::CallInst& call) {
+    const std::span<const sim::MatrixModel> models = sim::MatrixModels();
+    const auto model = std::ranges::find(
+        models, std::string_view(call.getCalledOperand()->getName()), &sim::MatrixModel::intrinsic);
+    if (model == models.end()) return std::nullopt;
+    const uint64_t operand_bytes = model->a_bytes() + model->b_bytes() + model->d_bytes();
+    uint64_t offset = 0;
+    for (llvm::Value* argument : call.args()) {
+      if (offset == operand_bytes) {  // AMD's modifiers follow. Only zeros have a model.
+        if (!llvm::cast<llvm::Constant>(argument)->isNullValue()) return std::nullopt;
+        continue;
+      }
+      b_.CreateAlignedStore(argument, Field(thread_, offsetof(Thread, registers) + offset),
+                            llvm::Align(4));
+      offset += module_.getDataLayout().getTypeStoreSize(argument->getType());
+    }
+    Wait(sim::Wait::kMatrixMultiply, b_.getInt64(model - models.begin()), b_.getInt64Ty());
+    return ResultInRegisters(call);
+  }
+
+  // The quick instruction selector takes no structures, so each field is loaded on its own.
+  llvm::Value* ResultInRegisters(llvm::CallInst& call) {
+    const auto load = [&](llvm::Type* type, uint64_t offset) {
+      return b_.CreateAlignedLoad(type, Field(thread_, offsetof(Thread, registers) + offset),
+                                  llvm::Align(4));
+    };
+    auto* const structure = llvm::dyn_cast<llvm::StructType>(call.getType());
+    if (structure == nullptr) return load(call.getType(), 0);
+    const llvm::StructLayout* const layout = module_.getDataLayout().getStructLayout(structure);
+    llvm::SmallVector<llvm::Value*> fields;
+    llvm::Value* whole = llvm::PoisonValue::get(structure);
+    for (unsigned i = 0; i < structure->getNumElements(); ++i) {
+      fields.push_back(load(structure->getElementType(i), layout->getElementOffset(i)));
+    }
+    bool is_used_whole = false;
+    for (llvm::User* user : call.users()) {
+      auto* const field = llvm::dyn_cast<llvm::ExtractValueInst>(user);
+      is_used_whole |= field == nullptr;
+      if (field == nullptr) continue;
+      field->replaceAllUsesWith(fields[field->getIndices()[0]]);
+      unused_.push_back(field);
+    }
+    for (unsigned i = 0; is_used_whole && i < fields.size(); ++i) {
+      whole = b_.CreateInsertValue(whole, fields[i], i);
+    }
+    return whole;
   }
 
   llvm::Function* MakeStart() {
@@ -270,6 +397,7 @@ class KernelRetargeter {
   llvm::BasicBlock* entry_ = nullptr;
   llvm::Value* thread_ = nullptr;
   std::vector<llvm::Instruction*> pauses_;
+  std::vector<llvm::Instruction*> unused_;
   uint32_t access_sites_ = 0;
   uint64_t shared_bytes_ = 0;
 };

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "ir/contraction.h"
+#include "passes/fusion/library_dots.h"
 
 namespace hilo {
 namespace {
@@ -96,8 +97,7 @@ class Merger {
     const FusionRules rules = RulesOf(group.kind);
     if (!rules.has_hero) return false;
     if (!rules.takes_epilogue || group.root->shape().is_tuple()) return true;
-    return !options_.dot_epilogues && group.root->is(Opcode::kDot) &&
-           Product({group.size, StepCount(*group.root)}) >= kLeastLibraryWork;
+    return !options_.dot_epilogues && SuitsLibrary(*group.root, kLeastLibraryWork);
   }
 
   void AddGroup(const Group& group) {

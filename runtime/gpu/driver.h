@@ -114,6 +114,7 @@ struct KernelCall {
   // Only the simulator reads these. With none, a kernel may touch all of each allocation that an
   // argument points into.
   std::span<const Extent> extents;
+  uint32_t dynamic_shared_bytes = 0;
 };
 
 // Safe to call from many threads.
@@ -155,6 +156,8 @@ class Driver {
   virtual absl::StatusOr<CodeModule> LoadModule(const std::string& image) = 0;
   virtual absl::Status UnloadModule(CodeModule module) = 0;
   virtual absl::StatusOr<Function> GetFunction(CodeModule module, const std::string& symbol) = 0;
+  // Must precede a launch with dynamic shared memory. Without it CUDA allows a block 48 KiB in all.
+  virtual absl::Status AllowDynamicSharedMemory(Function function, uint32_t bytes) = 0;
   // Reports only what is wrong with the launch. A fault inside the kernel comes from a later call.
   virtual absl::Status LaunchKernel(const KernelCall& call, Stream stream) = 0;
 

@@ -75,7 +75,16 @@ absl::Status GpuProgram::LoadKernels() {
                           driver.GetFunction(modules_[kernel.image], kernel.symbol));
     code_.functions.push_back(function);
   }
-  return absl::OkStatus();
+  std::vector<int32_t> allowed(code_.functions.size());
+  return Walk(code_.program.root, [&](const Command& command) {
+    const Launch* launch = command.launch();
+    if (launch == nullptr || launch->dynamic_shared_bytes <= allowed[launch->kernel]) {
+      return absl::OkStatus();
+    }
+    allowed[launch->kernel] = launch->dynamic_shared_bytes;
+    return driver.AllowDynamicSharedMemory(code_.functions[launch->kernel],
+                                           launch->dynamic_shared_bytes);
+  });
 }
 
 absl::Status GpuProgram::PlanCommands(BlasChoice& blas, const CustomCallRegistry& custom_calls) {

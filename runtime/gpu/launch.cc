@@ -1,5 +1,7 @@
 #include "runtime/gpu/launch.h"
 
+#include <algorithm>
+
 #include "absl/container/inlined_vector.h"
 #include "ir/status.h"
 
@@ -11,11 +13,18 @@ absl::Status LaunchAndWait(const Context& context, const Launch& launch, Functio
   if (launch.tasks == 0) return absl::OkStatus();  // Both vendors refuse an empty grid.
   if (launch.tasks < 0 || launch.tasks > INT32_MAX) return InvalidArgument("too many blocks");
   absl::InlinedVector<uint64_t, 16> arguments;
-  for (const Extent& buffer : buffers)
+  const auto pass = [&](const Extent& buffer) {
     arguments.push_back(reinterpret_cast<uintptr_t>(buffer.data));
+  };
+  if (launch.passed_buffers.empty()) std::ranges::for_each(buffers, pass);
+  for (const int64_t i : launch.passed_buffers) pass(buffers[i]);
   arguments.insert(arguments.end(), launch.immediates.begin(), launch.immediates.end());
-  const KernelCall call{function, static_cast<uint32_t>(launch.tasks),
-                        static_cast<uint32_t>(launch.threads_per_block), arguments, buffers};
+  const KernelCall call{function,
+                        static_cast<uint32_t>(launch.tasks),
+                        static_cast<uint32_t>(launch.threads_per_block),
+                        arguments,
+                        buffers,
+                        static_cast<uint32_t>(launch.dynamic_shared_bytes)};
   HILO_RETURN_IF_ERROR(context.driver->LaunchKernel(call, stream));
   return context.launch_blocking ? context.driver->SynchronizeStream(stream) : absl::OkStatus();
 }

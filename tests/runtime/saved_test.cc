@@ -217,5 +217,14 @@ TEST(SavedExecutable, OfVersionTwoStillRuns) {
 #endif
 }
 
+// Made by `hilo-opt kept3.hlo --platform=cuda --arch=sm_87 --stage=executable`. Its kernel has
+// dynamic shared memory.
+TEST(SavedExecutable, OfVersionThreeStillOpens) {
+  ASSERT_OK_AND_ASSIGN(const std::string bytes,
+                       ReadFile("tests/runtime/saved/version3.executable"));
+  ASSERT_OK_AND_ASSIGN(const Executable executable, Executable::Load(bytes));
+  EXPECT_THAT(PrintCommands(executable.program()), testing::HasSubstr("threads=256 shared=65536"));
+}
+
 }  // namespace
 }  // namespace hilo

@@ -14,6 +14,8 @@ void AddCounters(const SimulatorCounters& counters, Json& json) {
                                   ? 1.0
                                   : static_cast<double>(counters.bytes_requested) /
                                         static_cast<double>(counters.bytes_in_touched_sectors);
+  json["bytes_fetched"] = counters.bytes_fetched;
+  json["matrix_multiply_adds"] = counters.matrix_multiply_adds;
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ namespace hilo::sim {
 namespace {
 
 constexpr uint64_t kMagic = 0x6d69736f6c6968;  // "hilosim"
-constexpr uint32_t kVersion = 1;
+// Each version has only added to the one before.
+constexpr uint32_t kVersion = 2;
 
 struct Header {
   uint64_t magic;
@@ -70,7 +71,7 @@ absl::StatusOr<Trailer> SplitTrailer(std::string_view image) {
     return InvalidArgument("the image has no code for the simulator: compile it for cuda-sim or ",
                            "rocm-sim");
   }
-  if (header->version != kVersion) {
+  if (header->version == 0 || header->version > kVersion) {
     return InvalidArgument("the image is for version ", header->version,
                            " of the simulator, and this is version ", kVersion);
   }

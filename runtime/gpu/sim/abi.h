@@ -6,6 +6,7 @@
 #ifndef HILO_RUNTIME_GPU_SIM_ABI_H_
 #define HILO_RUNTIME_GPU_SIM_ABI_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -37,6 +38,17 @@ enum class Wait : uint32_t {
   kBarrier,  // For every live thread of the block.
   kShuffle,  // For every live lane of the wave. Then `value` is what lane `source_lane` offered.
   kTrap,     // The kernel faults, and the thread is never resumed. A plain kernel just returns.
+  // The rest wait for every lane of the wave, and leave their results in `registers`.
+  kMatrixMultiply,  // By the MatrixModels()[value], on the operands in `registers`.
+  // ldmatrix, of 1, 2 or 4 matrices. `value` is the address of a row, and `matrix_load` has the
+  // rest.
+  kMatrixLoad,
+};
+
+struct MatrixLoad {
+  uint32_t matrices;
+  uint32_t transposes;
+  uint32_t access_site;
 };
 
 // One kind, plus one space, describes an access.
@@ -76,13 +88,25 @@ struct Thread {
                   uint32_t site);
   // Memory for a coroutine's frame, aligned to 64. It lasts as long as the block; nothing frees it.
   void* (*allocate_frame)(Thread* thread, uint64_t bytes);
+
+  // From version 2 on.
+  MatrixLoad matrix_load;
+  alignas(16) std::byte registers[128];
+  // cp.async: starts to copy `source_bytes` from global to shared memory, followed by zeros up to
+  // `bytes`. Its two accesses have the sites `site` and `site + 1`.
+  void (*start_copy)(Thread* thread, void* target, void* source, uint32_t bytes,
+                     uint32_t source_bytes, uint32_t site);
+  // Makes a group of the copies that are in none.
+  void (*commit_copies)(Thread* thread);
+  // Finishes all groups but the latest `pending_groups`.
+  void (*await_copies)(Thread* thread, uint32_t pending_groups);
 };
 
 // The library exports one of these, as constant data, under kKernelPrefix + the kernel's symbol.
 struct Kernel {
   uint32_t parameters;    // Each is 64 bits wide.
   uint32_t max_threads;   // Of a block, as the kernel declares it. 0 if it declares none.
-  uint32_t shared_bytes;  // Static.
+  uint32_t shared_bytes;  // Static. The dynamic shared memory follows it.
   uint32_t access_sites;  // One more than the largest `site` that it passes to Thread::access.
 
   // Runs a thread until it finishes or waits, and returns the handle of its coroutine. A plain

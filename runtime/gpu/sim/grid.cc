@@ -10,6 +10,7 @@
 
 #include "ir/shape.h"
 #include "runtime/gpu/sim/address_space.h"
+#include "runtime/gpu/sim/matrix_models.h"
 #include "runtime/gpu/sim/shared_races.h"
 #include "runtime/gpu/sim/traffic.h"
 #include "runtime/gpu/sim/work.h"
@@ -53,11 +54,20 @@ class GridRun {
   absl::Status Run();
 
  private:
+  struct PendingCopy {
+    std::byte* target;
+    const void* source;
+    uint32_t bytes;
+    uint32_t source_bytes;
+    uint32_t group;
+  };
   struct Lane : Thread {
     GridRun* run = nullptr;
     void* handle = nullptr;
     bool started = false;
     bool finished = false;
+    std::vector<PendingCopy> copies;  // The oldest first.
+    uint32_t groups = 0;              // That it has committed.
   };
 
   void RunBlock(uint32_t block);
@@ -65,11 +75,23 @@ class GridRun {
   const Lane* RunWave(std::span<Lane> wave, uint32_t block);
   void RunTurn(Lane& lane, uint32_t block);
   bool Meet(const Lane*& first, const Lane& lane);
-  void Exchange(std::span<Lane> wave) const;
+  // Does what all live lanes of `wave` wait for, as `first` does.
+  void RunWaveInstruction(std::span<Lane> wave, const Lane& first);
+  void Shuffle(std::span<Lane> wave) const;
+  void MultiplyMatrices(std::span<Lane> wave);
+  void LoadMatrices(std::span<Lane> wave);
+
+  static void StartCopy(Thread* thread, void* target, void* source, uint32_t bytes,
+                        uint32_t source_bytes, uint32_t site);
+  static void CommitCopies(Thread* thread) { ++static_cast<Lane*>(thread)->groups; }
+  static void AwaitCopies(Thread* thread, uint32_t pending_groups);
 
   static void* AllocateFrame(Thread* thread, uint64_t bytes);
   static void* Access(Thread* thread, void* pointer, uint32_t bytes, uint32_t alignment,
                       uint32_t flags, uint32_t site);
+  // False, with a fault, if it races. `by` is the lane's thread, or SharedRaces::kSeveral.
+  bool CheckForRace(const Lane& lane, uint32_t by, const void* pointer, uint32_t bytes,
+                    uint32_t flags);
   bool FindExtent(uint64_t address, uint32_t bytes, uint32_t flags, uint32_t site);
   // Each records the fault, and gives the harmless place.
   void* OutOfBounds(const Lane& lane, uint64_t address, uint32_t bytes, uint32_t flags);
@@ -100,10 +122,13 @@ GridRun::GridRun(const Grid& grid, SimulatorCounters* counters)
       lanes_(grid.threads_per_block),
       lane_order_(grid.wave_size),
       last_extents_(kernel_.access_sites),
-      shared_races_(kernel_.shared_bytes) {
-  if (counters != nullptr) traffic_.emplace(kernel_.access_sites, *counters);
-  auto* shared = static_cast<char*>(launch_memory_.allocate(kernel_.shared_bytes + 1, 256));
-  shared_ = {reinterpret_cast<uintptr_t>(shared), kernel_.shared_bytes};
+      shared_races_(kernel_.shared_bytes + grid.dynamic_shared_bytes) {
+  if (counters != nullptr) {
+    traffic_.emplace(kernel_.access_sites, grid.architecture.cache_mib << 20, *counters);
+  }
+  const uint32_t shared_bytes = kernel_.shared_bytes + grid.dynamic_shared_bytes;
+  auto* shared = static_cast<char*>(launch_memory_.allocate(shared_bytes + 1, 256));
+  shared_ = {reinterpret_cast<uintptr_t>(shared), shared_bytes};
   for (uint32_t i = 0; i < lanes_.size(); ++i) {
     static_cast<Thread&>(lanes_[i]) = {.thread_id = {i, 0, 0},
                                        .block_dim = {grid.threads_per_block, 1, 1},
@@ -112,22 +137,38 @@ GridRun::GridRun(const Grid& grid, SimulatorCounters* counters)
                                        .arguments = grid.arguments.data(),
                                        .shared = shared,
                                        .access = Access,
-                                       .allocate_frame = AllocateFrame};
+                                       .allocate_frame = AllocateFrame,
+                                       .start_copy = StartCopy,
+                                       .commit_copies = CommitCopies,
+                                       .await_copies = AwaitCopies};
     lanes_[i].run = this;
   }
   RandomOrder order(grid.wave_size, random_);
   for (uint8_t& lane : lane_order_) lane = order.Next();
 }
 
+// A GPU runs blocks of neighbouring numbers at the same time, and kernels count on that to share
+// its cache. So the order is random twice over: that of the runs of blocks, and that within each
+// run.
 absl::Status GridRun::Run() {
-  RandomOrder order(grid_.blocks, random_);
-  for (uint32_t i = 0; i < grid_.blocks && fault_.ok(); ++i) RunBlock(order.Next());
+  constexpr uint32_t kResidentBlocks = 512;
+  const uint32_t runs = CeilDiv(grid_.blocks, kResidentBlocks);
+  RandomOrder order_of_runs(runs, random_);
+  for (uint32_t run = 0; run < runs && fault_.ok(); ++run) {
+    const uint32_t first = order_of_runs.Next() * kResidentBlocks;
+    const uint32_t count = std::min(kResidentBlocks, grid_.blocks - first);
+    RandomOrder order(count, random_);
+    for (uint32_t i = 0; i < count && fault_.ok(); ++i) RunBlock(first + order.Next());
+  }
   return fault_;
 }
 
 void GridRun::RunBlock(uint32_t block) {
   std::memset(lanes_[0].shared, kPoison, shared_.size);
-  for (Lane& lane : lanes_) lane.started = lane.finished = false;
+  for (Lane& lane : lanes_) {
+    lane.started = lane.finished = false;
+    lane.copies.clear();
+  }
   const uint32_t waves = CeilDiv(std::ssize(lanes_), grid_.wave_size);
   RandomOrder order(waves, random_);
   for (bool at_barrier = true; at_barrier && fault_.ok();) {
@@ -146,7 +187,6 @@ void GridRun::RunBlock(uint32_t block) {
 }
 
 const GridRun::Lane* GridRun::RunWave(std::span<Lane> wave, uint32_t block) {
-  shared_races_.BeginWave();
   while (true) {
     const Lane* first = nullptr;
     for (const uint8_t index : lane_order_) {
@@ -157,13 +197,12 @@ const GridRun::Lane* GridRun::RunWave(std::span<Lane> wave, uint32_t block) {
     }
     if (traffic_) traffic_->Converge();
     if (first == nullptr || first->wait == Wait::kBarrier) return first;
-    Exchange(wave);
-    shared_races_.PassShuffle();
+    RunWaveInstruction(wave, *first);
+    if (!fault_.ok()) return nullptr;
   }
 }
 
 void GridRun::RunTurn(Lane& lane, uint32_t block) {
-  shared_races_.BeginTurn();
   lane.wait = Wait::kNone;
   if (lane.started) {
     kernel_.resume(lane.handle);
@@ -182,17 +221,88 @@ bool GridRun::Meet(const Lane*& first, const Lane& lane) {
   if (lane.wait == first->wait && lane.site == first->site) return true;
   Fault(kLaunchFailed, lane,
         StrCat("has diverged from thread ", first->thread_id[0],
-               ": they wait at different barriers or shuffles"));
+               ": they wait at different barriers, shuffles or matrix instructions"));
   return false;
 }
 
-void GridRun::Exchange(std::span<Lane> wave) const {
+void GridRun::RunWaveInstruction(std::span<Lane> wave, const Lane& first) {
+  if (first.wait == Wait::kShuffle) return Shuffle(wave);
+  if (wave.size() != grid_.wave_size || std::ranges::any_of(wave, &Lane::finished)) {
+    return Fault(kLaunchFailed, first, "runs a matrix instruction without the whole of its wave");
+  }
+  first.wait == Wait::kMatrixMultiply ? MultiplyMatrices(wave) : LoadMatrices(wave);
+}
+
+void GridRun::Shuffle(std::span<Lane> wave) const {
   std::array<uint64_t, kMaxLanes> offers;
   offers.fill(~uint64_t{0});
   for (const Lane& lane : wave) {
     if (!lane.finished) offers[lane.lane] = lane.value;
   }
   for (Lane& lane : wave) lane.value = offers[lane.source_lane & (grid_.wave_size - 1)];
+}
+
+void GridRun::MultiplyMatrices(std::span<Lane> wave) {
+  const MatrixModel& model = MatrixModels()[wave[0].value];
+  if (model.lanes != std::ssize(wave)) {
+    return Fault(kLaunchFailed, wave[0], StrCat("runs ", model.name, " in a wave of another size"));
+  }
+  std::array<std::byte*, kMaxLanes> registers;
+  for (Lane& lane : wave) registers[lane.lane] = lane.registers;
+  if (!RunMatrixModel(model, std::span(registers).first(wave.size()),
+                      grid_.architecture.flushes_16_bit_denormals)) {
+    Fault(kLaunchFailed, wave[0], StrCat("gives ", model.name, " lanes that disagree"));
+  }
+  if (traffic_) traffic_->CountMultiplyAdds(int64_t{model.m} * model.n * model.k);
+}
+
+// Lanes 0 to 7 give the rows of the first matrix, the next eight those of the second, and so on.
+void GridRun::LoadMatrices(std::span<Lane> wave) {
+  constexpr uint32_t kRowBytes = 16;
+  const MatrixLoad load = wave[0].matrix_load;
+  for (size_t matrix = 0; matrix < load.matrices; ++matrix) {
+    std::array<const std::byte*, 8> rows;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      Lane& lane = wave[matrix * rows.size() + row];
+      rows[row] =
+          static_cast<std::byte*>(Access(&lane, reinterpret_cast<void*>(lane.value), kRowBytes,
+                                         kRowBytes, kShared | kLoad, load.access_site));
+      if (!fault_.ok()) return;
+      // Other lanes receive the row, so not even the lane that names it may have written it.
+      if (!CheckForRace(lane, SharedRaces::kSeveral, rows[row], kRowBytes, kShared | kLoad)) return;
+    }
+    for (Lane& lane : wave) {
+      const uint32_t word = WordOfLoadedMatrix(rows, static_cast<int>(lane.lane), load.transposes);
+      std::memcpy(lane.registers + matrix * sizeof(word), &word, sizeof(word));
+    }
+  }
+  if (traffic_) traffic_->Converge();
+}
+
+void GridRun::StartCopy(Thread* thread, void* target, void* source, uint32_t bytes,
+                        uint32_t source_bytes, uint32_t site) {
+  Lane& lane = *static_cast<Lane*>(thread);
+  if (source_bytes > bytes) {
+    return lane.run->Fault(kLaunchFailed, lane, "copies more bytes than the copy's size");
+  }
+  Access(thread, source, source_bytes, bytes, kGlobal | kLoad, site);
+  Access(thread, target, bytes, bytes, kShared | kStore, site + 1);
+  if (!lane.run->fault_.ok()) return;
+  std::memset(target, kPoison, bytes);
+  lane.copies.push_back(
+      {static_cast<std::byte*>(target), source, bytes, source_bytes, lane.groups});
+}
+
+void GridRun::AwaitCopies(Thread* thread, uint32_t pending_groups) {
+  Lane& lane = *static_cast<Lane*>(thread);
+  auto copy = lane.copies.begin();
+  for (; copy != lane.copies.end() && lane.groups - copy->group > pending_groups; ++copy) {
+    // It counts as a store here too, so other threads see the data only after a further barrier.
+    lane.run->CheckForRace(lane, lane.thread_id[0], copy->target, copy->bytes, kShared | kStore);
+    std::memset(copy->target, 0, copy->bytes);
+    std::memcpy(copy->target, copy->source, copy->source_bytes);
+  }
+  lane.copies.erase(lane.copies.begin(), copy);
 }
 
 void* GridRun::AllocateFrame(Thread* thread, uint64_t bytes) {
@@ -223,18 +333,25 @@ void* GridRun::Access(Thread* thread, void* pointer, uint32_t bytes, uint32_t al
       return run.OutOfBounds(lane, address, bytes, flags);
     }
     address -= run.shared_.begin;
-    // Atomics do not race with each other, so they count as reads.
-    if (!run.shared_races_.Access(address, bytes, flags & kStore)) [[unlikely]] {
-      return run.BadAccess(
-          kLaunchFailed, lane, bytes, flags,
-          StrCat("at offset ", address, ", and races with another thread: a barrier is missing"));
-    }
+    if (!run.CheckForRace(lane, lane.thread_id[0], pointer, bytes, flags)) return run.harmless_;
   } else if (!run.last_extents_[site].Holds(address, bytes) &&
              !run.FindExtent(address, bytes, flags, site)) [[unlikely]] {
     return run.OutOfBounds(lane, address, bytes, flags);
   }
   if (run.traffic_) run.traffic_->Record(site, lane.lane, address, bytes, flags);
   return pointer;
+}
+
+bool GridRun::CheckForRace(const Lane& lane, uint32_t by, const void* pointer, uint32_t bytes,
+                           uint32_t flags) {
+  const uint64_t offset = reinterpret_cast<uintptr_t>(pointer) - shared_.begin;
+  // Atomics do not race with each other, so they count as reads.
+  if (shared_races_.Access(by, offset, bytes, flags & kStore)) [[likely]] {
+    return true;
+  }
+  BadAccess(kLaunchFailed, lane, bytes, flags,
+            StrCat("at offset ", offset, ", and races with another thread: a barrier is missing"));
+  return false;
 }
 
 bool GridRun::FindExtent(uint64_t address, uint32_t bytes, uint32_t flags, uint32_t site) {

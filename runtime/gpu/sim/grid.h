@@ -2,7 +2,8 @@
 //
 // Blocks run one at a time, and so do the threads of a block, in an order that the seed decides.
 // The first access that is out of bounds, misaligned or racing is a fault, and so are threads that
-// wait at different barriers or shuffles.
+// wait at different barriers, shuffles or matrix instructions. An asynchronous copy destroys its
+// target at once, and its data arrives only when the thread waits for it.
 #ifndef HILO_RUNTIME_GPU_SIM_GRID_H_
 #define HILO_RUNTIME_GPU_SIM_GRID_H_
 
@@ -12,6 +13,7 @@
 
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/sim/abi.h"
+#include "runtime/gpu/sim/architectures.h"
 #include "runtime/simulator_counters.h"
 
 namespace hilo::sim {
@@ -21,7 +23,9 @@ struct Grid {
   std::string_view name;
   uint32_t blocks = 0;
   uint32_t threads_per_block = 0;
+  uint32_t dynamic_shared_bytes = 0;
   uint32_t wave_size = 0;
+  Architecture architecture;
   std::span<const uint64_t> arguments;
   std::span<const gpu::Extent> extents;  // All the global memory that it may touch.
   uint64_t seed = 0;

@@ -1,11 +1,6 @@
 // Finds two threads of a block that touch the same shared memory, one of them writing, with no
-// barrier between them. A shuffle counts as a barrier among the lanes of its wave.
-//
-// The scheduler runs one thread at a time, and a whole wave from one barrier to the next before it
-// turns to another. So it is enough to number the turns and keep one for each place:
-//
-//   ... ordered | other waves | this wave, ordered | this wave | this thread
-//            barrier      wave begins           shuffle
+// barrier between them. Nothing else orders them: a shuffle or a matrix instruction makes the lanes
+// of a wave wait for each other, but promises nothing about memory.
 #ifndef HILO_RUNTIME_GPU_SIM_SHARED_RACES_H_
 #define HILO_RUNTIME_GPU_SIM_SHARED_RACES_H_
 
@@ -17,38 +12,36 @@ namespace hilo::sim {
 
 class SharedRaces {
  public:
+  // In place of a thread, for an access that several threads make together.
+  static constexpr uint32_t kSeveral = 2047;
+
   explicit SharedRaces(uint32_t bytes) : cells_(bytes / 4 + 1) {}
 
-  void PassBarrier() { barrier_ = turn_; }  // Also between blocks.
-  void BeginWave() { wave_ = shuffle_ = turn_; }
-  void PassShuffle() { shuffle_ = turn_; }
-  void BeginTurn() { ++turn_; }
+  void PassBarrier() { interval_ += kSeveral + 1; }  // Also between blocks.
 
   // False if it races.
-  bool Access(uint32_t offset, uint32_t bytes, bool writing) {
+  bool Access(uint32_t thread, uint32_t offset, uint32_t bytes, bool writing) {
     if (((offset | bytes) & ((1U << shift_) - 1)) != 0) Refine(std::countr_zero(offset | bytes));
+    const uint64_t stamp = interval_ + thread;
+    const auto is_concurrent = [&](uint64_t other) { return other >= interval_ && other != stamp; };
     for (uint32_t i = offset >> shift_; i < (offset + bytes) >> shift_; ++i) {
       Cell& cell = cells_[i];
-      if (IsConcurrent(cell.write)) return false;
-      // A concurrent reader stays on record: it conflicts with all that this one would.
-      if (IsConcurrent(cell.read)) {
-        if (writing) return false;
+      if (is_concurrent(cell.write) || (writing && is_concurrent(cell.read))) return false;
+      if (writing) {
+        cell.write = stamp;
       } else {
-        (writing ? cell.write : cell.read) = turn_;
+        cell.read = is_concurrent(cell.read) ? interval_ + kSeveral : stamp;
       }
     }
     return true;
   }
 
  private:
+  // The last accesses, each as the interval between barriers in which it came, plus its thread.
   struct Cell {
     uint64_t write = 0;
     uint64_t read = 0;
   };
-
-  bool IsConcurrent(uint64_t turn) const {
-    return turn > barrier_ && turn != turn_ && (turn <= wave_ || turn > shuffle_);
-  }
 
   // Cells stand for words until a kernel makes a narrower access.
   void Refine(int shift) {
@@ -60,10 +53,7 @@ class SharedRaces {
 
   std::vector<Cell> cells_;
   int shift_ = 2;
-  uint64_t turn_ = 0;
-  uint64_t barrier_ = 0;
-  uint64_t wave_ = 0;
-  uint64_t shuffle_ = 0;
+  uint64_t interval_ = 0;
 };
 
 }  // namespace hilo::sim

@@ -21,8 +21,8 @@ struct Simulator::Rules {
   std::string_view default_arch;
   bool needs_context;  // Otherwise a thread that has chosen no device silently gets the first.
   bool allocates_zero_bytes;
-  uint64_t max_threads;  // Of one launch.
-  uint32_t shared_bytes;
+  uint64_t max_threads;           // Of one launch.
+  uint32_t unasked_shared_bytes;  // More must be dynamic, and be allowed before the launch.
   gpu::ErrorCode block_exceeds_kernel;
   bool captures_many_streams;
   bool groups_aborts;  // The one simulator plays NCCL from 2.22 on, and the other an older RCCL.
@@ -31,14 +31,14 @@ struct Simulator::Rules {
     static constexpr Rules kCuda = {.default_arch = "sm_90",
                                     .needs_context = true,
                                     .max_threads = UINT64_MAX,
-                                    .shared_bytes = 48 << 10,
+                                    .unasked_shared_bytes = 48 << 10,
                                     .block_exceeds_kernel = kInvalidValue,
                                     .captures_many_streams = true,
                                     .groups_aborts = true};
     static constexpr Rules kHip = {.default_arch = "gfx942",
                                    .allocates_zero_bytes = true,
                                    .max_threads = UINT32_MAX,
-                                   .shared_bytes = 64 << 10,
+                                   .unasked_shared_bytes = UINT32_MAX,
                                    .block_exceeds_kernel = kLaunchFailed};
     return vendor == Platform::kRocm ? kHip : kCuda;
   }
@@ -52,6 +52,7 @@ struct Simulator::QueuedKernel {
   uint32_t threads_per_block = 0;
   std::vector<uint64_t> arguments;
   std::vector<gpu::Extent> extents;
+  uint32_t dynamic_shared_bytes = 0;
 };
 
 namespace {
@@ -387,7 +388,22 @@ absl::StatusOr<uint32_t> Simulator::ParameterCount(gpu::Function function) {
   });
 }
 
-absl::Status Simulator::CheckLaunch(const gpu::KernelCall& call, const Kernel& kernel) const {
+absl::Status Simulator::AllowDynamicSharedMemory(gpu::Function function, uint32_t bytes) {
+  return Enter([&](int) {
+    if (!functions_.contains(function)) return Refusal(kInvalidHandle, "the kernel is not loaded");
+    if (uint64_t{bytes} + functions_[function].kernel->shared_bytes > architecture_.shared_kib
+                                                                          << 10) {
+      return Refusal(kInvalidValue, "a block of ", description_.arch, " may have ",
+                     architecture_.shared_kib, " KiB of shared memory");
+    }
+    functions_[function].allowed_dynamic_bytes = bytes;
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Simulator::CheckLaunch(const gpu::KernelCall& call,
+                                    const FunctionState& function) const {
+  const Kernel& kernel = *function.kernel;
   if (call.blocks == 0 || call.blocks > kMaxBlocks) {
     return Refusal(kInvalidValue, "a grid cannot have ", call.blocks, " blocks");
   }
@@ -404,10 +420,17 @@ absl::Status Simulator::CheckLaunch(const gpu::KernelCall& call, const Kernel& k
   if (call.arguments.size_bytes() > kMaxParameterBytes) {
     return Refusal(kInvalidValue, "the arguments take more than ", kMaxParameterBytes, " bytes");
   }
-  const uint32_t shared_limit = description_.arch == "gfx950" ? 160 << 10 : rules_.shared_bytes;
+  const uint32_t shared_limit =
+      std::min(architecture_.shared_kib << 10, rules_.unasked_shared_bytes);
   if (kernel.shared_bytes > shared_limit) {
     return Refusal(kLaunchOutOfResources, "the kernel has ", kernel.shared_bytes,
                    " bytes of shared memory, and may have ", shared_limit);
+  }
+  const uint32_t dynamic_limit =
+      std::max(shared_limit - kernel.shared_bytes, function.allowed_dynamic_bytes);
+  if (call.dynamic_shared_bytes > dynamic_limit) {
+    return Refusal(kInvalidValue, "the launch has ", call.dynamic_shared_bytes,
+                   " bytes of dynamic shared memory, and may have ", dynamic_limit);
   }
   return absl::OkStatus();
 }
@@ -419,7 +442,7 @@ absl::Status Simulator::LaunchKernel(const gpu::KernelCall& call, gpu::Stream st
       return Refusal(kInvalidHandle, "the kernel is not loaded on the current device");
     }
     const FunctionState& function = found->second;
-    HILO_RETURN_IF_ERROR(CheckLaunch(call, *function.kernel));
+    HILO_RETURN_IF_ERROR(CheckLaunch(call, function));
     if (call.arguments.size() != function.kernel->parameters) {
       return timeline_.LoseDevice(Undefined(function.symbol, " has ", function.kernel->parameters,
                                             " parameters, and gets ", call.arguments.size()));
@@ -433,7 +456,8 @@ absl::Status Simulator::LaunchKernel(const gpu::KernelCall& call, gpu::Stream st
                         call.blocks,
                         call.threads_per_block,
                         {call.arguments.begin(), call.arguments.end()},
-                        {call.extents.begin(), call.extents.end()}};
+                        {call.extents.begin(), call.extents.end()},
+                        call.dynamic_shared_bytes};
     Work work{Work::Kind::kKernel, StrCat("kernel ", function.symbol), queued.extents};
     work.run = [this, queued = std::move(queued)] { return RunKernel(queued); };
     return timeline_.Enqueue(std::move(work), stream, device);
@@ -456,7 +480,9 @@ absl::Status Simulator::RunKernel(const QueuedKernel& queued) {
                   .name = queued.function.symbol,
                   .blocks = queued.blocks,
                   .threads_per_block = queued.threads_per_block,
+                  .dynamic_shared_bytes = queued.dynamic_shared_bytes,
                   .wave_size = static_cast<uint32_t>(description_.wave_size),
+                  .architecture = architecture_,
                   .arguments = queued.arguments,
                   .extents = queued.extents.empty() ? allocations : queued.extents,
                   .seed = options_.seed * 1000003 + device.kernels_run * 7919},

@@ -16,6 +16,7 @@
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/sim/abi.h"
 #include "runtime/gpu/sim/address_space.h"
+#include "runtime/gpu/sim/architectures.h"
 #include "runtime/gpu/sim/timeline.h"
 #include "runtime/platform.h"
 #include "runtime/simulator_counters.h"
@@ -79,6 +80,7 @@ class Simulator : public gpu::Driver {
   absl::StatusOr<gpu::Function> GetFunction(gpu::CodeModule module,
                                             const std::string& symbol) override;
   absl::StatusOr<uint32_t> ParameterCount(gpu::Function function);
+  absl::Status AllowDynamicSharedMemory(gpu::Function function, uint32_t bytes) override;
   absl::Status LaunchKernel(const gpu::KernelCall& call, gpu::Stream stream) override;
 
   absl::Status BeginCapture(gpu::Stream stream) override;
@@ -120,6 +122,7 @@ class Simulator : public gpu::Driver {
     gpu::CodeModule module{};
     const Kernel* kernel = nullptr;
     std::string symbol;
+    uint32_t allowed_dynamic_bytes = 0;
   };
   struct QueuedKernel;
 
@@ -130,12 +133,13 @@ class Simulator : public gpu::Driver {
   absl::StatusOr<std::byte*> AllocateOn(int device, int64_t bytes);
   absl::Status FreeOn(int device, std::byte* data);
   absl::Status CheckDeviceMemory(const std::byte* data, int64_t bytes, int device) const;
-  absl::Status CheckLaunch(const gpu::KernelCall& call, const Kernel& kernel) const;
+  absl::Status CheckLaunch(const gpu::KernelCall& call, const FunctionState& function) const;
   absl::Status RunKernel(const QueuedKernel& queued);
 
   const SimulatorOptions options_;
   const Rules& rules_;
   const gpu::DeviceDescription description_;
+  const Architecture architecture_ = ArchitectureNamed(description_.arch);
 
   std::mutex mutex_;
   std::condition_variable_any changed_;  // Work has been enqueued, or has run.

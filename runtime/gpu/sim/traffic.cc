@@ -48,6 +48,17 @@ void Traffic::Converge() {
   visited_.clear();
 }
 
+int64_t Traffic::Cache(uint64_t sector) {
+  if (Insert(cached_, sector) == 0) return 0;
+  cached_by_age_.push_back(sector);
+  if (cached_by_age_.size() > cache_bytes_ / kSectorBytes) {
+    const uint64_t oldest = cached_by_age_.front();
+    cached_by_age_.pop_front();
+    cached_[oldest / 64] &= ~(uint64_t{1} << (oldest % 64));
+  }
+  return kSectorBytes;
+}
+
 void Traffic::CountGlobal(const Site& site, const WideAccess& access) {
   absl::InlinedVector<uint64_t, kMaxLanes> starts;
   for (uint64_t lanes = access.lanes; lanes != 0; lanes &= lanes - 1) {
@@ -63,7 +74,11 @@ void Traffic::CountGlobal(const Site& site, const WideAccess& access) {
     next_sector = std::max(next_sector, start / kSectorBytes);
     for (; next_sector * kSectorBytes < end; ++next_sector) {
       counters_.bytes_in_touched_sectors += kSectorBytes;
-      if (!(site.flags & kStore)) counters_.bytes_read += Insert(read_, next_sector);
+      const int64_t missed = Cache(next_sector);
+      if (!(site.flags & kStore)) {
+        counters_.bytes_read += Insert(read_, next_sector);
+        counters_.bytes_fetched += missed;
+      }
       if (site.flags & (kStore | kAtomic)) counters_.bytes_written += Insert(written_, next_sector);
     }
   }

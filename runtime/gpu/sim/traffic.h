@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -18,12 +19,14 @@ inline constexpr int kMaxLanes = 64;
 
 class Traffic {
  public:
-  Traffic(uint32_t sites, SimulatorCounters& counters) : sites_(sites), counters_(counters) {}
+  Traffic(uint32_t sites, int64_t cache_bytes, SimulatorCounters& counters)
+      : sites_(sites), cache_bytes_(cache_bytes), counters_(counters) {}
 
   // `flags` are AccessFlags, with the space resolved. Shared addresses count from the block's base.
   void Record(uint32_t site, uint32_t lane, uint64_t address, uint32_t bytes, uint32_t flags);
   // The wave's lanes have met again, or finished.
   void Converge();
+  void CountMultiplyAdds(int64_t count) { counters_.matrix_multiply_adds += count; }
 
  private:
   struct WideAccess {
@@ -41,11 +44,17 @@ class Traffic {
 
   void CountGlobal(const Site& site, const WideAccess& access);
   void CountShared(const Site& site, const WideAccess& access);
+  // Brings a sector into the cache. Gives its bytes if it was not there, and else 0.
+  int64_t Cache(uint64_t sector);
 
   std::vector<Site> sites_;
   std::vector<uint32_t> visited_;
   Sectors read_;
   Sectors written_;
+  // The cache is empty when the launch begins, and evicts the sector that came first.
+  const int64_t cache_bytes_;
+  Sectors cached_;
+  std::deque<uint64_t> cached_by_age_;
   SimulatorCounters& counters_;
 };
 

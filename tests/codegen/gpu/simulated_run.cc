@@ -1,5 +1,7 @@
 #include "tests/codegen/gpu/simulated_run.h"
 
+#include <cstdlib>
+#include <numeric>
 #include <random>
 
 #include "codegen/backend.h"
@@ -35,15 +37,33 @@ std::vector<Literal> WholeNumbers(const Module& module, const RunOptions& option
 
 }  // namespace
 
-void SimulatedRun::SetUp() {
-  const absl::Status status = DescribeGpu(GetParam()).status();
-  if (GetParam().platform == Platform::kCudaSim && !status.ok()) GTEST_SKIP() << status;
+bool SimulatedRunOn::Choose(const CompileOptions& target) {
+  target_ = target;
+  return target.platform != Platform::kCudaSim || DescribeGpu(target).ok();
 }
 
-SimulatorCounters SimulatedRun::ExpectAgreement(std::string_view entry, const RunOptions& options,
-                                                std::string_view computations) {
+void SimulatedRun::SetUp() {
+  if (!Choose(GetParam())) GTEST_SKIP() << DescribeGpu(GetParam()).status();
+}
+
+void MatrixUnits::ForEachSeed(int count, absl::FunctionRef<void(Choices&)> test) {
+  const auto setting = [](const char* name, int64_t otherwise) {
+    const char* text = std::getenv(name);
+    return text != nullptr ? std::strtoll(text, nullptr, 10) : otherwise;
+  };
+  const int64_t first = setting("HILO_RANDOM_SEED", 0);
+  for (int64_t seed = first; seed < first + setting("HILO_RANDOM_COUNT", count); ++seed) {
+    SCOPED_TRACE(StrCat("HILO_RANDOM_SEED=", seed));
+    const std::string& arch = GetParam().arch;
+    Choices choices(seed * 1000 + std::accumulate(arch.begin(), arch.end(), 0));
+    test(choices);
+  }
+}
+
+SimulatorCounters SimulatedRunOn::ExpectAgreement(std::string_view entry, const RunOptions& options,
+                                                  std::string_view computations) {
   SCOPED_TRACE(entry);
-  CompileOptions target = GetParam();
+  CompileOptions target = target_;
   target.fast_math = options.fast_math;
   const auto module = ParseOrDie(StrCat(Reducers(), computations, "\nENTRY main {", entry, "\n}"));
   const absl::StatusOr<SimulatorCounters> counters = CompareWithInterpreter(
@@ -58,6 +78,13 @@ SimulatorCounters SimulatedRun::ExpectAgreement(std::string_view entry, const Ru
 INSTANTIATE_TEST_SUITE_P(, SimulatedRun,
                          testing::Values(CompileOptions{Platform::kCudaSim, "sm_87"},
                                          CompileOptions{Platform::kRocmSim, "gfx90a"},
+                                         CompileOptions{Platform::kRocmSim, "gfx1200"}),
+                         [](const auto& test) { return test.param.arch; });
+
+INSTANTIATE_TEST_SUITE_P(, MatrixUnits,
+                         testing::Values(CompileOptions{Platform::kCudaSim, "sm_87"},
+                                         CompileOptions{Platform::kRocmSim, "gfx942"},
+                                         CompileOptions{Platform::kRocmSim, "gfx1100"},
                                          CompileOptions{Platform::kRocmSim, "gfx1200"}),
                          [](const auto& test) { return test.param.arch; });
 

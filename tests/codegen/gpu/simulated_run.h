@@ -3,9 +3,12 @@
 #define HILO_TESTS_CODEGEN_GPU_SIMULATED_RUN_H_
 
 #include <cstdint>
+#include <initializer_list>
+#include <random>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "gtest/gtest.h"
 #include "ir/compare_literals.h"
 #include "ir/literal.h"
@@ -23,14 +26,43 @@ struct RunOptions {
   bool fast_math = false;
 };
 
-// Its parameter is a platform and an architecture.
-class SimulatedRun : public testing::TestWithParam<CompileOptions> {
+// For a test that chooses its own platform and architecture.
+class SimulatedRunOn : public testing::Test {
  protected:
-  void SetUp() override;
+  bool Choose(const CompileOptions& target);  // False if that is CUDA, and there is no toolkit.
 
   // `entry` is the body of the entry computation. It may call Reducers() and `computations`.
   SimulatorCounters ExpectAgreement(std::string_view entry, const RunOptions& options = {},
                                     std::string_view computations = {});
+
+ private:
+  CompileOptions target_;
+};
+
+// Its parameter is a platform and an architecture.
+class SimulatedRun : public SimulatedRunOn, public testing::WithParamInterface<CompileOptions> {
+ protected:
+  void SetUp() override;
+};
+
+class Choices {
+ public:
+  explicit Choices(uint64_t seed) : random_(seed) {}
+
+  template <typename T>
+  T Of(std::initializer_list<T> options) {
+    return options.begin()[random_() % options.size()];
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+// The same, on an architecture for each family of matrix instructions.
+class MatrixUnits : public SimulatedRun {
+ protected:
+  // Each architecture has seeds of its own. HILO_RANDOM_SEED and HILO_RANDOM_COUNT choose others.
+  static void ForEachSeed(int count, absl::FunctionRef<void(Choices&)> test);
 };
 
 }  // namespace hilo

@@ -391,6 +391,44 @@ TEST(SimulatedKernel, NeedsItsBarrierOnEverySeed) {
   }
 }
 
+TEST(SimulatedKernel, GetsAnAsynchronousCopyOnlyAfterAWaitAndABarrier) {
+  const auto swap = [](int64_t order) -> absl::StatusOr<Ints> {
+    Gpu gpu;
+    const gpu::Extent out = gpu.Array({0, 0});
+    HILO_RETURN_IF_ERROR(gpu.Run("swap_by_copy", 1, 2, {gpu.Array({5, 6}), out}, {order}));
+    return Read(out);
+  };
+  EXPECT_THAT(swap(0).value(), ElementsAre(6, 5));
+  EXPECT_ERROR(swap(1), "a barrier is missing");
+  EXPECT_THAT(swap(2).value(), ElementsAre(-1, -1));
+  EXPECT_ERROR(swap(3), "a barrier is missing");
+}
+
+TEST(SimulatedKernel, MustAskCudaForLargeSharedMemory) {
+  Gpu gpu({.arch = "sm_86"});
+  const gpu::Extent out = gpu.Array(Ints(128));
+  const gpu::Function function = gpu.GetFunction(gpu.module, "read_shared").value();
+  const uint64_t address = reinterpret_cast<uintptr_t>(out.data);
+  const gpu::KernelCall call = {function, 1, 128, {&address, 1}, {&out, 1}, 64 << 10};
+  EXPECT_CODE(gpu.LaunchKernel(call, gpu.first), kInvalidValue);
+  EXPECT_CODE(gpu.AllowDynamicSharedMemory(function, 99 << 10), kInvalidValue);
+  EXPECT_OK(gpu.AllowDynamicSharedMemory(function, 64 << 10));
+  EXPECT_OK(gpu.LaunchKernel(call, gpu.first));
+  EXPECT_OK(gpu.SynchronizeStream(gpu.first));  // It reads past the 256 bytes that it declares.
+}
+
+TEST(SimulatedCounters, CountWhatMissesTheCache) {
+  constexpr int64_t kCacheBytes = 2 << 20;
+  const auto fetched_in_two_sweeps = [](int64_t bytes) {
+    Gpu gpu({.vendor = Platform::kRocm, .arch = "gfx1102", .count_traffic = true});
+    EXPECT_OK(gpu.Run("sweep", 1, 1, {gpu.Array(Ints(bytes / 4))}, {bytes / 32, 2}));
+    EXPECT_EQ(gpu.Counters(0)->bytes_read, bytes);
+    return gpu.Counters(0)->bytes_fetched;
+  };
+  EXPECT_EQ(fetched_in_two_sweeps(4096), 4096);
+  EXPECT_EQ(fetched_in_two_sweeps(kCacheBytes + 32), 2 * (kCacheBytes + 32));
+}
+
 TEST(SimulatedCounters, CountSectors) {
   const auto count = [](int64_t stride) {
     Gpu gpu({.count_traffic = true});

@@ -168,6 +168,11 @@ void AddLaunchFunctions(Functions& functions) {
   FUNCTION(cuModuleGetFunction, 2000, [](CUfunction* function, CUmodule module, const char* name) {
     return Give(function, TheSimulator().GetFunction(Own(module), name));
   });
+  FUNCTION(cuFuncSetAttribute, 9000, [](CUfunction function, CUfunction_attribute key, int value) {
+    HILO_RETURN_IF_ERROR(Require(key == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                 "the attribute for dynamic shared memory"));
+    return TheSimulator().AllowDynamicSharedMemory(gpu::FromVendor<gpu::Function>(function), value);
+  });
   FUNCTION(cuLaunchKernel, 4000,
            [](CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
               unsigned bz, unsigned shared, CUstream stream, void** parameters, void** extra) {

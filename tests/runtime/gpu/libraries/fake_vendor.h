@@ -80,13 +80,13 @@ inline absl::StatusOr<gpu::CodeModule> LoadImage(const void* image) {
 // `others` is the product of the sizes along y and z.
 inline absl::Status Launch(void* function, unsigned blocks, unsigned threads, uint64_t others,
                            unsigned shared_bytes, void* stream, void** parameters, void** extra) {
-  HILO_RETURN_IF_ERROR(Require(others == 1 && shared_bytes == 0 && extra == nullptr,
-                               "a launch along x, with static shared memory and kernelParams"));
+  HILO_RETURN_IF_ERROR(
+      Require(others == 1 && extra == nullptr, "a launch along x, with kernelParams"));
   const auto handle = gpu::FromVendor<gpu::Function>(function);
   HILO_ASSIGN_OR_RETURN(const uint32_t count, TheSimulator().ParameterCount(handle));
   std::vector<uint64_t> arguments(count);
   for (uint32_t i = 0; i < count; ++i) std::memcpy(&arguments[i], parameters[i], sizeof(uint64_t));
-  return TheSimulator().LaunchKernel({handle, blocks, threads, arguments},
+  return TheSimulator().LaunchKernel({handle, blocks, threads, arguments, {}, shared_bytes},
                                      gpu::FromVendor<gpu::Stream>(stream));
 }
 

@@ -107,6 +107,30 @@ Coroutine WaveSum(Thread* t) {
   Global(t, 1, GlobalId(t), kStore, 1) = static_cast<int32_t>(sum);
 }
 
+// (in, out, order): each thread copies its element to shared memory, and reads that of its
+// neighbour. `order` is 0 for a wait and then a barrier, 1 for the other way round, 2 for a wait
+// that leaves the copy pending, and 3 for a shuffle in place of the barrier.
+Coroutine SwapByCopy(Thread* t) {
+  const uint64_t order = t->arguments[2];
+  const uint32_t id = t->thread_id[0];
+  t->start_copy(t, reinterpret_cast<int32_t*>(t->shared) + id,
+                reinterpret_cast<int32_t*>(t->arguments[0]) + id, 4, 4, 0);
+  t->commit_copies(t);
+  if (order != 1) t->await_copies(t, order == 2);
+  co_await Await(t, order == 3 ? Wait::kShuffle : Wait::kBarrier, 0);
+  if (order == 1) t->await_copies(t, 0);
+  const int32_t value = Shared(t, id ^ 1, kLoad, 2);
+  Global(t, 1, id, kStore, 3) = value;
+}
+
+// (in, count, sweeps): reads the first `count` sectors of `in`, `sweeps` times.
+void* Sweep(Thread* t) {
+  for (uint64_t i = 0; i < t->arguments[1] * t->arguments[2]; ++i) {
+    Global(t, 0, static_cast<int64_t>(i % t->arguments[1] * 8), kLoad, 0);
+  }
+  return nullptr;
+}
+
 template <Coroutine (*body)(Thread*)>
 void* Start(Thread* t) {
   return body(t).handle;
@@ -123,5 +147,7 @@ extern "C" const Kernel hilo_sim_read_shared = {1, 0, 256, kSites, ReadShared, n
 extern "C" const Kernel hilo_sim_greedy = {1, 0, 56 << 10, kSites, ReadShared, nullptr};
 extern "C" const Kernel hilo_sim_reverse = {4, 0, 8192, kSites, Start<Reverse>, Resume};
 extern "C" const Kernel hilo_sim_wave_sum = {3, 0, 0, kSites, Start<WaveSum>, Resume};
+extern "C" const Kernel hilo_sim_swap_by_copy = {3, 0, 256, kSites, Start<SwapByCopy>, Resume};
+extern "C" const Kernel hilo_sim_sweep = {3, 0, 0, kSites, Sweep, nullptr};
 
 }  // namespace hilo::sim

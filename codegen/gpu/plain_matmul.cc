@@ -1,17 +1,18 @@
-// A dot or convolution as a tiled matmul, with whatever is fused before and after it.
+// A dot or convolution by plain multiply-adds, with whatever is fused before and after it. It
+// serves the types and shapes that have no matrix instruction.
 //
 // A block computes a tile of the result, and each thread a few rows and columns of that in
 // registers. The operands pass through shared memory one slab of steps at a time, and the next slab
 // is fetched while this one is multiplied. They are read through their index maps, so a convolution
-// needs no copy of its patches. If tiles are too few to fill the device, the steps are split among
-// blocks, and a second launch adds the parts in a fixed order.
+// needs no copy of its patches.
 #include <algorithm>
 #include <array>
 #include <vector>
 
 #include "codegen/gpu/access_plan.h"
 #include "codegen/gpu/emitters.h"
-#include "codegen/gpu/teams.h"
+#include "codegen/gpu/split_sums.h"
+#include "codegen/kernel/blocked_sum.h"
 #include "codegen/kernel/elementwise.h"
 #include "ir/computation.h"
 #include "ir/contraction.h"
@@ -226,19 +227,15 @@ class Slab {
   int lanes_ = 1;
 };
 
-void DefineHero(FusionKernel& kernel, Index at, Value sum) {
-  const Instruction& hero = kernel.job().hero();
-  kernel.emitter().Define(&hero, at,
-                          {EmitConvert({AccumulatorType(hero), sum}, hero.shape().type())});
-}
-
 class TileEmitter {
  public:
-  TileEmitter(FusionKernel& kernel, const Contraction& contraction, const MatmulPlan& plan)
+  TileEmitter(FusionKernel& kernel, const Contraction& contraction, const MatmulPlan& plan,
+              const SplitSums& output)
       : kernel_(kernel),
         b_(kernel.builder()),
         contraction_(contraction),
         plan_(plan),
+        output_(output),
         hero_(kernel.job().hero()),
         rows_(kernel, contraction, plan, /*is_rows=*/true),
         columns_(kernel, contraction, plan, /*is_rows=*/false),
@@ -340,29 +337,19 @@ class TileEmitter {
       const MaskedIndex row =
           kernel_.Bind(first_row_ + row_thread_ * m.lanes + offset, m.extent, m.tiles() * m.tile());
       for (int run = 0; run < n.runs(); ++run) {
-        WriteRun({contraction_.ResultIndex(kernel_.context(), batch_, row.at, columns[run].at),
-                  BothMasks(row.mask, columns[run].mask)},
-                 sums[i * n.runs() + run]);
+        const MaskedIndex place = {
+            contraction_.ResultIndex(kernel_.context(), batch_, row.at, columns[run].at),
+            BothMasks(row.mask, columns[run].mask)};
+        output_.Write(kernel_, split_, {place}, {sums[i * n.runs() + run]});
       }
     }
-  }
-
-  void WriteRun(const MaskedIndex& item, Value sum) {
-    const int64_t size = hero_.shape().element_count();
-    if (plan_.splits == 1) {
-      DefineHero(kernel_, item.at, sum);
-      return kernel_.WriteResults(size, {item});
-    }
-    const Index split = kernel_.emitter().Bind(split_, plan_.splits);
-    kernel_.emitter().indices().Store({AccumulatorType(hero_), sum}, kernel_.Scratch(0),
-                                      kernel_.context().MultiplyAdd(split, size, item.at),
-                                      item.mask);
   }
 
   FusionKernel& kernel_;
   KernelBuilder& b_;
   const Contraction& contraction_;
   const MatmulPlan& plan_;
+  const SplitSums& output_;
   const Instruction& hero_;
   Slab rows_;
   Slab columns_;
@@ -374,55 +361,19 @@ class TileEmitter {
   Index batch_ = nullptr;
 };
 
-Launch EmitSumOfSplits(FusionJob& job, int64_t splits) {
-  FusionKernel kernel(job, {.suffix = "_sum"});
-  ElementalEmitter& emitter = kernel.emitter();
-  const int64_t size = job.hero().shape().element_count();
-  const ElementType type = AccumulatorType(job.hero());
-  const int lanes = ChooseLanes(
-      emitter, size, [&](Index at) { return kernel.DemandOfResults(size, at); },
-      LanesAcrossColumns(job.target(), size, splits));
-  const Teams teams = TeamsAcrossColumns(job.target(), size / lanes, splits);
-  return kernel.ForEachBlock(teams.blocks(), teams.threads, [&](Value block) {
-    KernelBuilder& b = kernel.builder();
-    const MaskedIndex unit = teams.Unit(kernel, block, lanes);
-    const Value zero = b.Integer(RegisterType(type).WithLanes(lanes), 0);
-    const ThreadShare stripe(kernel, teams, splits, /*lanes=*/1, kTripsOfThread);
-    const auto add_parts = [&](const MaskedIndices& parts, ValueSpan carried) {
-      Value sum = carried[0];
-      for (const MaskedIndex& part : parts) {
-        const Index at = kernel.context().MultiplyAdd(part.at, size, unit.at);
-        const Value x = emitter.indices().Load(type, kernel.Scratch(0), at).real;
-        sum = sum + (part.mask ? Select(part.mask, x, 0) : x);
-      }
-      return Values{sum};
-    };
-    const Values share =
-        stripe.Walk({zero}, add_parts, IsFloat(type) ? PlainPartialSums() : PartialSums());
-    const Values total = ReduceAcrossThreads(
-        share, teams.width, teams.threads,
-        [](ValueSpan left, ValueSpan right) { return Values{left[0] + right[0]}; }, teams.spacing);
-    DefineHero(kernel, unit.at, total[0]);
-    kernel.WriteResults(size, {teams.ForLeader(b, unit)});
-  });
-}
-
 }  // namespace
 
-void EmitGpuContraction(FusionJob& job) {
+void EmitPlainMatmul(FusionJob& job) {
   const Contraction contraction(job.hero());
   const MatmulPlan plan = PlanMatmul(job, contraction);
-  if (plan.splits > 1) {
-    job.ReserveScratch(plan.splits * job.hero().shape().element_count() *
-                       ByteWidth(AccumulatorType(job.hero())));
-  }
+  const SplitSums output(job, plan.splits);
   {
     FusionKernel kernel(job);
-    TileEmitter tiles(kernel, contraction, plan);
+    TileEmitter tiles(kernel, contraction, plan, output);
     job.Add(kernel.ForEachBlock(plan.tiles() * plan.splits, plan.threads(),
                                 [&](Value block) { tiles.Emit(block); }));
   }
-  if (plan.splits > 1) job.Add(EmitSumOfSplits(job, plan.splits));
+  output.Finish();
 }
 
 }  // namespace hilo

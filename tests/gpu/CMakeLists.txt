@@ -1,0 +1,3 @@
+add_executable(check_matrix_models check_matrix_models.cc)
+target_link_libraries(check_matrix_models PRIVATE hilo_runtime hilo_pch_base nlohmann_json::nlohmann_json)
+set_target_properties(check_matrix_models PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
