@@ -165,6 +165,13 @@ int64_t LongestTile(const Target& target, const RecordType& record) {
   return tile;
 }
 
-void EmitSorting(FusionJob& job, const Sorting& sorting) { Sorter(job, sorting).Emit(); }
+int64_t LaunchesOfBitonicSort(const Target& target, const Sorting& sorting) {
+  // The nth merge has n steps across tiles, and one launch for those within them.
+  const int64_t merges =
+      Log2(CeilPowerOfTwo(CeilDiv(sorting.length, LongestTile(target, sorting.record))));
+  return 1 + merges * (merges + 3) / 2;
+}
+
+void EmitBitonicSort(FusionJob& job, const Sorting& sorting) { Sorter(job, sorting).Emit(); }
 
 }  // namespace hilo

@@ -2,25 +2,17 @@
 
 #include <utility>
 
+#include "codegen/gpu/buffer_table.h"
 #include "codegen/gpu/emitters.h"
 #include "codegen/gpu/library_matmul.h"
 #include "ir/status.h"
 
 namespace hilo {
-namespace {
-
-void EmitGpuLoop(FusionJob& job) {
-  FusionKernel kernel(job);
-  std::optional<Launch> launch = TryEmitSharedSteps(kernel);
-  if (!launch) launch = TryEmitTranspose(kernel);
-  job.Add(launch ? *launch : EmitPlainLoop(kernel));
-}
-
-}  // namespace
 
 absl::StatusOr<FusionCode> EmitGpuFusion(KernelModule& module, const Instruction& fusion) {
   if (fusion.shape().byte_size() == 0) return FusionCode();
   FusionJob job = {module, fusion, PlanOf(fusion)};
+  ReserveBufferTable(job);
   switch (job.kernel_plan.kind) {
     case FusionKind::kLoop: EmitGpuLoop(job); break;
     case FusionKind::kRow: EmitGpuRows(job); break;
@@ -35,6 +27,7 @@ absl::StatusOr<FusionCode> EmitGpuFusion(KernelModule& module, const Instruction
     case FusionKind::kTopK: EmitGpuTopK(job); break;
     case FusionKind::kRunningSum: EmitGpuRunningSum(job); break;
   }
+  FillBufferTable(job);
   if (job.kernel_plan.results.size() == 1) {
     job.code.library_matmul = MatchLibraryMatmul(*job.kernel_plan.results[0], job.target());
   }

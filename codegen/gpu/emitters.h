@@ -8,12 +8,14 @@
 
 namespace hilo {
 
-// A loop fusion gets the first of these three shapes that suits it. One that does not suit leaves
+// A loop fusion gets the first of these four shapes that suits it. One that does not suit leaves
 // the kernel as it was.
 std::optional<Launch> TryEmitSharedSteps(FusionKernel& kernel);  // Long reductions inside.
 std::optional<Launch> TryEmitTranspose(FusionKernel& kernel);    // Reads that are transposed.
+std::optional<Launch> TryEmitStencil(FusionKernel& kernel);  // Reads that are strided or overlap.
 Launch EmitPlainLoop(FusionKernel& kernel);
 
+void EmitGpuLoop(FusionJob& job);
 void EmitGpuRows(FusionJob& job);
 void EmitGpuFft(FusionJob& job);
 void EmitGpuSmallMatrices(FusionJob& job);

@@ -14,6 +14,7 @@ KernelSignature MakeSignature(const FusionJob& job, const FusionKernelOptions& o
   KernelSignature signature = SignatureOf(job.fusion, job.target(), job.code.scratch_bytes > 0);
   signature.threads_per_block = options.most_threads;
   signature.immediates = options.immediates;
+  signature.has_buffer_table = job.has_buffer_table;
   return signature;
 }
 

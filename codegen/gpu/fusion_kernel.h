@@ -29,6 +29,7 @@ struct FusionJob {
   const Instruction& fusion;
   const KernelPlan& kernel_plan;
   FusionCode code;
+  bool has_buffer_table = false;  // See buffer_table.h.
 
   const Target& target() const { return module.target(); }
   const Instruction& hero() const { return *kernel_plan.hero; }

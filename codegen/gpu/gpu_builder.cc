@@ -18,6 +18,7 @@ struct Intrinsics {
   std::string_view block_id;
   Value (*shuffle_from)(Value word, Value lane);
   Value (*shuffle_xor)(Value word, int mask);
+  Value (*ballot)(Value condition);
   void (*barrier)(KernelBuilder& b);
   std::string_view schedule_barrier;  // Empty if the back end needs none.
 };
@@ -41,6 +42,12 @@ constexpr Intrinsics kNvidia = {
           return NvidiaShuffle("llvm.nvvm.shfl.sync.bfly.i32", word,
                                word.builder().Integer(kWord, mask));
         },
+    .ballot =
+        [](Value condition) {
+          KernelBuilder& b = condition.builder();
+          return b.EffectfulIntrinsic("llvm.nvvm.vote.ballot.sync", &kWord,
+                                      {AllLanes(b), condition});
+        },
     .barrier =
         [](KernelBuilder& b) {
           b.EffectfulIntrinsic("llvm.nvvm.barrier.cta.sync.aligned.all", nullptr,
@@ -59,6 +66,11 @@ constexpr Intrinsics kAmd = {
     .shuffle_xor =
         [](Value word, int mask) {
           return AmdShuffle(word, Convert(LaneId(word.builder()), kWord) ^ mask);
+        },
+    .ballot =
+        [](Value condition) {
+          const Type lanes = Type::Unsigned(condition.builder().target().warp_size);
+          return condition.builder().EffectfulIntrinsic("llvm.amdgcn.ballot", &lanes, {condition});
         },
     .barrier =
         [](KernelBuilder& b) {
@@ -151,6 +163,8 @@ Value ShuffleXor(Value x, int mask) {
                    [&](Value word) { return IntrinsicsOf(x.builder()).shuffle_xor(word, mask); });
 }
 
+Value Ballot(Value condition) { return IntrinsicsOf(condition.builder()).ballot(condition); }
+
 void Barrier(KernelBuilder& b) { IntrinsicsOf(b).barrier(b); }
 
 void PinSchedule(KernelBuilder& b, bool lets_arithmetic_pass) {
@@ -225,6 +239,10 @@ Value SharedArray::Load(Operand index, int lanes) const {
   const Value stored =
       pointer_.builder().Load(StoredType(type_).WithLanes(lanes), pointer_, index, Aligned(lanes));
   return type_.kind == Type::kBool ? NotEqual(stored, 0) : stored;
+}
+
+Value SharedArray::AtomicAdd(Value value, Operand index) const {
+  return pointer_.builder().Atomic(AtomicOperation::kAdd, pointer_, index, value);
 }
 
 void SharedArray::Store(Value value, Operand index) const {

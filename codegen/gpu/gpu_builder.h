@@ -20,6 +20,9 @@ Value WarpId(KernelBuilder& b);  // Within its block.
 Value ShuffleFrom(Value x, Value lane);
 Value ShuffleXor(Value x, int mask);  // From lane LaneId() ^ mask.
 
+// An unsigned integer with a bit for each lane of the warp, which is set where `condition` holds.
+Value Ballot(Value condition);
+
 // Waits for the block's threads, whose earlier writes are then visible to all of them.
 void Barrier(KernelBuilder& b);
 
@@ -63,6 +66,7 @@ class SharedArray {
   // With several lanes, `index` is a multiple of their number, which is a power of two.
   Value Load(Operand index, int lanes = 1) const;
   void Store(Value value, Operand index) const;
+  Value AtomicAdd(Value value, Operand index) const;  // Gives the old value.
 
  private:
   MemoryOptions Aligned(int lanes) const;

@@ -4,6 +4,7 @@
 
 #include "codegen/gpu/access_plan.h"
 #include "codegen/gpu/emitters.h"
+#include "codegen/gpu/footprint.h"
 
 namespace hilo {
 namespace {
@@ -35,6 +36,18 @@ class PieceCopier {
   std::function<Index(Index)> destination_;
 };
 
+// Whether the operands alternate within a sector, as the channels of an image do. Each would then
+// write part of every sector. It is better that a thread computes them all and keeps one.
+bool Interleaves(const Instruction& concatenate) {
+  constexpr int64_t kMostOperands = 4;
+  const Shape& shape = concatenate.shape();
+  const int64_t dimension = concatenate.dimensions()[0];
+  const int64_t period =
+      shape.dimension(dimension) * RowMajorStrides(shape.dimensions())[dimension];
+  return concatenate.operand_count() <= kMostOperands &&
+         period * ByteWidth(shape.type()) <= kSectorBytes && period < shape.element_count();
+}
+
 }  // namespace
 
 Launch EmitPlainLoop(FusionKernel& kernel) {
@@ -44,6 +57,14 @@ Launch EmitPlainLoop(FusionKernel& kernel) {
   return kernel.ForEachBlock(plan.blocks(), plan.threads, [&](Value block) {
     kernel.WriteResults(size, ItemsOfThread(kernel, plan, block));
   });
+}
+
+void EmitGpuLoop(FusionJob& job) {
+  FusionKernel kernel(job);
+  std::optional<Launch> launch = TryEmitSharedSteps(kernel);
+  if (!launch) launch = TryEmitTranspose(kernel);
+  if (!launch) launch = TryEmitStencil(kernel);
+  job.Add(launch ? *launch : EmitPlainLoop(kernel));
 }
 
 void EmitGpuUpdateSlice(FusionJob& job) {
@@ -59,6 +80,7 @@ void EmitGpuUpdateSlice(FusionJob& job) {
 
 // Each operand has its own range of blocks, so no warp diverges over which it belongs to.
 void EmitGpuConcatenate(FusionJob& job) {
+  if (Interleaves(job.hero())) return EmitGpuLoop(job);
   FusionKernel kernel(job);
   std::vector<PieceCopier> pieces;
   int threads = 0;

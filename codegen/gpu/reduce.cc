@@ -20,6 +20,7 @@ namespace hilo {
 namespace {
 
 constexpr int64_t kFewestSharedSteps = 16;
+constexpr int64_t kLongestFilter = 128;
 // What a thread may keep of a row. A block of kWidestTeam leaves it 128 registers.
 constexpr int64_t kMostResidentElements = 32;
 constexpr int64_t kMostResidentBytes = 256;
@@ -75,6 +76,11 @@ std::vector<std::vector<ElementAt>> FindSweeps(FusionKernel& kernel, int64_t siz
     // Windows are many and mostly short, and neighbouring threads read neighbouring ones.
     if (work.steps != 1 || instruction.is(Opcode::kReduceWindow)) continue;
     if (StepCount(instruction) < kFewestSharedSteps) continue;
+    // So are those of a filter over an image.
+    if (instruction.is(Opcode::kConvolution) && StepCount(instruction) <= kLongestFilter &&
+        size >= ThreadsToStart(kernel.target())) {
+      continue;
+    }
     by_depth_and_steps[{depths[instruction.id()], StepCount(instruction)}].push_back(
         {&instruction, work.index});
   }

@@ -135,7 +135,11 @@ void EmitGpuSort(FusionJob& job) {
 
   Sorting sorting = {.rows = rows.count, .length = length, .kept = length};
   const Int64s compared = keys.empty() ? comparator.operands() : Int64s();
-  for (const SortKey& key : keys) sorting.record.push_back(KeyType(key.value->shape().type()));
+  for (const SortKey& key : keys) {
+    const ElementType type = key.value->shape().type();
+    sorting.keys.push_back({static_cast<int>(sorting.record.size()), 8 * ByteWidth(type)});
+    sorting.record.push_back(KeyType(type));
+  }
   for (int64_t i : compared) AddFields(sorting.record, sort.operand(i)->shape().type());
   sorting.record.push_back(PositionType(length));
   sorting.read = [&](FusionKernel& kernel, Value row, Value position) {
@@ -175,6 +179,7 @@ void EmitGpuTopK(FusionJob& job) {
     return Values{Convert(key, KeyType(x.type)), Convert(position, PositionType(length))};
   };
   sorting.precedes = PrecedesByFields;
+  sorting.keys = {{.field = 0, .bits = 8 * ByteWidth(operand->shape().type())}};
   sorting.write = [&](FusionKernel& kernel, Value row, Value position, ValueSpan record) {
     const Element value = kernel.emitter().Get(operand, rows.At(kernel, row, record[1]));
     const Element place = {ElementType::kS32, Convert(record[1], Type::Signed(32))};

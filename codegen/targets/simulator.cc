@@ -12,7 +12,9 @@
 #include "codegen/targets/link.h"
 #include "codegen/targets/resumable.h"
 #include "ir/status.h"
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsAMDGPU.h"
@@ -114,6 +116,7 @@ class KernelRetargeter {
     body_->splice(body_->end(), &kernel_);
     const std::vector<llvm::Instruction*> instructions = InstructionsOf(*body_);
     MakeEntryBlock(instructions);
+    CountIterations();
     for (llvm::Instruction* instruction : instructions) {
       b_.SetInsertPoint(instruction);
       HILO_RETURN_IF_ERROR(CheckAccess(*instruction));
@@ -170,6 +173,29 @@ class KernelRetargeter {
     }
   }
 
+  // Gives each loop a counter, which the entry block clears whenever the thread starts or resumes.
+  void CountIterations() {
+    const llvm::DominatorTree dominators(*body_);
+    const llvm::LoopInfo loops(dominators);
+    for (const llvm::Loop* loop :
+         loops.getLoopsInPreorder()) {  // So the innermost has the last word.
+      b_.SetInsertPoint(entry_->getTerminator());
+      llvm::Value* const counter = b_.CreateAlloca(b_.getInt32Ty(), /*AddrSpace=*/0U);
+      b_.CreateStore(b_.getInt32(0), counter);
+      b_.SetInsertPoint(loop->getHeader()->getFirstInsertionPt());
+      b_.CreateStore(b_.CreateAdd(b_.CreateLoad(b_.getInt32Ty(), counter), b_.getInt32(1)),
+                     counter);
+      for (const llvm::BasicBlock* block : loop->blocks()) iteration_counters_[block] = counter;
+    }
+  }
+
+  void ReportIteration() {
+    llvm::Value* const counter = iteration_counters_.lookup(b_.GetInsertBlock());
+    llvm::Value* const none = b_.getInt32(0);
+    Set(offsetof(Thread, iteration),
+        counter != nullptr ? b_.CreateLoad(b_.getInt32Ty(), counter) : none);
+  }
+
   // The static arrays come first. All external ones begin where the dynamic shared memory does.
   void PlaceSharedMemory() {
     llvm::DenseMap<llvm::GlobalVariable*, llvm::Value*> places;
@@ -216,6 +242,7 @@ class KernelRetargeter {
     llvm::Value* const pointer = instruction.getOperand(access->pointer_operand);
     const std::optional<uint32_t> space = SpaceOf(pointer);
     if (!space) return absl::OkStatus();
+    ReportIteration();
     llvm::Type* const i32 = b_.getInt32Ty();
     llvm::FunctionType* const type = llvm::FunctionType::get(
         pointer->getType(), {b_.getPtrTy(), pointer->getType(), i32, i32, i32, i32}, false);
@@ -265,6 +292,10 @@ class KernelRetargeter {
         return Shuffle(argument(1), b_.CreateXor(Get32(offsetof(Thread, lane)), argument(2)));
       case llvm::Intrinsic::amdgcn_ds_bpermute:
         return Shuffle(argument(1), b_.CreateLShr(argument(0), 2));
+      case llvm::Intrinsic::nvvm_vote_ballot_sync:
+        return Wait(sim::Wait::kBallot, argument(1), call.getType());
+      case llvm::Intrinsic::amdgcn_ballot:
+        return Wait(sim::Wait::kBallot, argument(0), call.getType());
       case llvm::Intrinsic::amdgcn_readlane:  // What LLVM makes of a shuffle from a constant lane.
         return Shuffle(argument(0), argument(1));
       default: return std::nullopt;
@@ -283,6 +314,7 @@ class KernelRetargeter {
   // This and the next two answer as ModelThreadIntrinsic does.
   std::optional<llvm::Value*> ModelAsyncCopy(llvm::CallInst& call) {
     if (const std::optional<uint32_t> bytes = BytesOfAsyncCopy(call)) {
+      ReportIteration();
       CallDriver(offsetof(Thread, start_copy),
                  {call.getArgOperand(0), call.getArgOperand(1), b_.getInt32(*bytes),
                   call.getArgOperand(2), b_.getInt32(access_sites_)});
@@ -300,6 +332,7 @@ class KernelRetargeter {
   std::optional<llvm::Value*> ModelMatrixLoad(llvm::CallInst& call) {
     const std::optional<sim::MatrixLoad> load = MatchMatrixLoad(call);
     if (!load) return std::nullopt;
+    Set(offsetof(Thread, iteration), b_.getInt32(0));  // The wave makes this access as one.
     Set(offsetof(Thread, matrix_load.matrices), b_.getInt32(load->matrices));
     Set(offsetof(Thread, matrix_load.transposes), b_.getInt32(load->transposes));
     Set(offsetof(Thread, matrix_load.access_site), b_.getInt32(access_sites_++));
@@ -398,6 +431,7 @@ class KernelRetargeter {
   llvm::Value* thread_ = nullptr;
   std::vector<llvm::Instruction*> pauses_;
   std::vector<llvm::Instruction*> unused_;
+  llvm::DenseMap<const llvm::BasicBlock*, llvm::Value*> iteration_counters_;
   uint32_t access_sites_ = 0;
   uint64_t shared_bytes_ = 0;
 };

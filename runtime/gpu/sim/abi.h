@@ -38,11 +38,12 @@ enum class Wait : uint32_t {
   kBarrier,  // For every live thread of the block.
   kShuffle,  // For every live lane of the wave. Then `value` is what lane `source_lane` offered.
   kTrap,     // The kernel faults, and the thread is never resumed. A plain kernel just returns.
-  // The rest wait for every lane of the wave, and leave their results in `registers`.
+  // These two wait for every lane of the wave, and leave their results in `registers`.
   kMatrixMultiply,  // By the MatrixModels()[value], on the operands in `registers`.
   // ldmatrix, of 1, 2 or 4 matrices. `value` is the address of a row, and `matrix_load` has the
   // rest.
   kMatrixLoad,
+  kBallot,  // For every live lane. Then `value` has a bit for each that offered 1.
 };
 
 struct MatrixLoad {
@@ -90,6 +91,9 @@ struct Thread {
   void* (*allocate_frame)(Thread* thread, uint64_t bytes);
 
   // From version 2 on.
+  // Set before an access: how many iterations the loop around it has begun since the thread last
+  // waited. It tells which accesses of a wave's lanes a GPU would make together.
+  uint32_t iteration;
   MatrixLoad matrix_load;
   alignas(16) std::byte registers[128];
   // cp.async: starts to copy `source_bytes` from global to shared memory, followed by zeros up to

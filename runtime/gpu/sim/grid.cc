@@ -78,6 +78,7 @@ class GridRun {
   // Does what all live lanes of `wave` wait for, as `first` does.
   void RunWaveInstruction(std::span<Lane> wave, const Lane& first);
   void Shuffle(std::span<Lane> wave) const;
+  static void Ballot(std::span<Lane> wave);
   void MultiplyMatrices(std::span<Lane> wave);
   void LoadMatrices(std::span<Lane> wave);
 
@@ -227,6 +228,7 @@ bool GridRun::Meet(const Lane*& first, const Lane& lane) {
 
 void GridRun::RunWaveInstruction(std::span<Lane> wave, const Lane& first) {
   if (first.wait == Wait::kShuffle) return Shuffle(wave);
+  if (first.wait == Wait::kBallot) return Ballot(wave);
   if (wave.size() != grid_.wave_size || std::ranges::any_of(wave, &Lane::finished)) {
     return Fault(kLaunchFailed, first, "runs a matrix instruction without the whole of its wave");
   }
@@ -240,6 +242,12 @@ void GridRun::Shuffle(std::span<Lane> wave) const {
     if (!lane.finished) offers[lane.lane] = lane.value;
   }
   for (Lane& lane : wave) lane.value = offers[lane.source_lane & (grid_.wave_size - 1)];
+}
+
+void GridRun::Ballot(std::span<Lane> wave) {
+  uint64_t votes = 0;
+  for (const Lane& lane : wave) votes |= lane.finished ? 0 : lane.value << lane.lane;
+  for (Lane& lane : wave) lane.value = votes;
 }
 
 void GridRun::MultiplyMatrices(std::span<Lane> wave) {
@@ -338,7 +346,7 @@ void* GridRun::Access(Thread* thread, void* pointer, uint32_t bytes, uint32_t al
              !run.FindExtent(address, bytes, flags, site)) [[unlikely]] {
     return run.OutOfBounds(lane, address, bytes, flags);
   }
-  if (run.traffic_) run.traffic_->Record(site, lane.lane, address, bytes, flags);
+  if (run.traffic_) run.traffic_->Record(site, lane.lane, lane.iteration, address, bytes, flags);
   return pointer;
 }
 

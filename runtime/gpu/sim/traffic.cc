@@ -22,16 +22,18 @@ int64_t Insert(absl::flat_hash_map<uint64_t, uint64_t>& sectors, uint64_t sector
 
 }  // namespace
 
-void Traffic::Record(uint32_t site_index, uint32_t lane, uint64_t address, uint32_t bytes,
-                     uint32_t flags) {
+void Traffic::Record(uint32_t site_index, uint32_t lane, uint32_t iteration, uint64_t address,
+                     uint32_t bytes, uint32_t flags) {
   Site& site = sites_[site_index];
   if (site.accesses.empty()) {
     visited_.push_back(site_index);
     site.bytes = bytes;
     site.flags = flags;
   }
-  const uint32_t visit = site.visits[lane]++;
-  if (visit == site.accesses.size()) site.accesses.emplace_back();
+  // A lane may have skipped the site in some iterations.
+  const uint32_t visit = std::max(site.visits[lane], iteration);
+  site.visits[lane] = visit + 1;
+  if (visit >= site.accesses.size()) site.accesses.resize(visit + 1);
   site.accesses[visit].lanes |= uint64_t{1} << lane;
   site.accesses[visit].addresses[lane] = address;
 }
@@ -40,6 +42,7 @@ void Traffic::Converge() {
   for (const uint32_t index : visited_) {
     Site& site = sites_[index];
     for (const WideAccess& access : site.accesses) {
+      if (access.lanes == 0) continue;
       site.flags& kShared ? CountShared(site, access) : CountGlobal(site, access);
     }
     site.accesses.clear();

@@ -1,7 +1,7 @@
 // Counts what one launch asks of the memory system.
 //
-// The lanes of a wave run one after another, so their accesses are collected and then grouped: the
-// nth time that each lane reaches a site belongs to one wave-wide access.
+// The lanes of a wave run one after another, so their accesses are collected and then grouped:
+// those that reach a site in the same iteration of its loop make one wave-wide access.
 #ifndef HILO_RUNTIME_GPU_SIM_TRAFFIC_H_
 #define HILO_RUNTIME_GPU_SIM_TRAFFIC_H_
 
@@ -23,7 +23,8 @@ class Traffic {
       : sites_(sites), cache_bytes_(cache_bytes), counters_(counters) {}
 
   // `flags` are AccessFlags, with the space resolved. Shared addresses count from the block's base.
-  void Record(uint32_t site, uint32_t lane, uint64_t address, uint32_t bytes, uint32_t flags);
+  void Record(uint32_t site, uint32_t lane, uint32_t iteration, uint64_t address, uint32_t bytes,
+              uint32_t flags);
   // The wave's lanes have met again, or finished.
   void Converge();
   void CountMultiplyAdds(int64_t count) { counters_.matrix_multiply_adds += count; }
