@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "codegen/kernel/kernel_builder.h"
 #include "codegen/kernel/real_math.h"
 #include "ir/status.h"
 
@@ -50,27 +51,32 @@ Complex DirectionOfInfinity(Complex z) {
 
 Value Exceeds(Complex z, double bound) { return (Abs(z.real) > bound) | (Abs(z.imag) > bound); }
 
+Value IsNearOverflow(Complex z) { return Exceeds(z, IsSingle(z) ? 0x1p125 : 0x1p1021); }
+
 // A scale factor that keeps the sum of the two components from overflowing.
-Value OverflowScale(Complex z) {
-  return Select(Exceeds(z, IsSingle(z) ? 0x1p125 : 0x1p1021), Like(z.real, 0.25), 1.0);
-}
+Value OverflowScale(Complex z) { return Select(IsNearOverflow(z), Like(z.real, 0.25), 1.0); }
 
 // The cube root of a power of two that brings `z` away from overflow and from the denormals.
 Value RootOfSafeScale(Complex z) { return Select(Exceeds(z, 1), Like(z.real, 0.5), 0x1p20); }
 
-// Smith's method, which squares nothing. Where it gives NaN for a quotient that is infinite or
-// zero, C's answer takes its place.
-Complex Divide(Complex z, Complex w) {
-  const Value is_steep = Abs(w.real) < Abs(w.imag);
-  const Value z_scale = OverflowScale(z);
-  const Value w_scale = OverflowScale(w);
-  const Complex n = Scale(Choose(is_steep, OverI(z), z), z_scale);
-  const Complex d = Scale(Choose(is_steep, OverI(w), w), w_scale);
+// Smith's method, which squares nothing.
+Complex SmithQuotient(Complex z, Complex w, Value is_steep) {
+  const Complex n = Choose(is_steep, OverI(z), z);
+  const Complex d = Choose(is_steep, OverI(w), w);
   const Value ratio = d.imag / d.real;
   const Value scale = Fma(d.imag, ratio, d.real);
-  const Complex quotient =
-      Scale({Fma(n.imag, ratio, n.real) / scale, Fma(-n.real, ratio, n.imag) / scale},
-            w_scale * Select(z_scale < 1.0, Like(z.real, 4), 1.0));
+  return {Fma(n.imag, ratio, n.real) / scale, Fma(-n.real, ratio, n.imag) / scale};
+}
+
+Value IsSteep(Complex w) { return Abs(w.real) < Abs(w.imag); }
+
+// Scales operands that are near overflow. Where Smith's method gives NaN for a quotient that is
+// infinite or zero, C's answer takes its place.
+Complex CarefulQuotient(Complex z, Complex w) {
+  const Value z_scale = OverflowScale(z);
+  const Value w_scale = OverflowScale(w);
+  const Complex quotient = Scale(SmithQuotient(Scale(z, z_scale), Scale(w, w_scale), IsSteep(w)),
+                                 w_scale * Select(z_scale < 1.0, Like(z.real, 4), 1.0));
 
   const Complex by_zero = Scale(z, CopySign(kInfinity, w.real));
   const Complex of_infinity = Scale(Multiply(DirectionOfInfinity(z), {w.real, -w.imag}), kInfinity);
@@ -82,6 +88,22 @@ Complex Divide(Complex z, Complex w) {
              Choose(HasInfinity(z) & BothFinite(w), of_infinity,
                     Choose(HasInfinity(w) & BothFinite(z), by_infinity, quotient)));
   return Choose(IsNan(quotient.real) & IsNan(quotient.imag), special_case, quotient);
+}
+
+// The care takes three times as long as the division, so a CPU takes it only if some lane needs it.
+// It gives the other lanes the same bits.
+Complex Divide(Complex z, Complex w) {
+  KernelBuilder& b = z.real.builder();
+  if (b.target().is_gpu()) return CarefulQuotient(z, w);
+  const Complex plain = SmithQuotient(z, w, IsSteep(w));
+  const Value needs_care = IsNearOverflow(z) | IsNearOverflow(w) | IsNan(plain.real);
+  const auto careful = [&] {
+    const Complex quotient = CarefulQuotient(z, w);
+    return Values{quotient.real, quotient.imag};
+  };
+  const Values parts =
+      b.If(AnyLane(needs_care), careful, [&] { return Values{plain.real, plain.imag}; });
+  return {parts[0], parts[1]};
 }
 
 Complex Sign(Complex z) {

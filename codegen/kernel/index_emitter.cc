@@ -15,6 +15,12 @@ constexpr int64_t kWidestShuffledStride = 4;
 
 Value Unsigned(Value x) { return Convert(x, Type::Unsigned(x.type().bits)); }
 
+Value Reversed(Value x) {
+  std::vector<int> lanes(x.lanes());
+  std::iota(lanes.rbegin(), lanes.rend(), 0);
+  return Shuffle(x, x, lanes);
+}
+
 // Loads the vectors that a strided access spans, each masked to the wanted elements, and picks
 // those.
 Value LoadMaskedSpan(Type type, Value pointer, const IndexValue& index, bool invariant) {
@@ -171,6 +177,11 @@ Element IndexEmitter::Load(ElementType type, Value pointer, Index at, bool invar
     const int first = stride < 0 ? span - 1 : 0;
     return MapRegisters(LoadElement(type, span, pointer, index.base - first, options),
                         [&](Value x) { return ExtractLanes(x, first, index.lanes, stride); });
+  }
+  if (is_regular && !b_.target().is_gpu() && index.stride == -1) {
+    if (index.mask && index.mask.type().is_vector()) options.mask = Reversed(index.mask);
+    return MapRegisters(
+        LoadElement(type, index.lanes, pointer, index.base - (index.lanes - 1), options), Reversed);
   }
   if (is_regular && !b_.target().is_gpu() && !IsComplex(type)) {
     if (index.stride > 0 && index.stride <= kWidestShuffledStride && b_.target().has_lane_masks)

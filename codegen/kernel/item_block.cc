@@ -48,6 +48,12 @@ double DemandCycles(const Demand& demand, const Survey& survey, Index variable, 
   return cycles;
 }
 
+bool DependsOnData(Index index) {
+  bool depends = false;
+  ForEachAtom(index, [&](const IndexAtom& atom) { depends |= atom.source != nullptr; });
+  return depends;
+}
+
 // Gives `element` that many lanes, by dropping lanes or by repeating the last.
 Element WithLanes(const Element& element, int lanes) {
   return MapRegisters(element, [&](Value x) {
@@ -229,6 +235,36 @@ Element ItemBlock::Get(const ItemArray& operand, Value entry) {
   return element.lanes() == 1 ? element : WithLanes(element, lanes_);
 }
 
+// A gather along an item, as one that cuts a signal into frames, often reads consecutive elements.
+// So this tests for that as it runs, and then loads them at once.
+Element ItemBlock::GetAlongItem(const ItemArray& operand, Index position) {
+  KernelBuilder& b = builder();
+  IndexEmitter& indices = emitter_.indices();
+  for (const Work& work : SurveyDemand(emitter_, {{{operand.instruction, position}}}).work) {
+    if (!work.instruction->is(Opcode::kParameter) || !DependsOnData(work.index)) continue;
+    const IndexValue index = indices.Emit(work.index);
+    if (index.mask || !index.base.type().is_vector()) continue;
+    const ElementType type = work.instruction->shape().type();
+    const Value buffer = b.Buffer(static_cast<int>(work.instruction->parameter_number()));
+    const Value first = ExtractLane(index.base, 0);
+    const Values loaded = b.If(
+        AnyLane(NotEqual(index.base, first + b.LaneNumbers(index.base.type()))),
+        [&] { return Flatten({indices.Load(type, buffer, work.index)}); },
+        [&] { return Flatten({LoadElement(type, index.base.lanes(), buffer, first)}); });
+    emitter_.Define(work.instruction, work.index, Unflatten({Element{type}}, loaded));
+  }
+  return emitter_.Get(operand.instruction, position);
+}
+
+Element ItemBlock::GetRun(const ItemArray& operand, Value first_entry, int count) {
+  const Index position = PositionAlongItem(operand, builder().Index(0), first_entry, count);
+  return WithLanes(GetAlongItem(operand, position), count);
+}
+
+void ItemBlock::SetRun(const ItemArray& result, Value first_entry, const Element& run) {
+  StoreAt(result, PositionAlongItem(result, builder().Index(0), first_entry, run.lanes()), run);
+}
+
 void ItemBlock::Load(const ItemArray& operand, Put put) {
   if (!PrefersTiles(operand)) {
     return ForEachEntry(operand,
@@ -239,8 +275,8 @@ void ItemBlock::Load(const ItemArray& operand, Put put) {
   ForEachTile(operand, [&](Value first_entry, int entries) {
     b.For(0, lanes_, 1, [&](Value lane) {
       const Value item = items_.count == lanes_ ? lane : Min(lane, items_.count - 1);
-      tile.SetRow(lane, emitter_.Get(operand.instruction,
-                                     PositionAlongItem(operand, item, first_entry, entries)));
+      tile.SetRow(lane,
+                  GetAlongItem(operand, PositionAlongItem(operand, item, first_entry, entries)));
     });
     tile.Transpose();
     b.For(0, entries, 1, [&](Value i) { put(first_entry + i, tile.Row(i)); });

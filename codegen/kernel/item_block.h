@@ -75,6 +75,9 @@ class ItemBlock {
   // One entry of each item. It has one lane if it is the same in all.
   Element Get(const ItemArray& operand, Value entry);
   void Set(const ItemArray& result, Value entry, const Element& element);
+  // For a block of one item: `count` consecutive entries, with one in each lane.
+  Element GetRun(const ItemArray& operand, Value first_entry, int count);
+  void SetRun(const ItemArray& result, Value first_entry, const Element& run);
   // These call `put` or `take` for every entry, and for some entries twice.
   void Load(const ItemArray& operand, Put put);
   void Store(const ItemArray& result, Take take);
@@ -88,6 +91,7 @@ class ItemBlock {
   void ForEachEntry(const ItemArray& array, absl::FunctionRef<void(Value entry)> body);
   void ForEachTile(const ItemArray& array,
                    absl::FunctionRef<void(Value first_entry, int entries)> body);
+  Element GetAlongItem(const ItemArray& operand, Index position);
   void StoreAt(const ItemArray& result, Index position, const Element& element);
 
   ElementalEmitter& emitter_;

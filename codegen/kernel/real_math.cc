@@ -433,11 +433,14 @@ Value Hypot(Value x, Value y) {
   const double edge = std::ldexp(1.0, bias / 3);
   const double factor = std::ldexp(1.0, bias * 3 / 4);
   const Value larger = Max(Abs(x), Abs(y));
-  const Value scale =
-      Select(larger > edge, 1 / factor, Select(larger < 1 / edge, factor, Like(x, 1)));
+  const auto by_size = [&](double if_large, double if_small) {
+    return Select(larger > edge, if_large, Select(larger < 1 / edge, if_small, Like(x, 1)));
+  };
+  const Value scale = by_size(1 / factor, factor);
   const Value a = x * scale;
   const Value b = y * scale;
-  return Select(IsInfinite(x) | IsInfinite(y), kInfinity, Sqrt(Fma(a, a, b * b)) / scale);
+  const Value length = Sqrt(Fma(a, a, b * b)) * by_size(factor, 1 / factor);
+  return Select(IsInfinite(x) | IsInfinite(y), kInfinity, length);
 }
 
 Value CallMath(std::string_view function, Value x) {

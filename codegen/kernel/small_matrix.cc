@@ -1,6 +1,7 @@
 #include "codegen/kernel/small_matrix.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <optional>
 #include <string>
@@ -18,6 +19,8 @@ namespace {
 // Up to this many cycles of arithmetic, the loops are unrolled and a matrix can stay in registers.
 // That is a real LU of order 4, or a Cholesky of order 6. The bound is for compile time.
 constexpr double kMostUnrolledCycles = 100;
+// A shorter row of a lone matrix is not worth a vector.
+constexpr int64_t kShortestRun = 4;
 
 // Arithmetic on real and complex elements alike.
 
@@ -75,30 +78,52 @@ Value SquaredMagnitude(const Element& z) {
 }
 
 // A view of one matrix in each lane, in the kernel's own memory. A vector has one row.
+//
+// A lone matrix leaves the lanes free to run along its rows, `run_length` entries at a time. Its
+// rows are then padded to whole runs.
 class Matrix {
  public:
-  Matrix(RegisterArray memory, ElementType type, int lanes, int64_t rows, int64_t columns)
+  struct Layout {
+    int64_t rows = 1;
+    int64_t columns = 1;
+    int lanes = 1;
+    int run_length = 1;
+
+    int64_t padded_columns() const { return RoundUp(columns, run_length); }
+  };
+
+  Matrix(RegisterArray memory, ElementType type, const Layout& layout)
       : memory_(memory),
         type_(type),
-        lanes_(lanes),
-        rows_(rows),
-        columns_(columns),
-        row_stride_(columns) {}
+        lanes_(layout.lanes),
+        run_length_(layout.run_length),
+        rows_(layout.rows),
+        columns_(layout.columns),
+        row_stride_(layout.padded_columns()) {}
 
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
+  int run_length() const { return run_length_; }
 
   Matrix Transposed() const {
     Matrix view = *this;
     std::swap(view.rows_, view.columns_);
     std::swap(view.row_stride_, view.column_stride_);
+    view.run_length_ = 1;
+    return view;
+  }
+
+  // The view in which the entry at (i, j) is the `count` entries from there on.
+  Matrix InRuns(int count) const {
+    Matrix view = *this;
+    if (count > 1) view.lanes_ = count;
     return view;
   }
 
   Element operator()(Operand i, Operand j) const { return Entry(EntryAt(i, j)); }
   void Set(Operand i, Operand j, const Element& x) const { SetEntry(EntryAt(i, j), x); }
 
-  // Entries count in the order of memory, whatever the view.
+  // Entries count in the order of memory, whatever the view, and with any padding.
   Element Entry(Value entry) const {
     KernelBuilder& b = memory_.data.builder();
     const Type type = RegisterType(type_).WithLanes(lanes_);
@@ -126,10 +151,19 @@ class Matrix {
   RegisterArray memory_;
   ElementType type_;
   int lanes_;
+  int run_length_;
   int64_t rows_;
   int64_t columns_;
   int64_t row_stride_;
   int64_t column_stride_ = 1;
+};
+
+// Consecutive columns, which are one unless a matrix has runs.
+struct Run {
+  Value first;
+  int count = 1;
+
+  Element Of(const Matrix& matrix, Operand row) const { return matrix.InRuns(count)(row, first); }
 };
 
 int64_t Rows(const Instruction* x) { return x->shape().dimensions().rbegin()[1]; }
@@ -181,38 +215,35 @@ class Algorithms {
       }
       Loop(step + 1, n, [&](Value later) {
         const Value i = row_at(later);
-        SubtractRow(x, i, a(i, j), x, j, 0);
+        SubtractRow(x, i, a(i, j), x, j, 0, x.columns());
       });
     });
     Store(arrays_[2], x);
   }
 
-  // Column by column. A matrix that is not positive definite gives only NaNs.
+  // Finds each column of L in turn, and subtracts its outer product from the rest. A matrix that is
+  // not positive definite gives only NaNs.
   void Cholesky() {
     const Matrix stored = LoadMatrix(arrays_[0]);
     const Matrix l = hero_.Get(attr::kLower) ? stored : stored.Transposed();
-    // a[i, j], less the product of what is known of rows i and j.
-    const auto rest = [&](Value i, Value j) {
-      return Accumulate(0, j, l(i, j), [&](Value k, const Element& sum) {
-        return SubtractProduct(sum, l(i, k), Conjugate(l(j, k)));
-      });
-    };
+    const Matrix column = NewMatrix(type_, 1, l.columns());  // Its conjugate, as a row.
     const Value all = Splat(b_.Bool(true), block_.lanes());
     const Value is_definite = Loop(0, l.rows(), {all}, [&](Value j, ValueSpan so_far) {
-      const Element square = rest(j, j);
+      const Element square = l(j, j);
       const Value root = Sqrt(square.real);
       l.Set(j, j, RealLike(square, root));
       Loop(j + 1, l.rows(), [&](Value i) {
-        l.Set(i, j, DivideByReal(rest(i, j), root));
+        column.Set(0, i, Conjugate(DivideByReal(l(i, j), root)));
         l.Set(j, i, RealLike(square, 0));
+      });
+      Loop(j + 1, l.rows(), [&](Value i) {
+        const Element entry = Conjugate(column(0, i));
+        SubtractRow(l, i, entry, column, 0, j + 1, i + 1);
+        l.Set(i, j, entry);
       });
       return Values{so_far[0] & (square.real > 0)};
     })[0];
-    block_.Store(arrays_[1], [&](Value entry) {
-      return MapRegisters(stored.Entry(entry), [&](Value x) {
-        return Select(is_definite, x, std::numeric_limits<double>::quiet_NaN());
-      });
-    });
+    Store(arrays_[1], stored, is_definite);
   }
 
   // Gaussian elimination with partial pivoting. It goes on past a pivot of zero, as LAPACK does.
@@ -229,8 +260,8 @@ class Algorithms {
       const Element divisor = SelectElement(IsZero(pivot), RealLike(pivot, 1), pivot);
       Loop(j + 1, a.rows(), [&](Value i) {
         const Element factor = Divide(a(i, j), divisor);
+        SubtractRow(a, i, factor, a, j, j + 1, a.columns());
         a.Set(i, j, factor);
-        SubtractRow(a, i, factor, a, j, j + 1);
       });
     });
     Store(arrays_[1], a);
@@ -258,7 +289,9 @@ class Algorithms {
     const Matrix taus = Load(arrays_[1], 1, arrays_[1].length);
     const Matrix q = NewMatrix(type_, reflectors.rows(), reflectors.columns());
     const Element like = taus(0, 0);
-    Loop(0, arrays_[2].length, [&](Value entry) { q.SetEntry(entry, RealLike(like, 0)); });
+    Loop(0, q.rows(), [&](Value i) {
+      UpdateRow(q, i, 0, q.columns(), [&](const Element&, Run) { return RealLike(like, 0); });
+    });
     Loop(0, q.columns(), [&](Value j) { q.Set(j, j, RealLike(like, 1)); });
     Loop(0, taus.columns(), [&](Value step) {
       const Value j = taus.columns() - 1 - step;
@@ -292,15 +325,49 @@ class Algorithms {
     return Unflatten({initial}, last)[0];
   }
 
+  int RunLength(ElementType type, int64_t columns) const {
+    if (block_.lanes() > 1 || is_unrolled_ || b_.target().is_gpu() || !IsFloat(type) ||
+        columns < kShortestRun) {
+      return 1;
+    }
+    const auto register_lanes = static_cast<uint64_t>(b_.target().vector_bytes / ByteWidth(type));
+    return static_cast<int>(std::min(std::bit_ceil<uint64_t>(columns), register_lanes));
+  }
+
   Matrix NewMatrix(ElementType type, int64_t rows, int64_t columns) {
-    const int lanes = block_.lanes();
-    const int64_t registers = rows * columns * (IsComplex(type) ? 2 : 1);
-    return {allocate_(RegisterType(type).WithLanes(lanes), registers), type, lanes, rows, columns};
+    const Matrix::Layout layout = {rows, columns, block_.lanes(), RunLength(type, columns)};
+    const int64_t registers = rows * layout.padded_columns() * (IsComplex(type) ? 2 : 1);
+    const Matrix matrix(allocate_(RegisterType(type).WithLanes(layout.lanes), registers), type,
+                        layout);
+    // What the padding holds is never used, but a denormal there would slow some processors down.
+    if (layout.padded_columns() > columns) {
+      const Element zero = {type, b_.Float(RegisterType(type), 0)};
+      Loop(0, rows, [&](Value i) {
+        matrix.InRuns(layout.run_length).Set(i, layout.padded_columns() - layout.run_length, zero);
+      });
+    }
+    return matrix;
+  }
+
+  // Visits the rows of a lone matrix in runs that hold no padding, so the last two may overlap.
+  void ForEachFullRun(const Matrix& matrix, absl::FunctionRef<void(Value i, Run)> body) {
+    const int count = static_cast<int>(std::min<int64_t>(matrix.run_length(), matrix.columns()));
+    Loop(0, matrix.rows(), [&](Value i) {
+      b_.For(0, matrix.columns(), count,
+             [&](Value c) { body(i, {Min(c, matrix.columns() - count), count}); });
+    });
   }
 
   Matrix Load(const ItemArray& operand, int64_t rows, int64_t columns) {
     const Matrix matrix = NewMatrix(type_, rows, columns);
-    block_.Load(operand, [&](Value entry, const Element& x) { matrix.SetEntry(entry, x); });
+    if (matrix.run_length() == 1) {
+      block_.Load(operand, [&](Value entry, const Element& x) { matrix.SetEntry(entry, x); });
+      return matrix;
+    }
+    ForEachFullRun(matrix, [&](Value i, Run run) {
+      matrix.InRuns(run.count).Set(i, run.first,
+                                   block_.GetRun(operand, i * columns + run.first, run.count));
+    });
     return matrix;
   }
 
@@ -308,16 +375,43 @@ class Algorithms {
     return Load(operand, Rows(operand.instruction), Columns(operand.instruction));
   }
 
-  void Store(const ItemArray& result, const Matrix& matrix) {
-    block_.Store(result, [&](Value entry) { return matrix.Entry(entry); });
+  // Stores NaNs in the lanes where `is_valid` is given and false.
+  void Store(const ItemArray& result, const Matrix& matrix, Value is_valid = {}) {
+    const auto checked = [&](const Element& element) {
+      return MapRegisters(element, [&](Value x) {
+        return is_valid ? Select(is_valid, x, std::numeric_limits<double>::quiet_NaN()) : x;
+      });
+    };
+    if (matrix.run_length() == 1) {
+      return block_.Store(result, [&](Value entry) { return checked(matrix.Entry(entry)); });
+    }
+    ForEachFullRun(matrix, [&](Value i, Run run) {
+      block_.SetRun(result, i * matrix.columns() + run.first, checked(run.Of(matrix, i)));
+    });
   }
 
-  // target[i, first:] -= factor * source[j, first:]
+  // Sets target[i, first:end] to `update` of its old value. With runs, that may also change the
+  // entries after `end`.
+  void UpdateRow(const Matrix& target, Operand i, Operand first, Operand end,
+                 absl::FunctionRef<Element(const Element& old, Run)> update) {
+    const int count = target.run_length();
+    if (count == 1) {
+      return Loop(first, end, [&](Value c) { target.Set(i, c, update(target(i, c), {c, 1})); });
+    }
+    const Value begin = first.As(b_.Index(0));
+    b_.For(begin & -count, end, count, [&](Value c) {
+      const Run run = {c, count};
+      const Element old = run.Of(target, i);
+      const Value is_before = b_.LaneNumbers(Type::Signed(32).WithLanes(count)) < ToS32(begin - c);
+      target.InRuns(count).Set(i, c, SelectElement(is_before, old, update(old, run)));
+    });
+  }
+
+  // target[i, first:end] -= factor * source[j, first:end]
   void SubtractRow(const Matrix& target, Operand i, const Element& factor, const Matrix& source,
-                   Operand j, Operand first) {
-    Loop(first, target.columns(), [&](Value c) {
-      const Element old = target(i, c);
-      target.Set(i, c, SubtractProduct(old, factor, source(j, c)));
+                   Operand j, Operand first, Operand end) {
+    UpdateRow(target, i, first, end, [&](const Element& old, Run run) {
+      return SubtractProduct(old, factor, run.Of(source, j));
     });
   }
 
@@ -336,11 +430,10 @@ class Algorithms {
   void ExchangeRows(absl::Span<const Matrix> matrices, Value j, Value other_row) {
     const auto exchange = [&](Value i, Value in_lanes) {
       for (const Matrix& matrix : matrices) {
-        Loop(0, matrix.columns(), [&](Value c) {
-          const Element upper = matrix(j, c);
-          const Element lower = matrix(i, c);
-          matrix.Set(j, c, SelectElement(in_lanes, lower, upper));
-          matrix.Set(i, c, SelectElement(in_lanes, upper, lower));
+        UpdateRow(matrix, j, 0, matrix.columns(), [&](const Element& upper, Run run) {
+          const Element lower = run.Of(matrix, i);
+          matrix.InRuns(run.count).Set(i, run.first, SelectElement(in_lanes, upper, lower));
+          return SelectElement(in_lanes, lower, upper);
         });
       }
     };
@@ -382,19 +475,20 @@ class Algorithms {
   // below the diagonal, under an implied 1.
   void Reflect(const Matrix& reflectors, Value j, const Element& tau, const Matrix& target,
                Value first) {
-    const Matrix along = NewMatrix(type_, 1, target.columns());  // tau v^H target
-    Loop(first, target.columns(), [&](Value c) { along.Set(0, c, target(j, c)); });
+    const int64_t end = target.columns();
+    const Matrix along = NewMatrix(type_, 1, end);  // tau v^H target
+    UpdateRow(along, 0, 0, end, [&](const Element&, Run run) { return run.Of(target, j); });
     Loop(j + 1, target.rows(), [&](Value i) {
-      SubtractRow(along, 0, Negate(Conjugate(reflectors(i, j))), target, i, first);
+      SubtractRow(along, 0, Negate(Conjugate(reflectors(i, j))), target, i, first, end);
     });
-    Loop(first, target.columns(), [&](Value c) {
-      // A reflector with a tau of zero leaves even an infinity as it is.
-      const Element scaled = SelectElement(IsZero(tau), tau, Multiply(tau, along(0, c)));
-      along.Set(0, c, scaled);
-      target.Set(j, c, Subtract(target(j, c), scaled));
+    // A reflector with a tau of zero leaves even an infinity as it is.
+    UpdateRow(along, 0, first, end, [&](const Element& old, Run) {
+      return SelectElement(IsZero(tau), tau, Multiply(tau, old));
     });
+    UpdateRow(target, j, first, end,
+              [&](const Element& old, Run run) { return Subtract(old, run.Of(along, 0)); });
     Loop(j + 1, target.rows(),
-         [&](Value i) { SubtractRow(target, i, reflectors(i, j), along, 0, first); });
+         [&](Value i) { SubtractRow(target, i, reflectors(i, j), along, 0, first, end); });
   }
 
   KernelBuilder& b_;
@@ -458,7 +552,7 @@ ItemBatch SmallMatrixBatch(const KernelPlan& kernel_plan, int lanes) {
 
 bool IsUnrolled(const ItemBatch& batch) { return batch.cycles <= kMostUnrolledCycles; }
 
-// The results are computed in memory, with a row to spare for a reflection. Only the product of
+// The results are computed in memory, with a row to spare. Only the product of
 // reflectors keeps its operands beside its result. A solve of one lane does not copy its triangle.
 int64_t BytesPerItem(const Instruction& hero, const ItemBatch& batch) {
   constexpr int64_t kAlignmentBytes = 16;

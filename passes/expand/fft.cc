@@ -173,8 +173,18 @@ class FftBuilder {
     Instruction* upper = missing > 0 ? b_.Pad(x, b_.Scalar(dft.type, 0), {{}, {0, missing}, {}})
                                      : b_.SliceInDimension(x, 1, {0, upper_rows * width});
     Instruction* lower = b_.Reverse(b_.SliceInDimension(x, 1, {1, lower_rows * width + 1}), {1});
-    return b_.Concatenate(
-        {left_half(upper, upper_rows), Conjugate(b_, left_half(lower, lower_rows))}, 1);
+    return WithConjugate(left_half(upper, upper_rows), left_half(lower, lower_rows));
+  }
+
+  // `x` and then the conjugate of `y`, along dimension 1. Conjugating comes last, so that the
+  // pieces of the concatenate are only views, and it fuses with its user.
+  Instruction* WithConjugate(Instruction* x, Instruction* y) {
+    Instruction* both = b_.Concatenate({x, y}, 1);
+    const ElementType type = IndexType(both->shape().dimension(1));
+    Instruction* is_x = b_.Compare(Direction::kLt, b_.Iota(both->shape().WithType(type), 1),
+                                   b_.Integer(type, x->shape().dimension(1)));
+    Instruction* imag = b_.Unary(kImag, both);
+    return b_.Binary(kComplex, b_.Unary(kReal, both), b_.Select(is_x, imag, b_.Negate(imag)));
   }
 
   // Bluestein's algorithm. Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with
@@ -182,8 +192,7 @@ class FftBuilder {
   Instruction* AsConvolution(const Dft& dft, Instruction* x) {
     const int64_t n = dft.length;
     if (dft.is_real && dft.is_inverse) {
-      Instruction* mirrored = b_.Reverse(b_.SliceInDimension(x, 1, {1, (n + 1) / 2}), {1});
-      x = b_.Concatenate({x, Conjugate(b_, mirrored)}, 1);
+      x = WithConjugate(x, b_.Reverse(b_.SliceInDimension(x, 1, {1, (n + 1) / 2}), {1}));
     }
     const auto chirp_at = [&](int64_t k) {
       return Root(dft, static_cast<int64_t>(static_cast<__int128_t>(k) * k % (2 * n)), 2 * n);

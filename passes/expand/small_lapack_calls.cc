@@ -23,18 +23,19 @@ bool IsAllZeros(const Instruction* x) {
          x->literal().GetInteger(0) == 0;
 }
 
-// Whether each use of `info`, the call's last result, compares it with zero in this direction.
-bool OnlyTestsInfo(const Instruction& call, Direction direction) {
+// Whether each use of element `index` of a tuple compares it with zero in this direction. It may
+// first go through other tuples, as it does when the layouts of a call have been spelled out.
+bool IsOnlyTested(const Instruction& tuple, int64_t index, Direction direction) {
   const auto is_test = [&](const Use& use) {
+    if (use.user->is(kTuple)) return IsOnlyTested(*use.user, use.index, direction);
     return use.user->is(kCompare) && use.user->Get(attr::kDirection) == direction &&
            IsAllZeros(use.user->operand(1));
   };
-  const int64_t info = std::ssize(call.shape().elements()) - 1;
-  return !call.is_root() && std::ranges::all_of(call.uses(), [&](const Use& use) {
+  return !tuple.is_root() && std::ranges::all_of(tuple.uses(), [&](const Use& use) {
     const Instruction& element = *use.user;
-    return element.is(kGetTupleElement) &&
-           (element.tuple_index() != info ||
-            (!element.is_root() && std::ranges::all_of(element.uses(), is_test)));
+    if (!element.is(kGetTupleElement)) return false;
+    return element.tuple_index() != index ||
+           (!element.is_root() && std::ranges::all_of(element.uses(), is_test));
   });
 }
 
@@ -73,7 +74,7 @@ class SmallCall {
   // potrf is unspecified, and is here the operand.
   Instruction* Potrf() {
     if (call_.operand_count() != 1 || rows_ != columns_ ||
-        call_.shape() != Shape::Tuple({stored_, Batch(kS32, {})}) || !OnlyTestsInfo(call_, kEq)) {
+        call_.shape() != Shape::Tuple({stored_, Batch(kS32, {})}) || !IsOnlyTested(call_, 1, kEq)) {
       return nullptr;
     }
     const bool is_lower = options_.uplo == 'L';
@@ -95,7 +96,7 @@ class SmallCall {
     const Shape pivots = Batch(kS32, {std::min(rows_, columns_)});
     const Shape info = Batch(kS32, {});
     if (call_.operand_count() != 1 || call_.shape() != Shape::Tuple({stored_, pivots, info}) ||
-        !OnlyTestsInfo(call_, kGe)) {
+        !IsOnlyTested(call_, 2, kGe)) {
       return nullptr;
     }
     Instruction* a = Matrices(0);

@@ -11,7 +11,7 @@
 namespace hilo {
 namespace {
 
-// The users of a value, and of the first array in it if it is a tuple, all transpose that array.
+// Whether all users of a value, or of the first array in it if it is a tuple, transpose that array.
 bool IsOnlyTransposed(const Instruction& value) {
   if (value.is_root() || value.uses().empty()) return false;
   return std::ranges::all_of(value.uses(), [&](const Use& use) {

@@ -97,6 +97,20 @@ TEST(FftTest, FusesWhatComesBeforeAndAfter) {
   EXPECT_EQ(Compile(*ParseOrDie(kFiltered), {})->temp_bytes(), 0);
 }
 
+TEST(FftTest, FramesAreGatheredWhetherOrNotTheyAreConsecutive) {
+  EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
+    signal = f32[300] parameter(0)
+    frame = s32[20,40] iota(), iota_dimension=0
+    offset = s32[20,40] iota(), iota_dimension=1
+    // The last frames run past the end, where the indices are clamped.
+    indices = add(multiply(frame, s32[20,40] broadcast(s32[] constant(15))), offset)
+    frames = f32[20,40] gather(signal, indices), offset_dims={}, collapsed_slice_dims={0},
+        start_index_map={0}, index_vector_dim=2, slice_sizes={1}
+    ROOT spectrum = c64[20,21] fft(frames), fft_type=RFFT, fft_length={40}
+  })",
+                                    {.absolute = 1e-5}));
+}
+
 TEST(FftTest, ANanStaysInItsLine) {
   EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
     x = f32[18,16] parameter(0)

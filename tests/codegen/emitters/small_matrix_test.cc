@@ -51,9 +51,9 @@ struct Case {
   }
 };
 
-// Unrolled or not, with one lane, some lanes, and more matrices than lanes.
-constexpr Case kCases[] = {{kF32, 1, 3, 3},  {kF32, 37, 3, 3}, {kF64, 1, 9, 6}, {kF64, 11, 32, 32},
-                           {kC128, 3, 5, 8}, {kC64, 18, 2, 1}, {kF32, 20, 1, 1}};
+// Unrolled or not, with one matrix, a few, and more than there are lanes.
+constexpr Case kCases[] = {{kF32, 1, 3, 3},  {kF32, 37, 3, 3}, {kF64, 1, 9, 6},  {kF64, 11, 32, 32},
+                           {kC128, 3, 5, 8}, {kC64, 18, 2, 1}, {kF32, 20, 1, 1}, {kF64, 1, 19, 27}};
 
 TEST(SmallMatrixTest, Cholesky) {
   for (const Case& c : kCases) {

@@ -108,7 +108,7 @@ def _teach_lowering() -> None:
     """Tells JAX how to lower a program for the platform that HILO_FLAGS names."""
     from jax._src import checkify, debugging, source_info_util, xla_bridge
     from jax._src.interpreters import mlir
-    from jax._src.lax import linalg
+    from jax._src.lax import lax, linalg
     from jax._src.tpu.linalg import eigh as _  # noqa: F401 (It registers the rule for TPUs.)
 
     source_info_util.register_exclusion(str(Path(__file__).parent))  # From call stacks.
@@ -133,6 +133,8 @@ def _teach_lowering() -> None:
     rules[NAME][lu] = _linalg.lu_lowering(
         rules["tpu"][lu], rules[NAME].get(lu, mlir._lowerings[lu])
     )
+    # For the others, JAX makes a masked copy of the operand for each group.
+    rules[NAME][lax.ragged_dot_general_p] = rules["tpu"][lax.ragged_dot_general_p]
     _teach_callbacks()
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
         rules[NAME][primitive] = rules["cpu"][primitive]
