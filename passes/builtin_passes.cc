@@ -93,9 +93,9 @@ absl::StatusOr<Pass> ConfigureCollectiveExpander(const PassOptions& options) {
   return Pass([replicas](Module& module) { return ExpandCollectives(module, replicas); });
 }
 
-absl::StatusOr<bool> RunPartitioner(Module& module) {
+absl::StatusOr<bool> RunPartitioner(Module& module, const PartitionOptions& options) {
   const bool changes = NeedsPartitioning(module);
-  HILO_RETURN_IF_ERROR(Partition(module).status());
+  HILO_RETURN_IF_ERROR(Partition(module, options).status());
   return changes;
 }
 
@@ -117,7 +117,8 @@ std::vector<PassDefinition> Table() {
     // passes/partition
     {"shardy-import", "Turns the Shardy attributes of jaxlib's conversion into HLO shardings", partition::ImportShardy},
     {"sharding-propagation", "Gives every instruction a sharding", PropagateShardings},
-    {"spmd-partitioner", "Makes the program of one partition from the whole one", RunPartitioner},
+    WithOptions("spmd-partitioner", "Makes the program of one partition from the whole one", RunPartitioner,
+      {{"fast-math", &PartitionOptions::fast_math, "Sends partial sums of bf16 and f16 in that type"}}),
 
     // passes/simplify
     {.name = "simplify", .summary = "Runs the simplifying passes to a fixed point",

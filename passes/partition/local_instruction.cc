@@ -284,12 +284,12 @@ class LocalEmitter {
 
   // Narrow floats are summed in f32 and rounded once, so a partial sum stays in f32.
   void WidenResult() {
-    if (!result_.partial.empty()) shape_ = shape_.WithType(ComputeType(shape_.type()));
+    if (!result_.partial.empty()) shape_ = shape_.WithType(b_.PartialType(shape_.type()));
   }
 
   // For a reduce or a scatter whose reducer is one operation, and whose result is partial.
   Instruction* CloneWidened(Int64Span values) {
-    const ElementType wide = ComputeType(shape_.type());
+    const ElementType wide = b_.PartialType(shape_.type());
     const bool rounds = result_.reduction == Opcode::kAdd || result_.reduction == Opcode::kMultiply;
     if (!rounds || wide == shape_.type()) return Clone();
     for (int64_t i : values) operands_[i] = b_.Convert(operands_[i], wide);

@@ -138,7 +138,7 @@ class ComputationRewriter {
     LocalValue& local = values_.at(id);
     ShardBuilder b(*local.origin, shared_, ValueOf(id).manual);
     Instruction* array = b.Reshard(from.array, ValueOf(id).shape, from.placement, to);
-    array = b.Convert(array, type);  // A partial sum may have been wider.
+    array = b.Convert(array, type);  // In case it stays a partial sum, which may be wider.
     local.shards.push_back({array, to});
     return array;
   }
@@ -431,8 +431,9 @@ int64_t LastChannel(const Module& module) {
 
 }  // namespace
 
-std::vector<std::string> EmitLocalProgram(Module& module, const ShardingGraph& graph) {
-  SharedParts shared = {graph.axes, module.header().replica_count, LastChannel(module)};
+std::vector<std::string> EmitLocalProgram(Module& module, const ShardingGraph& graph,
+                                          bool fast_math) {
+  SharedParts shared = {graph.axes, fast_math, module.header().replica_count, LastChannel(module)};
   std::vector<std::string> gathered;
   for (const auto& [computation, results] : graph.computations) {
     ComputationRewriter(graph, shared, gathered).Rewrite(*computation, results);

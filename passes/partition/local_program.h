@@ -11,7 +11,8 @@ namespace hilo::partition {
 
 // Each instruction keeps its name. Returns those of Partitioning::gathered. What nothing turns out
 // to need is left for dead code elimination.
-std::vector<std::string> EmitLocalProgram(Module& module, const ShardingGraph& graph);
+std::vector<std::string> EmitLocalProgram(Module& module, const ShardingGraph& graph,
+                                          bool fast_math);
 
 }  // namespace hilo::partition
 

@@ -200,7 +200,7 @@ absl::StatusOr<Partitioning> Partition(Module& module, const PartitionOptions& o
     std::ranges::move(ArraysOf(graph, *parameter), std::back_inserter(partitioning.parameters));
   }
 
-  partitioning.gathered = partition::EmitLocalProgram(module, graph);
+  partitioning.gathered = partition::EmitLocalProgram(module, graph, options.fast_math);
   HILO_RETURN_IF_ERROR(EliminateDeadCode(module).status());
   absl::Span<const ShardedArray> rest = partitioning.parameters;
   for (Instruction* parameter : entry.parameters()) {

@@ -27,6 +27,9 @@ struct PartitionOptions {
   // it may choose for results and not for parameters.
   std::vector<bool> may_shard_parameters;
   std::vector<bool> may_shard_results;
+  // Lets partial sums of bf16 or f16 travel in that type, and not in f32. That halves their bytes,
+  // and rounds each partition's part.
+  bool fast_math = false;
 };
 
 struct Partitioning : ShardedInterface {

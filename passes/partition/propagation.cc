@@ -14,13 +14,18 @@ namespace {
 // split an activation that way before the split of the batch had arrived.
 enum Level : uint8_t {
   kSameElements,  // Elementwise instructions, reshapes and the like, and broadcasts backwards.
-  kParallel,      // The parallel factors of all others, in the order of the program.
-  kAnything,      // Broadcasts forwards, and from one operand to another along a reduced factor.
+  // The parallel factors of all others, in the order of the program. A small operand waits while
+  // a larger one is not split at all.
+  kParallel,
+  kAnything,  // Broadcasts forwards, and from one operand to another along a reduced factor.
   kLevelCount,
 };
 
+// One that only adds dimensions of size 1 is a reshape.
 bool IsBroadcast(const Node& node) {
-  return node.instruction && node.instruction->is(Opcode::kBroadcast);
+  const Instruction* x = node.instruction;
+  return x && x->is(Opcode::kBroadcast) &&
+         x->shape().element_count() > x->operand(0)->shape().element_count();
 }
 
 // Whether each factor is in each array that is no scalar.
@@ -84,8 +89,10 @@ class Propagator {
     const Int64s arrays = ByPreference(node);
     if (!node.instruction) PassOnPartialSum(node.values[0], node.values[1]);
     for (int64_t source : arrays) {
-      const Split offer =
-          SplitOf(axes_, rule, source, graph_.values[node.values[source]].placement);
+      const Placement& placement = graph_.values[node.values[source]].placement;
+      const bool is_unsplit_operand = source < rule.operand_count && placement.AllAxes().empty();
+      if (level == kParallel && is_unsplit_operand && !placement.dimensions.empty()) return;
+      const Split offer = SplitOf(axes_, rule, source, placement);
       for (int64_t f = 0; f < std::ssize(rule.factors); ++f) {
         const Factor::Kind kind = rule.factors[f].kind;
         const bool spreads = kind == Factor::Kind::kParallel ||

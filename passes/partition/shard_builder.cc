@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/status.h"
+#include "passes/expand/expander.h"
 
 namespace hilo::partition {
 namespace {
@@ -27,6 +28,10 @@ Int64s With(Int64s sizes, int64_t dimension, int64_t size) {
 }
 
 }  // namespace
+
+ElementType ShardBuilder::PartialType(ElementType type) const {
+  return shared_.fast_math ? type : ComputeType(type);
+}
 
 Instruction* ShardBuilder::PerPartition(const Int64s& values) {
   if (std::ranges::count(values, values[0]) == std::ssize(values)) return Integer(kS64, values[0]);
@@ -282,6 +287,7 @@ Instruction* ShardBuilder::Reshard(Instruction* x, const Shape& global, const Pl
   for (const ReshardStep& step : plan.steps) {
     x = Apply(x, *now, step);
     now = &step.result;
+    if (now->partial.empty()) x = Convert(x, global.type());  // A partial sum may be wider.
   }
   return x;
 }

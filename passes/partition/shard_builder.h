@@ -17,6 +17,7 @@ namespace hilo::partition {
 // What the ShardBuilders of one module share.
 struct SharedParts {
   const AxisTable& axes;
+  bool fast_math = false;
   int64_t replicas = 1;
   int64_t last_channel = 0;
   std::map<std::pair<Opcode, ElementType>, Computation*> reducers;
@@ -38,6 +39,8 @@ class ShardBuilder : public Builder {
       : Builder(origin), shared_(shared), axes_(shared.axes), manual_(manual) {}
 
   const AxisTable& axes() const { return axes_; }
+  // The type in which a partial sum of `type` is kept until it has been reduced.
+  ElementType PartialType(ElementType type) const;
 
   // The s64 scalar `by_tile[i]` on the partitions whose index along `axes` is i.
   Instruction* PerTile(AxisSpan axes, Int64Span by_tile);

@@ -62,14 +62,16 @@ void ApplyModuleFlags(const ModuleFlags& flags, Module& module) {
 }
 
 absl::StatusOr<std::vector<std::string>> SettlePartitions(const ModuleFlags& flags,
-                                                          WholeProgram what, Module& module) {
+                                                          WholeProgram what, bool fast_math,
+                                                          Module& module) {
   const bool partitions = ShouldPartition(flags, what, module);
   std::vector<std::string> notes;
   if (module.header().num_partitions > 1 && !module.header().partitioning_evidence.empty()) {
     notes.push_back(DescribeInference(module, partitions));
   }
   if (!partitions) return notes;
-  HILO_ASSIGN_OR_RETURN(const Partitioning partitioning, Partition(module));
+  HILO_ASSIGN_OR_RETURN(const Partitioning partitioning,
+                        Partition(module, {.fast_math = fast_math}));
   if (!partitioning.gathered.empty()) {
     notes.push_back(StrCat("these instructions cannot work on shards, so an operand is gathered: ",
                            StrJoin(partitioning.gathered, ", ")));

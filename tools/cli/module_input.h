@@ -46,7 +46,8 @@ void ApplyModuleFlags(const ModuleFlags& flags, Module& module);
 // Partitions the module if `what` says so. Returns notes that tell the user what was inferred, and
 // which instructions could not work on shards.
 absl::StatusOr<std::vector<std::string>> SettlePartitions(const ModuleFlags& flags,
-                                                          WholeProgram what, Module& module);
+                                                          WholeProgram what, bool fast_math,
+                                                          Module& module);
 
 }  // namespace hilo::cli
 

@@ -77,9 +77,9 @@ absl::StatusOr<std::string> Optimizer::Run(const ModuleFile& file) {
     HILO_RETURN_IF_ERROR(WithContext(Verify(module), "a pass broke the module"));
   }
   if (request_.runs_platform_passes) {
-    HILO_ASSIGN_OR_RETURN(
-        const Strings notes,
-        SettlePartitions(request_.module_flags, cli::WholeProgram::kPartition, module));
+    HILO_ASSIGN_OR_RETURN(const Strings notes,
+                          SettlePartitions(request_.module_flags, cli::WholeProgram::kPartition,
+                                           request_.compile.fast_math, module));
     for (const std::string& note : notes) cli::Note(note);
   }
   const std::unique_ptr<Module> source = request_.needs_back_end() ? module.Clone() : nullptr;

@@ -50,8 +50,9 @@ absl::StatusOr<Source> LoadSource(Request& request, cli::WholeProgram whole_prog
   }
   // A saved executable runs as it was compiled.
   if (source.saved) whole_program = cli::WholeProgram::kLeave;
-  HILO_ASSIGN_OR_RETURN(const std::vector<std::string> notes,
-                        SettlePartitions(request.module_flags, whole_program, module));
+  HILO_ASSIGN_OR_RETURN(
+      const std::vector<std::string> notes,
+      SettlePartitions(request.module_flags, whole_program, request.compile.fast_math, module));
   for (const std::string& note : notes) {
     if (FirstRank(request) == 0) cli::Note(note);
   }

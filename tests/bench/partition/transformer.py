@@ -2,7 +2,7 @@
 """Counts what the partitioned training step of a transformer computes and sends. Nothing is run.
 
     transformer.py bytes    A small one on a 2 x 2 mesh, beside XLA's partitioner.
-    transformer.py model    One of 7 billion weights on 8 to 1,024 devices, with a model of its time.
+    transformer.py model    One of 7 billion weights on 8 to 1,024 devices, and a model of its time.
 
 The batch and the weights are split along the axis `data` (fully sharded data parallelism), and the
 heads and hidden features along `tensor`. It needs jax, the package hilo, and hilo-opt on the PATH.
@@ -107,7 +107,7 @@ def hilo_opt(text: str, passes: str) -> str:
 
 def partitioned(lowered: Any) -> str:
     text = _stablehlo.translate(lowered.compiler_ir("stablehlo"))
-    return hilo_opt(text, "spmd-partitioner,call-inliner,cse,dce")
+    return hilo_opt(text, "spmd-partitioner{fast-math},call-inliner,cse,dce")
 
 
 def integers(text: str) -> list[int]:
