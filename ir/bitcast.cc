@@ -10,7 +10,7 @@
 namespace hilo {
 namespace {
 
-// With these, a padded array is still within the limits of a shape.
+// These limits keep an array that is padded to its tiles within the limits of a shape.
 constexpr size_t kMostTiledDimensions = 64;
 constexpr double kMostTiledElements = 0x1p52;
 

@@ -24,7 +24,7 @@ std::string FormatReal(ElementType type, double value) {
   return text;
 }
 
-// By how much an element differs if that is too much, and else 0.
+// Gives the difference of two elements if it is out of bounds, and else 0.
 double Excess(const Literal& got, const Literal& want, int64_t i, const ErrorBounds& bounds) {
   if (!IsFloat(ComponentType(want.shape().type()))) {
     if (got.GetBits(i) == want.GetBits(i)) return 0;

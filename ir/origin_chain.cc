@@ -5,7 +5,8 @@
 namespace hilo {
 namespace {
 
-// Each link is let go while its caller is still held here, so its own Free stops at once.
+// Frees a chain of callers in a loop, since recursion would overflow the stack on a deep one. The
+// next link is held while a link is released, so the nested call of Free does not go on.
 void Free(const Origin* origin) {
   std::shared_ptr<const Origin> link = origin->caller;
   delete origin;

@@ -13,9 +13,10 @@ namespace {
 using enum Opcode;
 using Doubles = std::vector<double>;
 
-// The samples multiply with each array.
+// The number of samples is kPairs to the power of the number of arrays, so that is limited.
 constexpr size_t kMostArrays = 3;
-// In place of the number of an array.
+// Each value in the reducer is traced to the array that it is an element of. This marks a value
+// that is the result of a comparison instead.
 constexpr int64_t kTruthValue = -1;
 
 // Every way in which two elements can be related. Only floats have those after the first four.
@@ -29,8 +30,9 @@ Instructions ResultsOf(const Computation& reducer) {
   return {root->operands().begin(), root->operands().end()};
 }
 
-// Whether each value is a truth value or an element of one array, no comparison mixes two arrays,
-// and each result is of its own array.
+// Whether the reducer only compares and selects. That needs three things: each value is a truth
+// value or an element of one array, no comparison mixes two arrays, and result i comes from array
+// i.
 bool OnlySelects(const Computation& reducer, const Instructions& order) {
   const Instructions results = ResultsOf(reducer);
   if (results.size() > kMostArrays || reducer.parameters().size() != 2 * results.size())

@@ -88,14 +88,14 @@ bool ForwardsValues(const Instruction& instruction) {
   }
 }
 
-enum class Rigor : uint8_t { kFormOnly, kShapesToo };
+enum class CheckLevel : uint8_t { kStructure, kStructureAndShapes };
 
-absl::Status CheckResult(const Instruction& instruction, Rigor rigor) {
+absl::Status CheckResult(const Instruction& instruction, CheckLevel level) {
   const Shape& declared = instruction.shape();
   const Operation operation = {instruction.opcode(), instruction.operands(),
                                instruction.attributes(), instruction.called_computations(),
                                &declared};
-  if (rigor == Rigor::kFormOnly && !ForwardsValues(instruction))
+  if (level == CheckLevel::kStructure && !ForwardsValues(instruction))
     return inference::CheckForm(operation);
   HILO_ASSIGN_OR_RETURN(const Shape inferred, InferShape(operation));
   if (inferred == declared ||
@@ -106,7 +106,7 @@ absl::Status CheckResult(const Instruction& instruction, Rigor rigor) {
                          " gives ", inferred);
 }
 
-// Whether `next` may take `previous` on towards the end of an async operation.
+// Whether `next` may follow `previous` in an async chain of start, updates and done.
 bool Continues(Opcode previous, Opcode next) {
   using enum Opcode;
   switch (previous) {
@@ -175,7 +175,7 @@ absl::Status CheckParameter(const Instruction& parameter, int64_t first_missing)
 }
 
 std::optional<Diagnostic> FindFault(const Computation& computation, const ComputationSet& verified,
-                                    Rigor rigor) {
+                                    CheckLevel level) {
   const Instruction* root = computation.root();
   if (!root || root->is_removed() || &root->parent() != &computation) {
     return Diagnostic{{}, StrCat("computation ", computation.name(), " has no root instruction")};
@@ -187,7 +187,7 @@ std::optional<Diagnostic> FindFault(const Computation& computation, const Comput
     HILO_RETURN_IF_ERROR(CheckEdges(instruction, earlier, verified));
     HILO_RETURN_IF_ERROR(CheckShape(instruction.shape()));
     HILO_RETURN_IF_ERROR(CheckAttributes(instruction));
-    HILO_RETURN_IF_ERROR(CheckResult(instruction, rigor));
+    HILO_RETURN_IF_ERROR(CheckResult(instruction, level));
     return instruction.is(Opcode::kParameter) ? CheckParameter(instruction, first_missing)
                                               : CheckAsyncPair(instruction);
   };
@@ -261,7 +261,7 @@ absl::Status CheckAliases(const Aliases& aliases, const Computation& entry) {
   return absl::OkStatus();
 }
 
-// `status`, with its message reading on from `subject`.
+// Puts `subject` before the message, which is written to continue it: "dot.7 contracts ...".
 absl::Status About(std::string_view subject, const absl::Status& status) {
   return status.ok() ? status : InvalidArgument(subject, " ", status.message());
 }
@@ -304,10 +304,11 @@ std::optional<Diagnostic> FindFault(const Module& module) {
   ComputationSet verified;
   std::optional<UniqueWorklist<Computation*>> reached;  // Only a module with a fault needs it.
   for (Computation* computation : module.PostOrder()) {
-    std::optional<Diagnostic> fault = FindFault(*computation, verified, Rigor::kShapesToo);
+    std::optional<Diagnostic> fault =
+        FindFault(*computation, verified, CheckLevel::kStructureAndShapes);
     if (fault && !reached) reached = Reach(module);
     if (fault && !reached->WasPushed(computation)) {
-      fault = FindFault(*computation, verified, Rigor::kFormOnly);
+      fault = FindFault(*computation, verified, CheckLevel::kStructure);
     }
     if (fault) return fault;
     verified.insert(computation);
@@ -327,7 +328,8 @@ bool internal::HasFaultInUnreachableCode(const Module& module) {
   const std::vector<Computation*> computations = module.PostOrder();
   const ComputationSet all(computations.begin(), computations.end());
   return std::ranges::any_of(computations, [&](Computation* computation) {
-    return !reached.WasPushed(computation) && FindFault(*computation, all, Rigor::kShapesToo);
+    return !reached.WasPushed(computation) &&
+           FindFault(*computation, all, CheckLevel::kStructureAndShapes);
   });
 }
 

@@ -130,7 +130,8 @@ absl::StatusOr<Literal> ReadSlice(Header& header, RankSlice slice, Reader read) 
   }
   header.shape = Shape(whole.type(), Int64Span(whole.dimensions()).subspan(1));
   HILO_ASSIGN_OR_RETURN(Literal value, Literal::Create(header.shape));
-  // The ranks take turns, once for all in C's order and at each element in Fortran's.
+  // In C's order the file has all of rank 0, then all of rank 1, and so on. In Fortran's it has one
+  // element of each rank in turn. `turn` is the bytes of one rank that lie together.
   const int64_t turn = header.is_fortran ? ByteWidth(whole.type()) : header.shape.byte_size();
   auto next = value.mutable_bytes().begin();
   std::vector<std::byte> buffer;

@@ -12,15 +12,15 @@ namespace hilo {
 namespace {
 
 // An array that the parameters need.
-struct Wanted {
+struct ParameterLeaf {
   Shape shape;
   std::string name;
   std::string short_name;  // Without the suffix that XLA gave it.
   std::string description;
 };
 
-std::vector<Wanted> WantedArrays(std::span<const NamedShape> parameters) {
-  std::vector<Wanted> wanted;
+std::vector<ParameterLeaf> ParameterLeaves(std::span<const NamedShape> parameters) {
+  std::vector<ParameterLeaf> wanted;
   for (size_t p = 0; p < parameters.size(); ++p) {
     const auto& [name, shape] = parameters[p];
     const size_t dot = name.find_last_not_of("0123456789");
@@ -48,16 +48,16 @@ std::string SomeNames(std::span<const NamedArray> arrays) {
   return names.empty() ? "" : StrCat(" (", StrJoin(names, ", "), ")");
 }
 
-// The array for each that is wanted.
+// Finds the array of the file for each leaf of the parameters.
 absl::StatusOr<std::vector<const NamedArray*>> Pair(std::span<const NamedArray> arrays,
-                                                    std::span<const Wanted> wanted) {
+                                                    std::span<const ParameterLeaf> wanted) {
   absl::flat_hash_map<std::string, const NamedArray*> unused;
   for (const NamedArray& array : arrays) unused[array.name] = &array;
   const std::string counts =
       StrCat("the module takes ", wanted.size(), wanted.size() == 1 ? " array" : " arrays", " and ",
              arrays.size(), " came", SomeNames(arrays));
   std::vector<const NamedArray*> paired;
-  for (const Wanted& want : wanted) {
+  for (const ParameterLeaf& want : wanted) {
     const std::string numbered = StrCat("arr_", paired.size());
     auto found = unused.find(numbered);
     if (found == unused.end()) found = unused.find(want.name);
@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<const NamedArray*>> Pair(std::span<const NamedArray> 
       counts);
 }
 
-absl::Status CheckArray(const NamedArray& array, const Wanted& want, int64_t replicas) {
+absl::Status CheckArray(const NamedArray& array, const ParameterLeaf& want, int64_t replicas) {
   const Shape& came = array.value.shape();
   const ElementType type = want.shape.type();
   const Int64s sizes =
@@ -131,7 +131,7 @@ std::vector<NamedShape> NamedParameters(const Computation& computation) {
 
 absl::StatusOr<std::vector<std::vector<Literal>>> MatchArguments(
     std::span<const NamedArray> arrays, std::span<const NamedShape> parameters, int64_t replicas) {
-  const std::vector<Wanted> wanted = WantedArrays(parameters);
+  const std::vector<ParameterLeaf> wanted = ParameterLeaves(parameters);
   HILO_ASSIGN_OR_RETURN(const std::vector<const NamedArray*> paired, Pair(arrays, wanted));
   for (size_t i = 0; i < wanted.size(); ++i) {
     HILO_RETURN_IF_ERROR(CheckArray(*paired[i], wanted[i], replicas));

@@ -8,7 +8,7 @@
 namespace hilo::inference {
 namespace {
 
-// The attributes that play each part.
+// Which attribute of a gather or a scatter has each role.
 struct IndexingKeys {
   AttributeKey<Int64s> window;  // Of the result or updates: those that run within a slice.
   AttributeKey<Int64s> dropped;

@@ -46,7 +46,7 @@ absl::StatusOr<Shape> InferIota(const Operation& op) {
 }
 
 // Whether the sizes agree depends on layouts, tiles included, so that is left to whoever uses them.
-// What is no array has no bits to read in another way.
+// A tuple or a token has no bits to reinterpret.
 absl::StatusOr<Shape> InferBitcast(const Operation& op) {
   return OperandShape(op, 0).is_array() ? DeclaredArray(op) : OperandShape(op, 0);
 }

@@ -23,7 +23,8 @@ const Shape& ResultShape(const Instruction& collective) {
   return wrapped ? collective.shape().element(1) : collective.shape();
 }
 
-// In the order of the members. A reducer that rounds takes too many for one chain by halves.
+// Reduces in the order of the members. If the reducer rounds and they are too many for one chain,
+// it reduces each half and then combines the two.
 absl::StatusOr<Literal> Accumulated(Operands members, ScalarFunction& reducer) {
   const Shape shape = members[0].shape().WithType(reducer.parameter_type(0));
   if (std::ssize(members) > kLongestChain && reducer.NeedsBlocks()) {

@@ -26,8 +26,8 @@ struct BlockProduct {
   Block lhs, rhs, result;
 };
 
-// An array of sums in a wide type. Doubles are not wider than a result of doubles, so then the sums
-// are compensated.
+// An array of sums in a wide type. For an f64 result there is no wider type, so those sums are
+// compensated instead.
 class Sums {
  public:
   static absl::StatusOr<Sums> Create(const Shape& wide, ElementType result) {
@@ -167,6 +167,15 @@ absl::StatusOr<Literal> Scaled(const Literal& x, const Literal& scale) {
   return result;
 }
 
+// Where the weights of one tap start in the kernel.
+int64_t KernelPosition(const Window& window, const View& kernel, const Odometer& tap) {
+  int64_t position = 0;
+  for (size_t d = 0; d < window.size(); ++d) {
+    position += (window[d].reversal ? window[d].size - 1 - tap[d] : tap[d]) * kernel.strides[d];
+  }
+  return position;
+}
+
 }  // namespace
 
 absl::StatusOr<Literal> Dot(const Instruction& dot, Operands operands) {
@@ -267,11 +276,7 @@ absl::StatusOr<Literal> Convolution(const Instruction& convolution, Operands ope
       const int64_t at =
           TapPosition(window, input.shape().dimensions(), input_view, out.index(), tap.index());
       if (at == kInPadding && zeros_add_nothing) continue;
-      int64_t weights = 0;
-      for (size_t d = 0; d < window.size(); ++d) {
-        weights +=
-            (window[d].reversal ? window[d].size - 1 - tap[d] : tap[d]) * kernel_view.strides[d];
-      }
+      const int64_t weights = KernelPosition(window, kernel_view, tap);
       for (int64_t g = 0; g < feature_groups * batch_groups; ++g) {
         const Block rows = at == kInPadding ? Block{0, 0} : Block{at + g * group_stride, features};
         sums.MultiplyAdd({batch,

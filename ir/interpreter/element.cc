@@ -129,7 +129,8 @@ Element ConvertElement(Element x, const TypeFacts& from, const TypeFacts& to) {
 int64_t TotalOrderKey(Element x, const TypeFacts& type) {
   if (type.domain == Domain::kSigned) return static_cast<int64_t>(ToInteger(x, type));
   if (type.domain == Domain::kUnsigned) return static_cast<int64_t>(x.low ^ uint64_t{1} << 63);
-  // The formats with no infinity have NaNs in odd places, which a double puts at the ends.
+  // A format with no infinity has its NaNs at irregular codes. Converting to a double moves them to
+  // the ends of the order.
   const int64_t code = FormatOf(type.type).has_infinity()
                            ? static_cast<int64_t>(x.low << (64 - type.bits))
                            : std::bit_cast<int64_t>(ToReal(x, type));

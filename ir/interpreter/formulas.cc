@@ -53,7 +53,7 @@ Complex ComplexPower(Complex x, Complex y) {
 Complex ComplexAtan2(Complex y, Complex x) {
   constexpr Complex kI(0, 1);
   const Complex angle = -kI * std::log((x + kI * y) / std::sqrt(x * x + y * y));
-  // The logarithm of a number near 1 or -1 has lost the digits of a small angle, and its side.
+  // For a number near 1 or -1, the logarithm has lost the digits of a small angle, and its sign.
   const Wide small = std::atan(Wide(y) / Wide(x));
   if (std::abs(angle) < 0.5) return Complex(small);
   if (!(std::abs(angle - std::copysign(std::numbers::pi, angle.real())) < 0.5)) return angle;

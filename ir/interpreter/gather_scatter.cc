@@ -12,7 +12,7 @@ namespace hilo::interpreter {
 namespace {
 
 // The attributes of either opcode under common names.
-struct Pairing {
+struct DimensionNumbers {
   Int64s window_dimensions;   // Of the dense array.
   Int64s dropped_dimensions;  // Of the operand, where the window has size 1.
   Int64s index_to_operand;
@@ -23,23 +23,24 @@ struct Pairing {
 
 class Windows {
  public:
-  Windows(Pairing pairing, const Shape& operand, const Literal& indices, const Shape& dense)
-      : pairing_(std::move(pairing)), operand_(operand), indices_(indices) {
-    const Int64s batch = Complement(dense.rank(), pairing_.window_dimensions);
+  Windows(DimensionNumbers numbers, const Shape& operand, const Literal& indices,
+          const Shape& dense)
+      : numbers_(std::move(numbers)), operand_(operand), indices_(indices) {
+    const Int64s batch = Complement(dense.rank(), numbers_.window_dimensions);
     const Int64s kept = Complement(
-        operand.rank(), Concatenated(pairing_.dropped_dimensions, pairing_.operand_batching));
+        operand.rank(), Concatenated(numbers_.dropped_dimensions, numbers_.operand_batching));
     const Int64s dense_strides = RowMajorStrides(dense.dimensions());
     batch_sizes = Select(dense.dimensions(), batch);
-    sizes = Select(dense.dimensions(), pairing_.window_dimensions);
-    in_dense.strides = Select(dense_strides, pairing_.window_dimensions);
+    sizes = Select(dense.dimensions(), numbers_.window_dimensions);
+    in_dense.strides = Select(dense_strides, numbers_.window_dimensions);
     dense_batch_.strides = Select(dense_strides, batch);
     operand_strides_ = RowMajorStrides(operand.dimensions());
     in_operand.strides = Select(operand_strides_, kept);
     extents_.assign(operand.rank(), 1);
     for (size_t i = 0; i < kept.size(); ++i) extents_[kept[i]] = sizes[i];
     indices_batch_ = View::Of(indices.shape());
-    if (pairing_.index_vector_dimension < indices.shape().rank()) {
-      const auto vector = indices_batch_.strides.begin() + pairing_.index_vector_dimension;
+    if (numbers_.index_vector_dimension < indices.shape().rank()) {
+      const auto vector = indices_batch_.strides.begin() + numbers_.index_vector_dimension;
       component_stride_ = *vector;
       indices_batch_.strides.erase(vector);
     }
@@ -51,17 +52,17 @@ class Windows {
     in_dense.offset = dense_batch_.At(batch);
     in_operand.offset = 0;
     bool inside = true;
-    for (size_t i = 0; i < pairing_.index_to_operand.size(); ++i) {
-      const int64_t d = pairing_.index_to_operand[i];
+    for (size_t i = 0; i < numbers_.index_to_operand.size(); ++i) {
+      const int64_t d = numbers_.index_to_operand[i];
       const int64_t start = IndexAt(indices_, indices_batch_.At(batch) + i * component_stride_);
       const int64_t clamped = std::clamp<int64_t>(start, 0, operand_.dimension(d) - extents_[d]);
       inside &= clamped == start;
       in_operand.offset += clamped * operand_strides_[d];
     }
-    for (size_t i = 0; i < pairing_.operand_batching.size(); ++i) {
-      const int64_t d = pairing_.indices_batching[i];
-      in_operand.offset += batch[d - (d > pairing_.index_vector_dimension)] *
-                           operand_strides_[pairing_.operand_batching[i]];
+    for (size_t i = 0; i < numbers_.operand_batching.size(); ++i) {
+      const int64_t d = numbers_.indices_batching[i];
+      in_operand.offset += batch[d - (d > numbers_.index_vector_dimension)] *
+                           operand_strides_[numbers_.operand_batching[i]];
     }
     return inside;
   }
@@ -72,7 +73,7 @@ class Windows {
   View in_dense;
 
  private:
-  Pairing pairing_;
+  DimensionNumbers numbers_;
   Shape operand_;
   const Literal& indices_;
   Int64s operand_strides_;

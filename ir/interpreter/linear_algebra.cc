@@ -30,7 +30,8 @@ struct Matrix {
 };
 using Matrices = std::span<const Matrix>;
 
-// Keep an infinity in a real matrix from meeting the zero of an imaginary part.
+// These treat real numbers as real. As complex ones, an infinity times the zero imaginary part
+// would give NaN.
 Complex Multiplied(Complex x, Complex y) {
   return x.imag() == 0 && y.imag() == 0 ? x.real() * y.real() : Times(x, y);
 }

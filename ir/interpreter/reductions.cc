@@ -19,9 +19,9 @@ namespace {
 // Folds elements of the inputs into results, in their order, one result position at a time. A plain
 // sum of floats is compensated in double precision, so that it is at least as good as any order.
 // Any other reducer that rounds takes the elements by blocks, and combines those in pairs.
-class Folder {
+class Accumulator {
  public:
-  explicit Folder(ScalarFunction& reducer)
+  explicit Accumulator(ScalarFunction& reducer)
       : reducer_(reducer),
         is_sum_(reducer.IsFloatOperation(Opcode::kAdd)),
         takes_blocks_(reducer.NeedsBlocks()) {}
@@ -191,15 +191,15 @@ absl::StatusOr<Literal> Reduce(const Instruction& reduce, Operands operands,
   const Int64s strides = RowMajorStrides(input.dimensions());
   const View rows{Select(strides, kept)};
   View row{Select(strides, reduced)};
-  Folder folder(reducer);
-  HILO_RETURN_IF_ERROR(folder.Start(operands, FirstLeaf(reduce.shape()).dimensions()));
+  Accumulator accumulator(reducer);
+  HILO_RETURN_IF_ERROR(accumulator.Start(operands, FirstLeaf(reduce.shape()).dimensions()));
   Odometer at(Select(input.dimensions(), reduced));
   for (Odometer out(Select(input.dimensions(), kept)); !out.done(); out.Advance()) {
     row.offset = rows.At(out.index());
-    for (at.Restart(); !at.done(); at.Advance()) folder.Add(row.At(at.index()));
-    folder.Store(out.position());
+    for (at.Restart(); !at.done(); at.Advance()) accumulator.Add(row.At(at.index()));
+    accumulator.Store(out.position());
   }
-  return folder.Finish(reduce.shape());
+  return accumulator.Finish(reduce.shape());
 }
 
 absl::StatusOr<Literal> ReduceWindow(const Instruction& reduce, Operands operands,
@@ -208,17 +208,17 @@ absl::StatusOr<Literal> ReduceWindow(const Instruction& reduce, Operands operand
   const View view = View::Of(input);
   const Window& window = reduce.Get(attr::kWindow);
   const Int64s& sizes = FirstLeaf(reduce.shape()).dimensions();
-  Folder folder(reducer);
-  HILO_RETURN_IF_ERROR(folder.Start(operands, sizes));
+  Accumulator accumulator(reducer);
+  HILO_RETURN_IF_ERROR(accumulator.Start(operands, sizes));
   Odometer tap(WindowSizes(window));
   for (Odometer out(sizes); !out.done(); out.Advance()) {
     for (tap.Restart(); !tap.done(); tap.Advance()) {
       const int64_t at = TapPosition(window, input.dimensions(), view, out.index(), tap.index());
-      if (at != kInPadding) folder.Add(at);
+      if (at != kInPadding) accumulator.Add(at);
     }
-    folder.Store(out.position());
+    accumulator.Store(out.position());
   }
-  return folder.Finish(reduce.shape());
+  return accumulator.Finish(reduce.shape());
 }
 
 absl::StatusOr<Literal> SelectAndScatter(const Instruction& instruction, Operands operands,

@@ -60,7 +60,7 @@ bool ScalarFunction::PlanSteps() {
     if (!IsElementwise(instruction->opcode())) return false;
     const absl::StatusOr<ElementOperation> operation = ElementOperation::For(*instruction);
     if (!operation.ok()) return false;
-    Step& step = steps_.emplace_back(Step{*operation, {}, slot(instruction)});
+    ScalarOperation& step = steps_.emplace_back(ScalarOperation{*operation, {}, slot(instruction)});
     for (int64_t i = 0; i < 3; ++i) {
       step.operands[i] = slot(instruction->operand(std::min(i, instruction->operand_count() - 1)));
     }
@@ -79,7 +79,7 @@ void ScalarFunction::Run() {
     if (status_.ok()) status_ = Evaluate();
     return;
   }
-  for (const Step& step : steps_) {
+  for (const ScalarOperation& step : steps_) {
     const auto [x, y, z] = step.operands;
     slots_[step.result] = step.operation(slots_[x], slots_[y], slots_[z]);
   }

@@ -63,7 +63,7 @@ class ScalarFunction {
   const absl::Status& status() const { return status_; }
 
  private:
-  struct Step {
+  struct ScalarOperation {
     ElementOperation operation;
     std::array<size_t, 3> operands;
     size_t result;
@@ -78,7 +78,7 @@ class ScalarFunction {
   std::vector<TypeFacts> parameter_types_;
   std::vector<TypeFacts> result_types_;
   bool has_steps_;
-  std::vector<Step> steps_;
+  std::vector<ScalarOperation> steps_;
   std::vector<Element> slots_;  // The parameters come first.
   std::vector<size_t> result_slots_;
   absl::Status status_;

@@ -127,7 +127,8 @@ class CollectiveExpander {
                       ParameterType(*declared, 0));
   }
 
-  // From `first` up to `last`. A reducer that rounds takes too many for one chain by halves.
+  // Reduces the members from `first` up to `last`. If the reducer rounds and they are too many for
+  // one chain, it reduces each half and then combines the two.
   Instruction* FoldMembers(Instruction* pieces, int64_t first, int64_t last, Computation* reducer) {
     const auto combine = [&](Instruction* total, Instruction* next) {
       total = b_.Make(Opcode::kMap, {total, next},

@@ -75,8 +75,8 @@ void Files::WritesInto(std::string flag, std::string directory,
   directories_.push_back({std::move(flag), std::move(directory), std::move(may_choose)});
 }
 
-// Of all the files that the directory may get, only these can be another of the command's: those
-// that are there already, and those with the name of an output.
+// Gives the files in the directory that could collide with another file of the command. Those are
+// the ones that exist already, and the ones that have the name of an output.
 std::vector<Files::File> Files::FilesAtRisk(const Directory& directory) const {
   std::map<std::string, std::string> paths;  // By name.
   std::error_code error;

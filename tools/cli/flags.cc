@@ -38,7 +38,7 @@ class Formatter : public CLI::Formatter {
   }
 };
 
-// CLI11's message, but for two that would leave a new user guessing.
+// Gives CLI11's own message, except for two messages that would leave a new user guessing.
 std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
   std::vector<std::string> commands;
   for (const CLI::App* command : app.get_subcommands(nullptr)) {

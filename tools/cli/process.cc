@@ -56,7 +56,7 @@ void PrintLine(const std::string& text) {
 }  // namespace
 
 int RunTool(absl::FunctionRef<int()> body) {
-  // These two make the write fail instead, which is then reported.
+  // With these two signals ignored, the write fails instead, and that failure is reported.
   for (int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
   for (int signal : {SIGINT, SIGTERM, SIGHUP}) {
     const auto previous = std::signal(signal, OnInterrupt);

@@ -42,7 +42,7 @@ absl::StatusOr<std::string> SpellRecoveryTable(const hlo::RecoveryTable& proto) 
     out += " : ";
     AppendOriginalArray(out, entry.new_original_array());
     if (!entry.has_recovery_module()) continue;
-    // Each level would double the escapes in the text.
+    // Tables within tables are refused, since each level would double the backslashes in the text.
     if (entry.recovery_module().original_value_recovery_table().entries_size() > 0) {
       return InvalidArgument("a module in the recovery table has a table of its own");
     }

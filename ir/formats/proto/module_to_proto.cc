@@ -173,7 +173,7 @@ class ProtoWriter {
       proto.add_called_computation_ids(called.id());
       if (instruction.is(Opcode::kFusion)) called.set_is_fusion_computation(true);
     }
-    // XLA has the body first.
+    // A proto lists a loop's body before its condition.
     if (instruction.is(Opcode::kWhile))
       std::ranges::reverse(*proto.mutable_called_computation_ids());
     if (instruction.metadata()) {

@@ -40,7 +40,7 @@ std::string_view FirstField(std::string_view text) {
   while (in.Accept('#')) in.Seek(std::min(text.find('\n', in.offset()), text.size()));
   const std::string_view field = in.Word("");
   if (in.Accept(':')) return field;
-  // `hlo { x = ...` is a computation.
+  // HLO text can start in the same way: `hlo { x = ...` is a computation named hlo.
   const bool opens_message =
       in.Accept('{') && !in.Word("").empty() && (in.Accept(':') || in.Accept('{'));
   return opens_message ? field : std::string_view();
@@ -96,8 +96,8 @@ bool IsTextProto(std::string_view text) {
          HasField<hlo::Module>(field);
 }
 
-// Field 1 of each message is the next smaller message, and of the module its name. So read as too
-// large a message, a file has its name where the computations should be.
+// The three messages nest, each in field 1 of the next: snapshot, HloProto, module. They are tried
+// from the largest down. A wrong guess may parse, but it finds no computations.
 absl::StatusOr<ModuleFile> ParseBinaryProto(const std::string& bytes, const ParseOptions& options) {
   hlo::Snapshot proto;
   const auto holds_module = [&](google::protobuf::Message* message) {

@@ -66,7 +66,8 @@ Shape ImpliedShape(const Operation& operation, const Shape& inferred) {
     case kPad:
     case kReduce:
     case kTopK: return inferred.WithoutLayouts();
-    // The shape of any other is put together from those of its operands or of what it calls.
+    // For the other opcodes, the shape is put together from the shapes of the operands or of the
+    // called computation, and so has their layouts.
     default:
       return IsElementwise(operation.opcode) ? WithLayoutOf(*operands[0], inferred) : inferred;
   }

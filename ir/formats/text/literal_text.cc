@@ -210,7 +210,8 @@ void AppendFloatCode(std::string& out, ElementType type, uint64_t code) {
   char text[32];
   char* end = nullptr;
   if (type == ElementType::kF32) {
-    // The shortest digits that name a float can name its neighbour when read through a double.
+    // The reader rounds to a double first. The shortest digits that identify a float can then round
+    // to its neighbour.
     end = std::to_chars(text, std::end(text), static_cast<float>(value)).ptr;
     double back = 0;
     std::from_chars(text, end, back);

@@ -118,8 +118,8 @@ class ModuleReader {
     return position;
   }
 
-  // `base`, `base.1` and so on, as in XLA, less the words that are anywhere in the text, so that
-  // what is yet to be read cannot clash with the name.
+  // Gives `base`, `base.1` and so on, as XLA does. It skips every word that occurs in the text, so
+  // that an instruction which is read later cannot have the same name.
   std::string FreshName(const std::string& base) {
     if (fresh_counts_.empty()) {
       const std::string_view text = in_.text();
@@ -460,7 +460,8 @@ class ModuleReader {
   void CheckParameter(Scope& scope, const Draft& draft) {
     const int64_t number = draft.attributes.Get(attr::kParameterNumber);
     const InstructionSpan known = scope.computation->parameters();
-    // All the lower numbers must fit in the text, which bounds the table that is made for them.
+    // Parameter N needs N others, so the length of the text bounds N. That keeps a huge number from
+    // allocating a huge table.
     const auto most = static_cast<int64_t>(in_.text().size() / Name(Opcode::kParameter).size());
     if (number < 0 || number > most) {
       in_.Fail(draft.offset, "parameters are numbered 0, 1, 2 and so on, but this one is ", number);
@@ -538,7 +539,8 @@ class ModuleReader {
     return in_.ok();
   }
 
-  // Whether `shape` has at most `budget` parts, which it takes from it, and no array too large.
+  // Counts the parts of `shape` off `budget`. Returns false if the budget runs out, or if an array
+  // is too large.
   static bool FitsIn(const Shape& shape, int64_t& budget) {
     return --budget >= 0 && CheckDimensions(shape.type(), shape.dimensions()).ok() &&
            std::ranges::all_of(shape.elements(),

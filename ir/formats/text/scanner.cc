@@ -103,7 +103,8 @@ std::string_view Scanner::Word(std::string_view what) {
   const std::string_view word = PeekWord();
   if (word.empty()) FailExpecting(what);
   at_ += word.size();
-  // Or the message would be about the half of the word that precedes the byte.
+  // A byte that cannot be in HLO text is reported here. Otherwise the error would blame the half of
+  // a word that comes before it.
   if (const auto next = static_cast<uint8_t>(Adjacent());
       at_ < text_.size() && (next > '~' || (next < ' ' && !IsSpace(Adjacent())))) {
     Fail(at_, "the word ", Quoted(word), " runs into ", Describe(rest()));
@@ -239,7 +240,7 @@ std::string_view Scanner::RawValue() {
 
 void Scanner::FailExpecting(std::string_view what) {
   if (!ok()) return;
-  // At the end, the place to show is the last thing written.
+  // If the text ends too soon, the error points at the last thing in it.
   const size_t offset = AtEnd() ? text_.find_last_not_of(" \t\r\n") + 1 : at_;
   Fail(offset, "expected ", what, ", found ", Describe(rest()));
 }

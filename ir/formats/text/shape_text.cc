@@ -40,7 +40,8 @@ constexpr RareAnnotation kRareAnnotations[] = {
     {"D", "DCSH+~, "}, {"#", "su0123456789"}, {"*", "su0123456789"}, {"SC", "-0123456789:, "},
     {"P", ""},         {"M", "-0123456789"}};
 
-// Reads one of `rest` if it is next, and leaves in `rest` those that may follow it.
+// Reads the next annotation if it is among `rest`. Since their order is fixed, `rest` then keeps
+// only those that may come after it.
 bool ReadRareAnnotation(Scanner& in, std::span<const RareAnnotation>& rest, std::string& out) {
   const auto found =
       std::ranges::find_if(rest, [&](const RareAnnotation& each) { return in.Accept(each.mark); });
