@@ -168,8 +168,8 @@ void DescribeDot(RuleBuilder& r, const Instruction& dot) {
 }
 
 // With groups, the output features are [group, feature], and so are the input's features or batch.
-// A split window needs halos. Holes in the input would shift them by a fraction, so those stay
-// whole.
+// A spatial dimension is split by output positions. But in the gradient for a kernel, the window is
+// as large as the input and the output is small, so there it is the window that is split.
 void DescribeConvolution(RuleBuilder& r, const Instruction& convolution) {
   const ConvolutionDimensions& labels = convolution.Get(attr::kDimLabels);
   const Place input_batch = {0, labels.input_batch};
@@ -186,8 +186,13 @@ void DescribeConvolution(RuleBuilder& r, const Instruction& convolution) {
   r.Add(SumKind(r), {input_feature, {1, labels.kernel_input_feature}});
   const Window& window = convolution.Get(attr::kWindow);
   for (size_t i = 0; i < window.size(); ++i) {
-    r.Add(window[i].base_dilation == 1 ? kParallel : kWhole,
-          {{0, labels.input_spatial[i]}, {2, labels.output_spatial[i]}});
+    const Place input = {0, labels.input_spatial[i]};
+    if (window[i].size > r.shape(2).dimension(labels.output_spatial[i]) && !window[i].reversal) {
+      r.AddPart(SumKind(r), window[i].size, {input, {1, labels.kernel_spatial[i]}}).allows_padding =
+          false;
+    } else {
+      r.Add(kParallel, {input, {2, labels.output_spatial[i]}});
+    }
   }
 }
 

@@ -306,18 +306,34 @@ class LocalEmitter {
     return Clone();
   }
 
-  // Fetches the halos of one split dimension for the first `count` operands, and returns the
-  // window that then applies: it has no padding, since the halos hold that.
-  WindowDimension FetchWindows(WindowDimension window, const SplitDimension& split,
+  // Fetches the halos of one split dimension for the first operands, one for each of `fills`. Each
+  // tile reads `step` further on than the one before it, in the input as dilated. Returns the
+  // window that then applies, whose padding the halos have taken over.
+  WindowDimension FetchWindows(WindowDimension window, SplitDimension split, int64_t step,
                                int64_t result_size, InstructionSpan fills) {
-    if (window == WindowDimension()) return window;
-    const int64_t reach = (window.size - 1) * window.window_dilation + 1;
+    const int64_t span =
+        (result_size - 1) * window.stride + (window.size - 1) * window.window_dilation + 1;
+    if (step % window.base_dilation != 0) SpellOutHoles(window, split, fills[0]);
+    // A tile starts with `lead` holes, and then has `count` elements with holes between them.
+    const int64_t dilation = window.base_dilation;
+    const int64_t lead = (window.padding_low % dilation + dilation) % dilation;
+    const int64_t count = std::max<int64_t>(CeilDiv(span - lead, dilation), 1);
     for (int64_t i = 0; i < std::ssize(fills); ++i) {
-      Fetch(i, split, -window.padding_low, result_size * window.stride,
-            (result_size - 1) * window.stride + reach, fills[i]);
+      Fetch(i, split, (lead - window.padding_low) / dilation, step / dilation, count, fills[i]);
     }
-    window.padding_low = window.padding_high = 0;
+    window.padding_low = lead;
+    window.padding_high = span - lead - ((count - 1) * dilation + 1);
     return window;
+  }
+
+  // Where the tiles would start at different places between two elements, the input is dilated
+  // beforehand, so that one window serves them all.
+  void SpellOutHoles(WindowDimension& window, SplitDimension& split, Instruction* fill) {
+    const int64_t holes = std::exchange(window.base_dilation, 1) - 1;
+    Padding padding(operands_[0]->shape().rank());
+    padding[split.dimension] = {.high = holes, .interior = holes};
+    operands_[0] = b_.Pad(operands_[0], fill, padding);
+    split.size += (split.size - 1) * holes;
   }
 
   Instruction* Convolution() {
@@ -338,8 +354,13 @@ class LocalEmitter {
     for (size_t i = 0; i < window.size(); ++i) {
       const std::optional<SplitDimension> split = SplitAt(0, labels.input_spatial[i]);
       if (!split) continue;
-      window[i] = FetchWindows(window[i], *split, ResultSize(labels.output_spatial[i]),
-                               {b_.Scalar(operands_[0]->shape().type(), 0)});
+      const int64_t outputs = ResultSize(labels.output_spatial[i]);
+      window[i].size = ShardSize(1, labels.kernel_spatial[i]);
+      const int64_t step = SplitAt(1, labels.kernel_spatial[i])
+                               ? window[i].size * window[i].window_dilation
+                               : outputs * window[i].stride;
+      Instruction* zero = b_.Scalar(operands_[0]->shape().type(), 0);
+      window[i] = FetchWindows(window[i], *split, step, outputs, {zero});
       changes.Set({attr::kWindow, window});
     }
     return Clone(changes);
@@ -373,8 +394,9 @@ class LocalEmitter {
     Attributes changes;
     for (int64_t d = 0; d < std::ssize(window); ++d) {
       const std::optional<SplitDimension> split = SplitAt(0, d);
-      if (!split) continue;
-      window[d] = FetchWindows(window[d], *split, ResultSize(d), NeutralValues());
+      if (!split || window[d] == WindowDimension()) continue;
+      window[d] = FetchWindows(window[d], *split, ResultSize(d) * window[d].stride, ResultSize(d),
+                               NeutralValues());
       changes.Set({attr::kWindow, window});
     }
     return Clone(changes);

@@ -223,6 +223,7 @@ class ComputationRewriter {
 
   // The instruction computes nothing. If it has values of its own, they are for its sharding.
   Instruction* Forward(const Instruction& global) {
+    if (!global.is(Opcode::kCustomCall) && !global.Has(attr::kSharding)) return nullptr;
     ValueIds sources;
     for (const Instruction* operand : global.operands()) {
       sources.insert(sources.end(), LeavesOf(*operand).begin(), LeavesOf(*operand).end());
@@ -234,7 +235,6 @@ class ComputationRewriter {
     const bool is_of_array = global.operand_count() == 1 && global.operand(0)->shape().is_array();
     for (ValueId id : LeavesOf(global)) {
       const ValueId from = *source++;
-      if (from == id) continue;
       std::optional<Shard> shard =
           is_of_array ? PartialSum(*global.operand(0), global) : std::nullopt;
       if (!shard) shard = {ShardOf(from, ValueOf(id).placement), ValueOf(id).placement};

@@ -23,6 +23,9 @@ namespace {
 using partition::ShardingGraph;
 using Kind = Sharding::Kind;
 
+// Each axis, and each group of a collective, lists every partition.
+constexpr int64_t kMostPartitions = 1 << 16;
+
 // The results get values of their own, since a parameter may be returned under another sharding,
 // and one array twice under two.
 void SeparateResults(Computation& entry) {
@@ -81,6 +84,11 @@ void UnshareBroadcasts(Computation& computation) {
 }
 
 absl::StatusOr<ShardingGraph> PlaceArrays(Module& module, const PartitionOptions& options) {
+  if (module.header().num_partitions > kMostPartitions) {
+    return InvalidArgument("cannot partition ", module.name(), " for ",
+                           module.header().num_partitions, " devices; the limit is ",
+                           kMostPartitions);
+  }
   module.RemoveUnreachableComputations();
   HILO_RETURN_IF_ERROR(partition::ImportShardy(module).status());
   SeparateResults(*module.entry());

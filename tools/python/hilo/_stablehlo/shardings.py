@@ -132,7 +132,8 @@ class Shardings:
         mesh = next((x for x in meshes if x.axes), None)
         if mesh is None:
             return "{manual}"
-        manual = [quoted(x) for x in sdy.ManualAxesAttr(attributes["manual_axes"])]
+        names = sdy.ManualAxesAttr(attributes["manual_axes"])
+        manual = [quoted(names[i]) for i in range(len(names))]
         return _spell_named(mesh, ["{?}"] * rank, manual=manual)
 
     def _mesh_of(self, sharding: Any) -> Any:
