@@ -21,11 +21,18 @@ struct PendingSend {
 
 // What the ranks of one run share. The mutex guards all of it.
 struct SharedState {
+  explicit SharedState(int64_t ranks) : changed(ranks), has_finished(ranks) {}
+
+  void WakeAll() {
+    for (std::condition_variable& of_rank : changed) of_rank.notify_all();
+  }
+
   std::mutex mutex;
-  std::condition_variable changed;
-  std::map<std::pair<int64_t, int64_t>, std::deque<PendingSend*>>
-      queues;                          // By sender and receiver.
-  std::vector<PeerProgress> progress;  // By rank.
+  // By sender and receiver.
+  std::map<std::pair<int64_t, int64_t>, std::deque<PendingSend*>> queues;
+  // These three are by rank. A rank is woken only by what concerns it.
+  std::vector<std::condition_variable> changed;
+  std::vector<PeerProgress> progress;
   std::vector<bool> has_finished;
   absl::Status failure;
 };
@@ -43,14 +50,14 @@ class LocalCommunicator final : public Communicator {
     Lock lock(shared_->mutex);
     for (const auto& [peer, bytes] : sends) {
       shared_->queues[{rank(), peer}].push_back(&pending.emplace_back(PendingSend{what, bytes}));
+      shared_->changed[peer].notify_all();
     }
-    shared_->changed.notify_all();
     for (const Message& message : receives) Receive(lock, call, message);
     for (size_t i = 0; i < sends.size(); ++i) {
       WaitFor(lock, call, sends[i].peer, [&] { return pending[i].stage != PendingSend::kWaiting; });
     }
     // After a failure no one takes another send, but a copy that has begun must end.
-    shared_->changed.wait(lock, [&] {
+    shared_->changed[rank()].wait(lock, [&] {
       return std::ranges::count(pending, PendingSend::kBeingCopied, &PendingSend::stage) == 0;
     });
     return shared_->failure;
@@ -73,7 +80,7 @@ class LocalCommunicator final : public Communicator {
   absl::Status Finish() override {
     const Lock lock(shared_->mutex);
     shared_->has_finished[rank()] = true;
-    shared_->changed.notify_all();
+    shared_->WakeAll();
     return shared_->failure;
   }
 
@@ -98,7 +105,7 @@ class LocalCommunicator final : public Communicator {
       // The failure of an argument has its rank already, from the run that was to compute it.
       const bool needs_rank = mesh().size() > 1 && !ToStd(status.message()).starts_with("rank ");
       shared_->failure = needs_rank ? WithContext(status, StrCat("rank ", rank())) : status;
-      shared_->changed.notify_all();
+      shared_->WakeAll();
     }
     return shared_->failure;
   }
@@ -118,7 +125,7 @@ class LocalCommunicator final : public Communicator {
                                                 ", which has finished"))
             .ok();
       }
-      shared_->changed.wait_until(lock, progress().DeadlineOf(call));
+      shared_->changed[rank()].wait_until(lock, progress().DeadlineOf(call));
     }
     return shared_->failure.ok();
   }
@@ -141,7 +148,7 @@ class LocalCommunicator final : public Communicator {
     std::ranges::copy(send.bytes, message.bytes.begin());
     lock.lock();
     send.stage = PendingSend::kDelivered;
-    shared_->changed.notify_all();
+    shared_->changed[message.peer].notify_all();
   }
 
   const std::shared_ptr<SharedState> shared_;
@@ -183,8 +190,7 @@ Int64s Communicator::PeersOf(std::span<const Message> sends, std::span<const Mes
 
 std::vector<std::shared_ptr<Communicator>> CreateLocalCommunicators(Mesh mesh,
                                                                     double timeout_seconds) {
-  const auto shared = std::make_shared<SharedState>();
-  shared->has_finished.resize(mesh.size());
+  const auto shared = std::make_shared<SharedState>(mesh.size());
   std::vector<std::shared_ptr<Communicator>> communicators;
   for (int64_t rank = 0; rank < mesh.size(); ++rank) {
     shared->progress.emplace_back(rank).StartClock(timeout_seconds);

@@ -51,7 +51,7 @@ def test_an_unknown_custom_call_is_refused_by_name():
     [
         ("--platform=tpu", "unknown platform"),
         ("--detect_nans=fail", "--detect_nans"),
-        ("--num_replicas=2", "has one device, so it cannot run 2 replicas"),
+        ("--num_replicas=2", "--num_replicas is for hilo-run"),
         ("--outputs=x.npz", "--outputs is for one run of one module"),
     ],
 )

@@ -71,7 +71,7 @@ def test_the_format_hlo(compile_program, proto):
 
 
 def test_refusals(compile_program, proto):
-    with pytest.raises(RuntimeError, match="has one device, so it cannot run 2 partitions"):
+    with pytest.raises(RuntimeError, match="2 partitions, but Hilo has 1 device"):
         compile_program(proto, options=bytes([3 << 3 | 2, 2, 5 << 3, 2]))
     with pytest.raises(RuntimeError, match="reads StableHLO through jaxlib"):
         compile_program(b"module {}", b"mlir")

@@ -75,6 +75,7 @@ enum Slot : uint8_t {
   kExecutableNumOutputs,
   kExecutableSizeOfGeneratedCode,
   kExecutableOutputMemoryKinds = 47,
+  kExecutableOptimizedProgram,
   kLoadedDestroy = 50,
   kLoadedGetExecutable,
   kLoadedAddressableDevices,
@@ -102,6 +103,7 @@ enum Slot : uint8_t {
   kExecutableFingerprint = 94,
   kExecutableGetCompiledMemoryStats = 96,
   kMemoryKindId,
+  kClientUpdateGlobalProcessInfo = 113,
   kErrorForEachPayload = 132,
   kKnownSlots,
 };
@@ -198,6 +200,15 @@ struct Code : Header {
   Text format;
 };
 
+struct OptimizedProgram : On<ExecutableHandle> {
+  struct Program : Header {
+    char* bytes;  // Null asks for the size.
+    size_t byte_count;
+    Text format;
+  };
+  Program* program;
+};
+
 struct ClientCompile : On<Backend> {
   const Code* code;
   Text options;  // A CompileOptionsProto.
@@ -250,6 +261,7 @@ struct Execute : On<ExecutableHandle> {
   size_t argument_count;
   Array** const* results;
   EventHandle** done;  // May be null.
+  Device* device;      // If not null, the one device to run on.
 };
 
 // The dimensions of all outputs in a row, with the rank of each; or a string for each, with sizes.

@@ -5,6 +5,7 @@
 #include <exception>
 #include <memory>
 #include <new>
+#include <numeric>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -175,53 +176,68 @@ void AddClient(Table& table) {
   table.SetDestructor<Backend>(kClientDestroy);
   table.SetGetter(kClientPlatformName, [](Backend&) { return ToText("hilo"); });
   table.SetGetter(kClientPlatformVersion, [](Backend&) { return ToText("Hilo " HILO_VERSION); });
-  table.SetConstant<0>(kClientProcessIndex);
-  for (const abi::Slot slot : {kClientDevices, kClientAddressableDevices}) {
-    table.SetGetter(slot, [](Backend& backend) { return backend.devices(); });
-  }
-  table.SetGetter(kClientAddressableMemories, [](Backend& backend) { return backend.memories(); });
-  for (const abi::Slot slot : {kClientLookupDevice, kClientLookupAddressableDevice}) {
-    table.Set(slot, [](Ask<Backend, int, Device*>& call) {
-      call.result = call.object->device();
-      if (call.input == 0) return absl::OkStatus();
-      return InvalidArgument("Hilo's PJRT plugin has one device, so there is none of id ",
-                             call.input);
-    });
-  }
+  table.SetGetter(kClientProcessIndex, [](Backend& b) { return b.topology().this_process(); });
+  // It tells which processes are alive. MPI's launcher ends the job when one is not.
+  table.Set(kClientUpdateGlobalProcessInfo, [](On<Backend>&) {});
+  table.SetGetter(kClientDevices, [](Backend& b) { return List<Device*>(b.topology().devices()); });
+  table.SetGetter(kClientAddressableDevices,
+                  [](Backend& b) { return List<Device*>(b.topology().addressable_devices()); });
+  table.SetGetter(kClientAddressableMemories,
+                  [](Backend& b) { return List<Memory*>(b.topology().addressable_memories()); });
+  table.Set(kClientLookupDevice, [](Ask<Backend, int, Device*>& call) -> absl::Status {
+    HILO_ASSIGN_OR_RETURN(call.result, call.object->topology().Find(call.input));
+    return absl::OkStatus();
+  });
+  table.Set(kClientLookupAddressableDevice, [](Ask<Backend, int, Device*>& call) -> absl::Status {
+    HILO_ASSIGN_OR_RETURN(call.result, call.object->topology().FindAddressable(call.input));
+    return absl::OkStatus();
+  });
   table.Set(kClientDefaultDeviceAssignment, [](abi::DefaultDeviceAssignment& call) {
-    if (call.capacity > 0) call.result[0] = 0;
-    return RequireOneDevice(int64_t{call.replicas} * call.partitions, "replicas and partitions");
+    const int64_t ranks = int64_t{call.replicas} * call.partitions;
+    HILO_RETURN_IF_ERROR(call.object->topology().Find(ranks - 1).status());
+    if (call.capacity < ranks) return InvalidArgument("there is no room for ", ranks, " devices");
+    std::iota(call.result, call.result + ranks, 0);
+    return absl::OkStatus();
   });
 }
 
+absl::Status FillMemoryStats(abi::MemoryStats& call) {
+  const Device& device = *call.object;
+  if (!device.is_addressable()) return InvalidArgument(device.name, " is in another process");
+  const Client& client = device.backend->client();
+  const int64_t limit = device.backend->options().client.memory_limit;
+  abi::ClearFrom(call, &call.bytes_in_use);
+  call.bytes_in_use = client.bytes_in_use(device.ordinal);
+  call.peak_bytes_in_use = {client.peak_bytes_in_use(device.ordinal), true};
+  call.bytes_limit = {limit, limit > 0};
+  return absl::OkStatus();
+}
+
 void AddDeviceAndMemory(Table& table) {
-  for (const abi::Slot slot : {kDescriptionId, kDescriptionProcessIndex, kDeviceLocalHardwareId,
-                               kMemoryId, kMemoryKindId}) {
-    table.SetConstant<0>(slot);
-  }
+  table.SetGetter(kDescriptionId, [](Device& device) { return device.id; });
+  table.SetGetter(kDescriptionProcessIndex, [](Device& device) { return device.process; });
   table.SetGetter(kDescriptionAttributes, [](Device&) { return abi::Attributes{}; });
   table.SetGetter(kDescriptionKind,
                   [](Device& device) { return ToText(Name(device.backend->client().platform())); });
   for (const abi::Slot slot : {kDescriptionDebugString, kDescriptionToString}) {
-    table.SetGetter(slot, [](Device& device) { return Text(device.backend->device_name()); });
+    table.SetGetter(slot, [](Device& device) { return Text(device.name); });
   }
   table.SetGetter(kDeviceGetDescription, [](Device& device) { return &device; });
-  table.SetConstant<true>(kDeviceIsAddressable);
-  table.SetGetter(kDeviceAddressableMemories, [](Device& d) { return d.backend->memories(); });
-  table.SetGetter(kDeviceDefaultMemory, [](Device& d) { return d.backend->memory(); });
-  table.Set(kDeviceMemoryStats, [](abi::MemoryStats& call) {
-    const Backend& backend = *call.object->backend;
-    const int64_t limit = backend.options().client.memory_limit;
-    abi::ClearFrom(call, &call.bytes_in_use);
-    call.bytes_in_use = backend.client().bytes_in_use();
-    call.peak_bytes_in_use = {backend.client().peak_bytes_in_use(), true};
-    call.bytes_limit = {limit, limit > 0};
+  table.SetGetter(kDeviceIsAddressable, [](Device& device) { return device.is_addressable(); });
+  table.SetGetter(kDeviceLocalHardwareId, [](Device& device) { return device.ordinal; });
+  table.SetGetter(kDeviceAddressableMemories, [](Device& device) {
+    return List<Memory*>(&device.memory, device.is_addressable() ? 1 : 0);
   });
+  table.SetGetter(kDeviceDefaultMemory, [](Device& device) { return device.memory; });
+  table.Set(kDeviceMemoryStats, [](abi::MemoryStats& call) { return FillMemoryStats(call); });
 
+  table.SetGetter(kMemoryId, [](Memory& memory) { return memory.device->id; });
+  table.SetConstant<0>(kMemoryKindId);
   for (const abi::Slot slot : {kMemoryKind, kMemoryDebugString, kMemoryToString}) {
     table.SetGetter(slot, [](Memory&) { return ToText(kDeviceMemory); });
   }
-  table.SetGetter(kMemoryAddressableByDevices, [](Memory& m) { return m.backend->devices(); });
+  table.SetGetter(kMemoryAddressableByDevices,
+                  [](Memory& memory) { return List<Device*>(&memory.device, 1); });
 }
 
 absl::Status BufferFromHost(abi::BufferFromHost& call) {
@@ -241,7 +257,9 @@ absl::Status BufferFromHost(abi::BufferFromHost& call) {
   if (std::ssize(strides) != shape.rank()) {
     return InvalidArgument("the strides {", StrJoin(strides), "} do not fit ", shape);
   }
-  HILO_ASSIGN_OR_RETURN(call.result, Array::FromHost(*call.object, shape, call.data, strides));
+  Device* device = call.memory != nullptr ? call.memory->device : call.device;
+  if (device == nullptr) device = call.object->topology().addressable_devices()[0];
+  HILO_ASSIGN_OR_RETURN(call.result, Array::FromHost(*device, shape, call.data, strides));
   call.done_with_data = new EventHandle{SucceededEvent()};
   return absl::OkStatus();
 }
@@ -276,17 +294,19 @@ void AddBuffers(Table& table) {
   }
   table.SetGetter(kBufferDynamicDimensionIndices, [](Array&) { return List<size_t>(); });
   table.SetGetter(kBufferOnDeviceSize, [](Array& a) { return a.shape().byte_size(); });
-  table.SetGetter(kBufferDevice, [](Array& a) { return a.backend().device(); });
-  table.SetGetter(kBufferMemory, [](Array& a) { return a.backend().memory(); });
+  table.SetGetter(kBufferDevice, [](Array& a) { return &a.device(); });
+  table.SetGetter(kBufferMemory, [](Array& a) { return a.device().memory; });
   table.Set(kBufferDelete, [](On<Array>& call) { call.object->Delete(); });
   table.SetGetter(kBufferIsDeleted, [](Array& a) { return a.is_deleted(); });
   table.SetConstant<false>(kBufferIsOnCpu);  // Or else the host would keep views of our memory.
-  for (const abi::Slot slot : {kBufferCopyToDevice, kBufferCopyToMemory}) {
-    table.Set(slot, [](Ask<Array, void*, Array*>& call) -> absl::Status {
-      HILO_ASSIGN_OR_RETURN(call.result, call.object->Copy());
-      return absl::OkStatus();
-    });
-  }
+  table.Set(kBufferCopyToDevice, [](Ask<Array, Device*, Array*>& call) -> absl::Status {
+    HILO_ASSIGN_OR_RETURN(call.result, call.object->CopyTo(*call.input));
+    return absl::OkStatus();
+  });
+  table.Set(kBufferCopyToMemory, [](Ask<Array, Memory*, Array*>& call) -> absl::Status {
+    HILO_ASSIGN_OR_RETURN(call.result, call.object->CopyTo(*call.input->device));
+    return absl::OkStatus();
+  });
   table.SetGetter(kBufferReadyEvent, [](Array& a) { return new EventHandle{a.ReadyEvent()}; });
   table.Set(kBufferUnsafePointer, [](Get<Array, void*>& call) -> absl::Status {
     HILO_ASSIGN_OR_RETURN(const Buffer buffer, call.object->buffer());
@@ -317,6 +337,26 @@ void FillMemoryStats(abi::CompiledMemoryStats& call) {
   if (call.size >= sizeof(call)) call.peak_bytes = all_bytes + compiled.scratch_bytes();
 }
 
+// JAX asks for it only to learn the shardings, or to print it. So it is the partitioned program,
+// which Hilo's passes have not optimized yet, and a program for one device has none.
+absl::Status FillOptimizedProgram(abi::OptimizedProgram& call) {
+  const Compiled& compiled = *call.object->compiled;
+  if (compiled.executable().mesh().size() == 1) {
+    return Unimplemented("Hilo's PJRT plugin has PJRT_Executable_OptimizedProgram only for a ",
+                         "program on several devices; give a hilo.dump to hilo-opt");
+  }
+  const absl::StatusOr<std::string>& bytes = compiled.module_with_config();
+  HILO_RETURN_IF_ERROR(bytes.status());
+  abi::OptimizedProgram::Program& program = *call.program;
+  program.format = ToText("hlo_with_config");
+  if (program.bytes != nullptr) {
+    if (program.byte_count < bytes->size()) return InvalidArgument("the program does not fit");
+    std::ranges::copy(*bytes, program.bytes);
+  }
+  program.byte_count = bytes->size();
+  return absl::OkStatus();
+}
+
 void AddExecutables(Table& table) {
   using Handle = ExecutableHandle;
   table.Set(kClientCompile, [](abi::ClientCompile& call) -> absl::Status {
@@ -332,8 +372,12 @@ void AddExecutables(Table& table) {
                   [](Handle& h) { return Text(h.compiled->executable().source().name()); });
   table.SetGetter(kExecutableFingerprint,
                   [](Handle& h) { return Text(h.compiled->fingerprint()); });
-  table.SetConstant<size_t{1}>(kExecutableNumReplicas);
-  table.SetConstant<size_t{1}>(kExecutableNumPartitions);
+  table.SetGetter(kExecutableNumReplicas,
+                  [](Handle& h) { return h.compiled->executable().mesh().replicas; });
+  table.SetGetter(kExecutableNumPartitions,
+                  [](Handle& h) { return h.compiled->executable().mesh().partitions; });
+  table.Set(kExecutableOptimizedProgram,
+            [](abi::OptimizedProgram& call) { return FillOptimizedProgram(call); });
   table.SetGetter(kExecutableSizeOfGeneratedCode,
                   [](Handle& h) { return CodeBytes(h.compiled->executable()); });
   table.Set(kExecutableGetCompiledMemoryStats,
@@ -355,17 +399,25 @@ void AddExecutables(Table& table) {
 
 absl::Status Execute(abi::Execute& call) {
   if (call.object->deleted) return FailedPrecondition("the executable has been deleted");
-  HILO_RETURN_IF_ERROR(RequireOneDevice(call.devices, "lists of arguments"));
+  const Compiled& compiled = *call.object->compiled;
+  if (call.device != nullptr &&
+      (compiled.executable().mesh().size() > 1 || compiled.devices() != std::vector{call.device})) {
+    return Unimplemented("an executable runs on all the devices that it was compiled for, and not ",
+                         "on ", call.device->name, " alone");
+  }
   const abi::ExecuteOptions& options = *call.options;
   if (options.sends + options.receives > 0) {
     return Unimplemented("Hilo's PJRT plugin lacks send and recv with the host");
   }
   HILO_ASSIGN_OR_RETURN(
-      std::shared_ptr<Event> done,
-      call.object->compiled->Launch({call.arguments[0], call.argument_count},
-                                    {options.not_to_donate.data, options.not_to_donate.size},
-                                    call.results[0]));
-  if (call.done != nullptr) call.done[0] = new EventHandle{std::move(done)};
+      PerRank<std::shared_ptr<Event>> done,
+      compiled.Launch({.arguments = {call.arguments, call.devices},
+                       .argument_count = call.argument_count,
+                       .kept = {options.not_to_donate.data, options.not_to_donate.size},
+                       .results = call.results}));
+  for (size_t i = 0; call.done != nullptr && i < done.size(); ++i) {
+    call.done[i] = new EventHandle{std::move(done[i])};
+  }
   return absl::OkStatus();
 }
 
@@ -374,7 +426,7 @@ void AddLoadedExecutables(Table& table) {
   table.SetDestructor<Handle>(kLoadedDestroy);
   table.SetGetter(kLoadedGetExecutable, [](Handle& h) { return new Handle{h.compiled}; });
   table.SetGetter(kLoadedAddressableDevices,
-                  [](Handle& h) { return h.compiled->backend().devices(); });
+                  [](Handle& h) { return List<Device*>(h.compiled->devices()); });
   table.Set(kLoadedDelete, [](On<Handle>& call) { call.object->deleted = true; });
   table.SetGetter(kLoadedIsDeleted, [](Handle& h) { return h.deleted; });
   table.Set(kLoadedExecute, [](abi::Execute& call) { return Execute(call); });

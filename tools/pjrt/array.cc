@@ -10,14 +10,22 @@
 namespace hilo::pjrt {
 namespace {
 
-absl::StatusOr<Buffer> Write(const Client& client, const Shape& shape, const std::byte* data,
+absl::Status RequireAddressable(const Device& device) {
+  if (device.is_addressable()) return absl::OkStatus();
+  return InvalidArgument("cannot copy to ", device.name, ", which belongs to process ",
+                         device.process);
+}
+
+absl::StatusOr<Buffer> Write(const Device& device, const Shape& shape, const std::byte* data,
                              Int64Span strides) {
+  const Client& client = device.backend->client();
   if (IsDense(shape, strides) && BitWidth(shape.type()) >= 8) {
-    return client.TransferBytesToDevice(shape, {data, static_cast<size_t>(shape.byte_size())});
+    return client.TransferBytesToDevice(shape, {data, static_cast<size_t>(shape.byte_size())},
+                                        device.ordinal);
   }
   HILO_ASSIGN_OR_RETURN(Literal dense, Literal::Create(shape));
   CopyElements(shape, data, strides, dense.mutable_bytes().data(), DenseStrides(shape));
-  return client.TransferToDevice(dense);
+  return client.TransferToDevice(dense, device.ordinal);
 }
 
 absl::Status StartRead(const Client& client, const Buffer& buffer, std::byte* target,
@@ -53,10 +61,11 @@ const std::shared_ptr<Event>& EventOf(const Buffer& buffer) {
   return buffer.state().defined ? buffer.state().defined : SucceededEvent();
 }
 
-absl::StatusOr<Array*> Array::FromHost(Backend& backend, const Shape& shape, const std::byte* data,
+absl::StatusOr<Array*> Array::FromHost(Device& device, const Shape& shape, const std::byte* data,
                                        Int64Span strides) {
-  HILO_ASSIGN_OR_RETURN(Buffer buffer, Write(backend.client(), shape, data, strides));
-  return new Array(backend, std::move(buffer));
+  HILO_RETURN_IF_ERROR(RequireAddressable(device));
+  HILO_ASSIGN_OR_RETURN(Buffer buffer, Write(device, shape, data, strides));
+  return new Array(device, std::move(buffer));
 }
 
 absl::StatusOr<Buffer> Array::buffer() const {
@@ -98,14 +107,16 @@ absl::StatusOr<std::shared_ptr<Event>> Array::ToHost(std::byte* target, Int64s s
     return std::make_shared<Event>(status);
   }
   auto done = std::make_shared<Event>();
-  HILO_RETURN_IF_ERROR(StartRead(backend_.client(), source, target, std::move(strides), done));
+  HILO_RETURN_IF_ERROR(
+      StartRead(device_.backend->client(), source, target, std::move(strides), done));
   return done;
 }
 
-absl::StatusOr<Array*> Array::Copy() const {
+absl::StatusOr<Array*> Array::CopyTo(Device& target) const {
+  HILO_RETURN_IF_ERROR(RequireAddressable(target));
   HILO_ASSIGN_OR_RETURN(const Buffer source, buffer());
-  HILO_ASSIGN_OR_RETURN(Buffer copy, backend_.client().CopyToDevice(source, source.device()));
-  return new Array(backend_, std::move(copy), finding());
+  HILO_ASSIGN_OR_RETURN(Buffer copy, target.backend->client().CopyToDevice(source, target.ordinal));
+  return new Array(target, std::move(copy), finding());
 }
 
 }  // namespace hilo::pjrt

@@ -21,17 +21,17 @@ class PendingFinding;
 class Array {
  public:
   // `finding` is set if the buffer holds a NaN or an infinity that a flag looks for.
-  Array(Backend& backend, Buffer buffer, std::shared_ptr<PendingFinding> finding = nullptr)
-      : backend_(backend),
+  Array(Device& device, Buffer buffer, std::shared_ptr<PendingFinding> finding = nullptr)
+      : device_(device),
         shape_(buffer.shape()),
         buffer_(std::move(buffer)),
         finding_(std::move(finding)) {}
 
   // Is done with `data` when it returns.
-  static absl::StatusOr<Array*> FromHost(Backend& backend, const Shape& shape,
-                                         const std::byte* data, Int64Span strides);
+  static absl::StatusOr<Array*> FromHost(Device& device, const Shape& shape, const std::byte* data,
+                                         Int64Span strides);
 
-  Backend& backend() const { return backend_; }
+  Device& device() const { return device_; }
   const Shape& shape() const { return shape_; }
 
   absl::StatusOr<Buffer> buffer() const;  // An error once it is deleted or donated.
@@ -42,12 +42,12 @@ class Array {
   // These do not wait for the value. The first two hand it to the user, so they raise its finding.
   std::shared_ptr<Event> ReadyEvent() const;
   absl::StatusOr<std::shared_ptr<Event>> ToHost(std::byte* target, Int64s strides) const;
-  absl::StatusOr<Array*> Copy() const;
+  absl::StatusOr<Array*> CopyTo(Device& target) const;
 
  private:
   absl::Status RaiseFinding() const;
 
-  Backend& backend_;
+  Device& device_;
   const Shape shape_;
   mutable std::mutex mutex_;
   std::optional<Buffer> buffer_;

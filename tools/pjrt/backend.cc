@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <thread>
 #include <utility>
 
 #include "ir/formats/file.h"
 #include "ir/formats/module_file.h"
 #include "ir/status.h"
+#include "runtime/cpu/machine.h"
 #include "tools/cli/flags.h"
 #include "tools/pjrt/compile_options.h"
 #include "tools/run/option_flags.h"
@@ -39,17 +42,44 @@ absl::Status ParseEnvironment(run::Options& options, debug::DetectOptions& detec
     return InvalidArgument("--", name, " is for one run of one module; save the call with ",
                            "hilo.dump, and give the flag to hilo-run");
   }
-  HILO_RETURN_IF_ERROR(run::FilesOf(options).Check());
-  return RequireOneDevice(options.compile.num_replicas, "replicas");
+  if (flags.Given("num_replicas")) {
+    return InvalidArgument("--num_replicas is for hilo-run; under JAX, a program runs on the ",
+                           "devices of its shardings");
+  }
+  return run::FilesOf(options).Check();
+}
+
+int IntegerOption(abi::List<abi::NamedValue> values, std::string_view name, int otherwise) {
+  for (const abi::NamedValue& value : values) {
+    const bool has_name = std::string_view(value.name.data, value.name.size) == name;
+    if (has_name && value.type == abi::NamedValue::kInt64) {
+      return static_cast<int>(std::clamp<int64_t>(value.integer, 0, INT32_MAX));
+    }
+  }
+  return otherwise;
+}
+
+bool HasHardware(Platform platform) { return IsGpu(platform) && !IsSimulator(platform); }
+
+// The processes of a machine share its cores. A launcher may have bound each to its own already.
+int ThreadsOfProcess(const MpiWorld& world) {
+  const int share = static_cast<int>(std::thread::hardware_concurrency()) / world.local_size();
+  return std::clamp(share, 1, UsableCores());
+}
+
+// Processes that would write to one file get one each: t.json => t.process1.json.
+void AddProcessToPaths(int process, run::Options& options) {
+  for (std::string* path :
+       {&options.report, &options.profile, &options.float_check_log, &options.checksum_log}) {
+    if (path->empty() || *path == "-") continue;
+    const std::string extension = std::filesystem::path(*path).extension();
+    path->insert(path->size() - extension.size(), StrCat(".process", process));
+  }
+  std::string& directory = options.load.save_buffers_directory;
+  if (!directory.empty()) StrAppend(directory, "/process", process);
 }
 
 }  // namespace
-
-absl::Status RequireOneDevice(int64_t count, std::string_view what) {
-  if (count <= 1) return absl::OkStatus();
-  return Unimplemented("Hilo's PJRT plugin has one device, so it cannot run ", count, " ", what,
-                       "; hilo-run can run a dump of the program on several");
-}
 
 bool HasInstruction(const Module& module, absl::FunctionRef<bool(const Instruction&)> wanted) {
   return std::ranges::any_of(module.PostOrder(), [&](const Computation* computation) {
@@ -62,28 +92,54 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(abi::List<abi::NamedVal
   run::Options options;
   debug::DetectOptions detect;
   HILO_RETURN_IF_ERROR(WithContext(ParseEnvironment(options, detect), "HILO_FLAGS"));
-  for (const abi::NamedValue& option : values) {
-    const std::string_view name(option.name.data, option.name.size);
-    if (name != "num_nodes" || option.type != abi::NamedValue::kInt64) continue;
-    HILO_RETURN_IF_ERROR(RequireOneDevice(option.integer, "processes"));
-  }
   const Python python(values);
   HILO_RETURN_IF_ERROR(python.RegisterCallbacks(options.client.custom_calls));
-  options.client.platform = options.compile.platform;
+
+  Membership membership;
+  if (const int count = IntegerOption(values, "num_nodes", 1); count > 1) {
+    HILO_ASSIGN_OR_RETURN(membership.processes, Processes::Join(count, python));
+    membership.this_process = IntegerOption(values, "node_id", 0);
+    if (options.client.threads == 0) {
+      options.client.threads = ThreadsOfProcess(membership.processes->world());
+    }
+    AddProcessToPaths(membership.this_process, options);
+  }
+
+  const Platform platform = options.compile.platform;
+  options.client.platform = platform;
+  options.client.devices =
+      HasHardware(platform) ? ClientOptions::kAllDevices : IntegerOption(values, "device_count", 1);
   options.client.sim_counters = false;
-  if (IsSimulator(options.client.platform)) options.client.arch = options.compile.arch;
+  if (IsSimulator(platform)) options.client.arch = options.compile.arch;
   HILO_ASSIGN_OR_RETURN(Client client, Client::Create(options.client));
   if (options.compile.arch.empty()) options.compile.arch = client.arch();
+
+  int device_count = client.device_count();
+  membership.devices = {{.count = device_count}};
+  if (membership.processes != nullptr) {
+    // They divide a machine's GPUs too, unless the launcher shows each fewer than there are of
+    // them.
+    const MpiWorld& world = membership.processes->world();
+    if (HasHardware(platform) && device_count >= world.local_size()) {
+      device_count /= world.local_size();
+      membership.first_ordinal = world.local_rank() * device_count;
+    }
+    HILO_ASSIGN_OR_RETURN(membership.devices, membership.processes->ShareDevices(
+                                                  membership.this_process, device_count));
+  }
   return std::unique_ptr<Backend>(
-      new Backend(std::move(options), detect, std::move(client), python));
+      new Backend(std::move(options), detect, std::move(client), python, membership));
 }
 
-Backend::Backend(run::Options options, debug::DetectOptions detect, Client client, Python python)
+Backend::Backend(run::Options options, debug::DetectOptions detect, Client client, Python python,
+                 const Membership& membership)
     : options_(std::move(options)),
       detect_(detect),
       client_(std::move(client)),
       python_(python),
-      device_name_(StrCat("HiloDevice(id=0, platform=", client_.platform(), ")")) {}
+      processes_(membership.processes),
+      topology_(*this, client_.platform(), membership.devices, membership.this_process,
+                membership.first_ordinal) {}
 
 absl::StatusOr<std::unique_ptr<Module>> Backend::ReadModule(std::string_view format,
                                                             std::string_view code) const {

@@ -1,57 +1,64 @@
 #include "tools/pjrt/compile_options.h"
 
 #include <algorithm>
-#include <string>
-#include <vector>
+#include <set>
 
-#include "google/protobuf/unknown_field_set.h"
+#include "ir/formats/module_proto.h"
 #include "ir/status.h"
-#include "tools/pjrt/backend.h"
+#include "tools/pjrt/options.pb.h"
 
 namespace hilo::pjrt {
 namespace {
 
-using google::protobuf::UnknownField;
-
-// Numbers of fields, from xla/pjrt/proto/compile_options.proto.
-constexpr int kBuildOptions = 3;
-constexpr int kOptionOverrides = 7;
-constexpr int kReplicas = 4;    // In the build options.
-constexpr int kPartitions = 5;  // Likewise.
-constexpr int kKey = 1;         // In an entry of a map.
-
-// The values of one field of a message, which are numbers or else strings or messages.
-struct Values {
-  Int64s numbers;
-  std::vector<std::string> strings;
-};
-
-absl::StatusOr<Values> ReadField(std::string_view message, int number) {
-  google::protobuf::UnknownFieldSet fields;
-  if (!fields.ParseFromArray(message.data(), std::ssize(message))) {
-    return InvalidArgument("the compile options are not a CompileOptionsProto");
-  }
-  Values values;
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const UnknownField& field = fields.field(i);
-    if (field.number() != number) continue;
-    if (field.type() == UnknownField::TYPE_VARINT) {
-      values.numbers.push_back(static_cast<int64_t>(field.varint()));
-    } else if (field.type() == UnknownField::TYPE_LENGTH_DELIMITED) {
-      values.strings.emplace_back(field.length_delimited());
-    }
-  }
-  return values;
+absl::Status RefuseOverrides(const proto::CompileOptions& options) {
+  std::vector<std::string> names;
+  for (const auto& entry : options.overrides()) names.push_back(entry.first);
+  if (names.empty()) return absl::OkStatus();
+  std::ranges::sort(names);
+  return InvalidArgument("Hilo has no compile option ", StrJoin(names, " or "),
+                         "; it takes none of XLA's, and its own are in HILO_FLAGS");
 }
 
-absl::Status CheckDevices(std::string_view build_options) {
-  for (const int field : {kReplicas, kPartitions}) {
-    HILO_ASSIGN_OR_RETURN(const Values counts, ReadField(build_options, field));
-    for (const int64_t count : counts.numbers) {
-      HILO_RETURN_IF_ERROR(RequireOneDevice(count, field == kReplicas ? "replicas" : "partitions"));
-    }
+// The id of each rank's device. Without an assignment, one rank takes this process's first device,
+// and several take the first of all.
+absl::StatusOr<Int64s> DeviceIds(const proto::BuildOptions& build, Mesh mesh,
+                                 const Topology& topology) {
+  const auto& partitions = build.device_assignment().partitions();
+  if (partitions.empty()) {
+    return mesh.size() == 1 ? Int64s{topology.addressable_devices()[0]->id} : Sequence(mesh.size());
   }
-  return absl::OkStatus();
+  const auto has_all_replicas = [&](const proto::DeviceAssignment::Partition& partition) {
+    return partition.replica_device_ids_size() == mesh.replicas;
+  };
+  if (partitions.size() != mesh.partitions ||
+      !std::all_of(partitions.begin(), partitions.end(), has_all_replicas)) {
+    return InvalidArgument("the device assignment is not for ", mesh.replicas, " replicas of ",
+                           mesh.partitions, " partitions");
+  }
+  Int64s ids;
+  for (int64_t rank = 0; rank < mesh.size(); ++rank) {
+    ids.push_back(partitions[mesh.PartitionOf(rank)].replica_device_ids(mesh.ReplicaOf(rank)));
+  }
+  return ids;
+}
+
+absl::StatusOr<std::vector<Device*>> Assign(const proto::BuildOptions& build, Mesh mesh,
+                                            const Topology& topology) {
+  const int64_t available = std::ssize(topology.devices());
+  if (mesh.replicas > available || mesh.partitions > available || mesh.size() > available) {
+    return InvalidArgument("the program has ", mesh.replicas, " replicas of ", mesh.partitions,
+                           " partitions, but Hilo has ", available,
+                           available == 1 ? " device" : " devices");
+  }
+  HILO_ASSIGN_OR_RETURN(const Int64s ids, DeviceIds(build, mesh, topology));
+  if (std::set<int64_t>(ids.begin(), ids.end()).size() < ids.size()) {
+    return InvalidArgument("the device assignment {", StrJoin(ids), "} has a device twice");
+  }
+  std::vector<Device*> assignment;
+  for (const int64_t id : ids) {
+    HILO_ASSIGN_OR_RETURN(assignment.emplace_back(), topology.Find(id));
+  }
+  return assignment;
 }
 
 absl::Status RequireRowMajor(const Shape& shape, std::string_view what) {
@@ -65,20 +72,23 @@ absl::Status RequireRowMajor(const Shape& shape, std::string_view what) {
 
 }  // namespace
 
-absl::Status CheckCompileOptions(std::string_view options) {
-  HILO_ASSIGN_OR_RETURN(const Values build, ReadField(options, kBuildOptions));
-  for (const std::string& message : build.strings) HILO_RETURN_IF_ERROR(CheckDevices(message));
-
-  HILO_ASSIGN_OR_RETURN(const Values overrides, ReadField(options, kOptionOverrides));
-  std::vector<std::string> names;
-  for (const std::string& entry : overrides.strings) {
-    HILO_ASSIGN_OR_RETURN(const Values keys, ReadField(entry, kKey));
-    names.insert(names.end(), keys.strings.begin(), keys.strings.end());
+absl::StatusOr<HostCompileOptions> ParseCompileOptions(std::string_view bytes,
+                                                       const Topology& topology) {
+  proto::CompileOptions options;
+  if (!options.ParseFromArray(bytes.data(), std::ssize(bytes))) {
+    return InvalidArgument("the compile options are not a CompileOptionsProto");
   }
-  if (names.empty()) return absl::OkStatus();
-  std::ranges::sort(names);
-  return InvalidArgument("Hilo has no compile option ", StrJoin(names, " or "),
-                         "; it takes none of XLA's, and its own are in HILO_FLAGS");
+  HILO_RETURN_IF_ERROR(RefuseOverrides(options));
+  const proto::BuildOptions& build = options.build();
+  HostCompileOptions parsed;
+  parsed.mesh = {std::max<int64_t>(build.num_replicas(), 1),
+                 std::max<int64_t>(build.num_partitions(), 1)};
+  HILO_ASSIGN_OR_RETURN(parsed.assignment, Assign(build, parsed.mesh, topology));
+  parsed.partition.may_shard_parameters.assign(build.may_shard_parameters().begin(),
+                                               build.may_shard_parameters().end());
+  parsed.partition.may_shard_results.assign(build.may_shard_results().begin(),
+                                            build.may_shard_results().end());
+  return parsed;
 }
 
 absl::Status CheckLayouts(const Module& module) {
@@ -95,6 +105,22 @@ absl::Status CheckLayouts(const Module& module) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> SerializeWithConfig(const Module& module) {
+  // The partitioner's notes of the global shapes are for Hilo's tools. Whoever reads this text
+  // looks for such shapes, to see whether an array is sharded.
+  const std::unique_ptr<Module> shown = module.Clone();
+  std::erase_if(shown->header().frontend_attributes,
+                [](const auto& attribute) { return attribute.first.starts_with("hilo."); });
+  HILO_ASSIGN_OR_RETURN(const std::string bytes, SerializeModuleProto(*shown));
+  proto::ModuleWithConfig message;
+  if (!message.mutable_module()->ParseFromString(bytes)) return Internal("bad HloModuleProto");
+  proto::ModuleWithConfig::Config& config = *message.mutable_config();
+  config.set_entry_computation_layout(message.module().program_shape());
+  config.set_replica_count(module.mesh().replicas);
+  config.set_num_partitions(module.mesh().partitions);
+  return message.SerializeAsString();
 }
 
 }  // namespace hilo::pjrt

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "passes/expand/send_recv.h"
 #include "runtime/client/buffer.h"
 #include "runtime/client/client_state.h"
 #include "tools/pjrt/compile_options.h"
@@ -33,64 +34,95 @@ Outputs OutputsOf(const Module& module) {
   return outputs;
 }
 
+// The module's header need not say what the options do.
+absl::Status FitToMesh(const HostCompileOptions& options, Module& module) {
+  module.header().replica_count = options.mesh.replicas;
+  module.header().num_partitions = options.mesh.partitions;
+  if (options.mesh.partitions == 1) return absl::OkStatus();
+  HILO_RETURN_IF_ERROR(JoinSendsAndRecvs(module).status());
+  return Partition(module, options.partition).status();
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Compiled>> Compiled::Create(Backend& backend,
                                                            std::string_view format,
                                                            std::string_view code,
                                                            std::string_view options) {
-  HILO_RETURN_IF_ERROR(CheckCompileOptions(options));
+  HILO_ASSIGN_OR_RETURN(HostCompileOptions host, ParseCompileOptions(options, backend.topology()));
   HILO_ASSIGN_OR_RETURN(const std::unique_ptr<Module> module, backend.ReadModule(format, code));
+  HILO_RETURN_IF_ERROR(FitToMesh(host, *module));
   HILO_ASSIGN_OR_RETURN(const Executable executable, run::CompileFor(backend.options(), *module));
-  HILO_RETURN_IF_ERROR(RequireOneDevice(executable.mesh().size(), "ranks"));
   LoadOptions load = backend.options().load;
   load.save_buffers_directory.clear();  // The checks have one for each run.
-  HILO_ASSIGN_OR_RETURN(LoadedExecutable loaded, backend.client().Load(executable, load));
-  HILO_ASSIGN_OR_RETURN(std::unique_ptr<RunChecks> checks, RunChecks::Create(backend, loaded));
-  return std::make_shared<Compiled>(backend, std::move(loaded), std::move(checks),
+  HILO_ASSIGN_OR_RETURN(LoadedRanks ranks,
+                        LoadedRanks::Load(backend, executable, std::move(host.assignment), load));
+  HILO_ASSIGN_OR_RETURN(std::unique_ptr<RunChecks> checks, RunChecks::Create(backend, ranks));
+  return std::make_shared<Compiled>(backend, std::move(ranks), std::move(checks),
                                     StrCat(absl::Hex(std::hash<std::string_view>()(code))));
 }
 
-Compiled::Compiled(Backend& backend, LoadedExecutable loaded, std::unique_ptr<RunChecks> checks,
+Compiled::Compiled(Backend& backend, LoadedRanks ranks, std::unique_ptr<RunChecks> checks,
                    std::string fingerprint)
     : backend_(backend),
-      loaded_(std::move(loaded)),
+      ranks_(std::move(ranks)),
       checks_(std::move(checks)),
       fingerprint_(std::move(fingerprint)),
       outputs_(OutputsOf(executable().source())),
-      is_synchronous_(checks_ || loaded_.state().has_outside_effects || outputs_.shapes.empty()),
+      is_synchronous_(checks_ || outputs_.shapes.empty() ||
+                      HasInstruction(executable().source(), IsCallback)),
       may_never_end_(HasInstruction(executable().source(), MayNeverEnd)) {}
 
-int64_t Compiled::scratch_bytes() const { return loaded_.state().program->scratch_bytes(); }
+int64_t Compiled::scratch_bytes() const {
+  return ranks_.loaded().empty() ? 0 : ranks_.loaded()[0].state().program->scratch_bytes();
+}
 
-absl::StatusOr<std::shared_ptr<Event>> Compiled::Launch(std::span<Array* const> arguments,
-                                                        Int64Span kept, Array** results) const {
+const absl::StatusOr<std::string>& Compiled::module_with_config() const {
+  std::call_once(serialized_,
+                 [&] { module_with_config_ = SerializeWithConfig(executable().source()); });
+  return module_with_config_;
+}
+
+absl::StatusOr<PerRank<std::shared_ptr<Event>>> Compiled::Launch(const LaunchLists& lists) const {
+  if (lists.arguments.size() != devices().size()) {
+    return InvalidArgument(executable().source().name(), " runs on ", devices().size(),
+                           " devices of this process, but got arguments for ",
+                           lists.arguments.size());
+  }
+  PerRank<std::shared_ptr<Event>> done;
+  if (devices().empty()) return done;
   const int64_t presses = may_never_end_ ? backend_.interrupts().Listen() : 0;
-  const ExecuteOptions options = {.kept_arguments = kept, .control = ControlFor(presses)};
-  absl::StatusOr<RunResults> run =
-      checks_ ? RunChecked(arguments, options) : Run(arguments, options);
-  const bool has_event = run.ok() && !is_synchronous_;
-  std::shared_ptr<Event> done = has_event ? EventOf(run->buffers[0]) : SucceededEvent();
+  const ExecuteOptions options = {
+      .kept_arguments = lists.kept, .blocking = is_synchronous_, .control = ControlFor(presses)};
+  absl::StatusOr<RunResults> run = checks_ ? RunChecked(lists, options) : Run(lists, options);
+  const bool has_events = run.ok() && !is_synchronous_;
   if (IsKeyboardInterrupt(run.status(), presses)) run = InterruptedResults(run.status());
   HILO_RETURN_IF_ERROR(run.status());
-  for (size_t i = 0; i < run->buffers.size(); ++i) {
-    results[i] = new Array(backend_, std::move(run->buffers[i]),
-                           run->findings.empty() ? nullptr : std::move(run->findings[i]));
+  for (size_t rank = 0; rank < devices().size(); ++rank) {
+    std::vector<Buffer>& buffers = run->buffers[rank];
+    done.push_back(has_events ? EventOf(buffers[0]) : SucceededEvent());
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      lists.results[rank][i] = new Array(*devices()[rank], std::move(buffers[i]),
+                                         run->findings.empty() ? nullptr : run->findings[i]);
+    }
   }
   return done;
 }
 
-absl::StatusOr<Compiled::Buffers> Compiled::BuffersOf(std::span<Array* const> arguments) const {
-  const std::vector<Shape>& parameters = loaded_.state().parameter_shapes;
-  Buffers buffers;
-  buffers.reserve(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    HILO_ASSIGN_OR_RETURN(Buffer buffer, arguments[i]->buffer());
-    // JAX passes an empty array for a token.
-    if (i < parameters.size() && !parameters[i].is_array() && buffer.shape().is_array()) {
-      HILO_ASSIGN_OR_RETURN(buffer, backend_.client().TransferToDevice(Literal::Token()));
+absl::StatusOr<PerRank<std::vector<Buffer>>> Compiled::BuffersOf(const LaunchLists& lists) const {
+  const std::vector<Shape>& parameters = ranks_.loaded()[0].state().parameter_shapes;
+  PerRank<std::vector<Buffer>> buffers(devices().size());
+  for (size_t rank = 0; rank < buffers.size(); ++rank) {
+    buffers[rank].reserve(lists.argument_count);
+    for (size_t i = 0; i < lists.argument_count; ++i) {
+      HILO_ASSIGN_OR_RETURN(Buffer buffer, lists.arguments[rank][i]->buffer());
+      // JAX passes an empty array for a token.
+      if (i < parameters.size() && !parameters[i].is_array() && buffer.shape().is_array()) {
+        HILO_ASSIGN_OR_RETURN(
+            buffer, backend_.client().TransferToDevice(Literal::Token(), devices()[rank]->ordinal));
+      }
+      buffers[rank].push_back(std::move(buffer));
     }
-    buffers.push_back(std::move(buffer));
   }
   return buffers;
 }
@@ -100,28 +132,34 @@ std::shared_ptr<RunControl> Compiled::ControlFor(int64_t presses) const {
   if (!may_never_end_) return interrupts.cancel_at_exit();
   // KeyboardInterrupt would come out of this very call, so its results are lost anyway.
   if (is_synchronous_ && IsMainThread()) return interrupts.CancelOnCtrlC(presses, {});
-  return interrupts.CancelOnCtrlC(presses, {.from_start = 2 * loaded_.state().last_run_time.load(),
-                                            .from_press = kGraceFromPress});
+  const auto last_run_time = ranks_.loaded()[0].state().last_run_time.load();
+  return interrupts.CancelOnCtrlC(presses,
+                                  {.from_start = 2 * last_run_time, .from_press = kGraceFromPress});
 }
 
-absl::StatusOr<RunResults> Compiled::Run(std::span<Array* const> arguments,
+absl::StatusOr<RunResults> Compiled::Run(const LaunchLists& lists,
                                          const ExecuteOptions& options) const {
-  HILO_ASSIGN_OR_RETURN(const Buffers buffers, BuffersOf(arguments));
-  HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results,
-                        backend_.client().Execute(loaded_, buffers, options));
-  if (is_synchronous_ && !results.empty()) HILO_RETURN_IF_ERROR(results[0].Await());
-  return RunResults{std::move(results)};
+  HILO_ASSIGN_OR_RETURN(const PerRank<std::vector<Buffer>> arguments, BuffersOf(lists));
+  RunResults results;
+  HILO_ASSIGN_OR_RETURN(results.buffers, ranks_.Execute(arguments, {&options, 1}));
+  if (is_synchronous_) HILO_RETURN_IF_ERROR(AwaitRanks(results.buffers));
+  return results;
 }
 
 // The checks need the arguments after the run, so those that are donated are deleted only then.
-absl::StatusOr<RunResults> Compiled::RunChecked(std::span<Array* const> arguments,
+absl::StatusOr<RunResults> Compiled::RunChecked(const LaunchLists& lists,
                                                 const ExecuteOptions& options) const {
-  HILO_ASSIGN_OR_RETURN(const Buffers buffers, BuffersOf(arguments));
-  PendingFindings findings;
-  for (const Array* argument : arguments) findings.push_back(argument->finding());
-  HILO_ASSIGN_OR_RETURN(RunResults results, checks_->Run(buffers, findings, options));
-  for (const int64_t donor : loaded_.donors()) {
-    if (!Contains(options.kept_arguments, donor)) arguments[donor]->Delete();
+  HILO_ASSIGN_OR_RETURN(const PerRank<std::vector<Buffer>> arguments, BuffersOf(lists));
+  PendingFindings findings(lists.argument_count);
+  for (Array* const* of_rank : lists.arguments) {
+    for (size_t i = 0; i < findings.size(); ++i) {
+      if (!findings[i]) findings[i] = of_rank[i]->finding();
+    }
+  }
+  HILO_ASSIGN_OR_RETURN(RunResults results, checks_->Run(arguments, findings, options));
+  for (const int64_t donor : ranks_.loaded()[0].donors()) {
+    if (Contains(lists.kept, donor)) continue;
+    for (Array* const* of_rank : lists.arguments) of_rank[donor]->Delete();
   }
   return results;
 }
@@ -135,12 +173,15 @@ bool Compiled::IsKeyboardInterrupt(const absl::Status& failure, int64_t presses)
 
 // The arrays carry the failure. The tokens do not, since JAX keeps them for every later callback,
 // and waits for them at its exit.
-absl::StatusOr<RunResults> Compiled::InterruptedResults(const absl::Status& failure) const {
+RunResults Compiled::InterruptedResults(const absl::Status& failure) const {
   const auto failed = std::make_shared<Event>(failure);
   RunResults results;
-  for (const Shape& shape : outputs_.shapes) {
-    results.buffers.emplace_back(std::make_shared<Buffer::State>(
-        loaded_.state().device, shape, DeviceMemory(), shape.is_array() ? failed : nullptr));
+  for (const LoadedExecutable& loaded : ranks_.loaded()) {
+    std::vector<Buffer>& buffers = results.buffers.emplace_back();
+    for (const Shape& shape : outputs_.shapes) {
+      buffers.emplace_back(std::make_shared<Buffer::State>(
+          loaded.state().device, shape, DeviceMemory(), shape.is_array() ? failed : nullptr));
+    }
   }
   return results;
 }

@@ -5,12 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "runtime/client.h"
 #include "tools/pjrt/array.h"
@@ -31,49 +31,57 @@ struct Outputs {
   std::vector<size_t> memory_kind_sizes;
 };
 
+// The outer lists have an entry for each local rank.
+struct LaunchLists {
+  std::span<Array* const* const> arguments;
+  size_t argument_count = 0;
+  Int64Span kept;  // The positions of arguments that must not be donated.
+  Array** const* results = nullptr;
+};
+
 // Safe to use from many threads.
 class Compiled {
  public:
-  // `options` is a CompileOptionsProto.
+  // `options` is a CompileOptionsProto. A program of several partitions is partitioned here.
   static absl::StatusOr<std::shared_ptr<Compiled>> Create(Backend& backend, std::string_view format,
                                                           std::string_view code,
                                                           std::string_view options);
-  Compiled(Backend& backend, LoadedExecutable loaded, std::unique_ptr<RunChecks> checks,
+  Compiled(Backend& backend, LoadedRanks ranks, std::unique_ptr<RunChecks> checks,
            std::string fingerprint);
 
-  Backend& backend() const { return backend_; }
-  const Executable& executable() const { return loaded_.executable(); }
+  const Executable& executable() const { return ranks_.executable(); }  // With one rank's shapes.
+  const std::vector<Device*>& devices() const { return ranks_.devices(); }
   const std::string& fingerprint() const { return fingerprint_; }
   const Outputs& outputs() const { return outputs_; }
-  int64_t scratch_bytes() const;  // Of the threads of one run.
+  int64_t scratch_bytes() const;  // Of the threads of one run on one device.
+  const absl::StatusOr<std::string>& module_with_config() const;  // See SerializeWithConfig.
 
-  // Starts a run, and puts a new array for each output at `results`. The arguments that the module
-  // donates are gone afterwards, except those in `kept`. A failure is carried by the results.
+  // Starts a run, puts a new array for each output in `lists.results`, and gives the event of each
+  // local rank. The arguments that the module donates are gone afterwards, except the kept ones. A
+  // failure is carried by the results.
   //
   // A run that is checked or calls Python has ended on return, and its failure is returned, so that
   // the exception comes from the line of the call. A checked run that fails donates no argument.
-  absl::StatusOr<std::shared_ptr<Event>> Launch(std::span<Array* const> arguments, Int64Span kept,
-                                                Array** results) const;
+  absl::StatusOr<PerRank<std::shared_ptr<Event>>> Launch(const LaunchLists& lists) const;
 
  private:
-  using Buffers = absl::InlinedVector<Buffer, 8>;
-
-  absl::StatusOr<Buffers> BuffersOf(std::span<Array* const> arguments) const;
+  absl::StatusOr<PerRank<std::vector<Buffer>>> BuffersOf(const LaunchLists& lists) const;
   std::shared_ptr<RunControl> ControlFor(int64_t presses) const;
-  absl::StatusOr<RunResults> Run(std::span<Array* const> arguments,
-                                 const ExecuteOptions& options) const;
-  absl::StatusOr<RunResults> RunChecked(std::span<Array* const> arguments,
+  absl::StatusOr<RunResults> Run(const LaunchLists& lists, const ExecuteOptions& options) const;
+  absl::StatusOr<RunResults> RunChecked(const LaunchLists& lists,
                                         const ExecuteOptions& options) const;
   bool IsKeyboardInterrupt(const absl::Status& failure, int64_t presses) const;
-  absl::StatusOr<RunResults> InterruptedResults(const absl::Status& failure) const;
+  RunResults InterruptedResults(const absl::Status& failure) const;
 
   Backend& backend_;
-  const LoadedExecutable loaded_;
+  const LoadedRanks ranks_;
   const std::unique_ptr<RunChecks> checks_;  // May be null.
   const std::string fingerprint_;
   const Outputs outputs_;
   const bool is_synchronous_;
   const bool may_never_end_;
+  mutable std::once_flag serialized_;
+  mutable absl::StatusOr<std::string> module_with_config_;
 };
 
 }  // namespace hilo::pjrt

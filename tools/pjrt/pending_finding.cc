@@ -57,7 +57,9 @@ std::optional<int64_t> ArgumentOf(const MaybeOrigin& origin, Special special) {
 PendingFinding::PendingFinding(RecordedRun recorded, int64_t most_bytes)
     : holds_nan_(recorded.run.seen.nan) {
   int64_t bytes = kBytesOfFinding;
-  for (const Buffer& argument : recorded.run.arguments) bytes += argument.shape().byte_size();
+  for (const std::vector<Buffer>& of_rank : recorded.run.arguments) {
+    for (const Buffer& argument : of_rank) bytes += argument.shape().byte_size();
+  }
   for (const std::shared_ptr<PendingFinding>& earlier : recorded.of_arguments) {
     if (earlier) bytes += earlier->kept_bytes_;
   }
@@ -79,7 +81,7 @@ const absl::StatusOr<PendingFinding::Sources>& PendingFinding::Resolve() {
 }
 
 absl::StatusOr<PendingFinding::Sources> PendingFinding::Search(const RecordedRun& recorded) {
-  HILO_ASSIGN_OR_RETURN(debug::Diagnoses found, recorded.watcher->detector().Search(recorded.run));
+  HILO_ASSIGN_OR_RETURN(debug::Diagnoses found, recorded.watcher->Search(recorded.run));
   Sources sources;
   HILO_ASSIGN_OR_RETURN(sources.nan,
                         FollowIntoEarlierRuns(recorded, std::move(found.nan), Special::kNan));

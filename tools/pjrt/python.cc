@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -32,6 +33,7 @@ Python::Python(abi::List<abi::NamedValue> options) {
     if (name == "callback_dispatcher") dispatcher_ = function;
     if (name == "call_site") call_site_ = function;
     if (name == "interrupt_query") interrupt_query_ = function;
+    if (name == "at_exit") at_exit_ = function;
     if (name == "set_interrupt") set_interrupt_ = reinterpret_cast<void (*)()>(option.integer);
   }
 }
@@ -101,6 +103,11 @@ CallSite Python::FindCallSite() const {
     site.call_stack.push_back({fields[i], fields[i + 1], std::stoi(fields[i + 2])});
   }
   return site;
+}
+
+void Python::CallAtExit(void (*function)()) const {
+  const std::string address = StrCat(reinterpret_cast<uintptr_t>(function));
+  if (at_exit_ == nullptr || !Call(at_exit_, address).ok()) std::atexit(function);
 }
 
 bool Python::OwnsHandler(void (*handler)(int)) const {

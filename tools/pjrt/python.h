@@ -28,7 +28,7 @@ class Python {
  public:
   explicit Python(abi::List<abi::NamedValue> options);
 
-  // Hilo cannot read StableHLO, so the package answers with the same module as HLO.
+  // The C++ code cannot read StableHLO, so the package answers with the same module as HLO.
   absl::StatusOr<std::string> ConvertStableHlo(std::string_view code) const;
 
   // jax.debug.print and its kin are custom calls, whose backend_config is a number. The package
@@ -37,6 +37,9 @@ class Python {
 
   // Without Python, every call is the user's own.
   CallSite FindCallSite() const;
+
+  // Has `function` called when the process exits, before JAX waits for its other processes.
+  void CallAtExit(void (*function)()) const;
 
   // Whether SIGINT has Python's own C handler, `handler`, which will raise KeyboardInterrupt.
   bool OwnsHandler(void (*handler)(int)) const;
@@ -55,6 +58,7 @@ class Python {
   Function dispatcher_ = nullptr;
   Function call_site_ = nullptr;
   Function interrupt_query_ = nullptr;
+  Function at_exit_ = nullptr;
   void (*set_interrupt_)() = nullptr;  // PyErr_SetInterrupt.
 };
 

@@ -20,10 +20,8 @@ constexpr std::string_view kDma = "mapping host memory for DMA";
 constexpr std::string_view kExport =
     "sharing an array's memory, as by DLPack; np.asarray copies it";
 constexpr std::string_view kImport = "using foreign memory, as by DLPack; jnp.asarray copies it";
-constexpr std::string_view kOptimized = "the optimized program; give a hilo.dump to hilo-opt";
 constexpr std::string_view kPeak = "resetting the statistics of memory";
 constexpr std::string_view kPieces = "transfers to the device in pieces";
-constexpr std::string_view kProcesses = "running in several processes";
 constexpr std::string_view kRaw = "reading an array's raw bytes";
 constexpr std::string_view kSerialized = "serialized executables; --cache_dir keeps them on disk";
 constexpr std::string_view kStreams = "send and recv with the host";
@@ -31,7 +29,6 @@ constexpr std::string_view kTopology = "topologies, and compiling without a devi
 
 constexpr Missing kMissing[] = {
     {46, "Executable_GetCostAnalysis", kCosts},
-    {48, "Executable_OptimizedProgram", kOptimized},
     {49, "Executable_Serialize", kSerialized},
     {56, "Executable_DeserializeAndLoad", kSerialized},
     {57, "LoadedExecutable_Fingerprint"},
@@ -69,7 +66,6 @@ constexpr Missing kMissing[] = {
     {110, "Client_DmaMap", kDma},
     {111, "Client_DmaUnmap", kDma},
     {112, "Client_CreateUninitializedBuffer"},
-    {113, "Client_UpdateGlobalProcessInfo", kProcesses},
     {114, "TopologyDescription_Deserialize", kTopology},
     {115, "Client_CreateAliasBuffer"},
     {116, "Client_FulfillAliasBuffer"},

@@ -41,15 +41,20 @@ std::string_view WithoutLastNewline(std::string_view text) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RunChecks>> RunChecks::Create(Backend& backend,
-                                                             const LoadedExecutable& loaded) {
+                                                             const LoadedRanks& ranks) {
   const run::Options& options = backend.options();
-  if (!backend.detect().any() && !options.reference_platform && !WritesFiles(options)) {
-    return nullptr;
+  const bool replays = backend.detect().any() || options.reference_platform;
+  if (ranks.devices().empty() || (!replays && !WritesFiles(options))) return nullptr;
+  const Executable& executable = ranks.executable();
+  if (replays && ranks.spans_processes()) {
+    return Unimplemented("--detect_nan, --detect_inf and --reference_platform run a program again ",
+                         "in one process, but ", executable.source().name(), " is on the devices ",
+                         "of several; run it in one process with as many devices, or use ",
+                         "--float_check");
   }
-  const Executable& executable = loaded.executable();
-  auto checks = std::make_unique<RunChecks>(backend, loaded);
+  auto checks = std::make_unique<RunChecks>(backend, ranks);
   if (backend.detect().any()) {
-    HILO_ASSIGN_OR_RETURN(checks->watcher_, NanWatcher::Create(backend, executable));
+    HILO_ASSIGN_OR_RETURN(checks->watcher_, NanWatcher::Create(backend, ranks));
   }
   if (options.reference_platform) {
     HILO_ASSIGN_OR_RETURN(checks->reference_,
@@ -58,13 +63,11 @@ absl::StatusOr<std::unique_ptr<RunChecks>> RunChecks::Create(Backend& backend,
   return checks;
 }
 
-absl::StatusOr<RunResults> RunChecks::Run(absl::Span<const Buffer> arguments,
-                                          const PendingFindings& of_arguments,
+absl::StatusOr<RunResults> RunChecks::Run(ByRank arguments, const PendingFindings& of_arguments,
                                           ExecuteOptions options) const {
-  const uint64_t rng_run = loaded_.TakeRngRun();  // A replay must draw the same numbers.
+  const uint64_t rng_run = ranks_.TakeRngRun();  // A replay must draw the same numbers.
   options.rng_run = rng_run;
   options.donate = false;
-  options.blocking = true;
   RunResults results;
   HILO_ASSIGN_OR_RETURN(results.buffers, ExecuteAndRecord(arguments, options));
   if (watcher_) {
@@ -76,47 +79,57 @@ absl::StatusOr<RunResults> RunChecks::Run(absl::Span<const Buffer> arguments,
   return results;
 }
 
-absl::StatusOr<std::vector<Buffer>> RunChecks::ExecuteAndRecord(absl::Span<const Buffer> arguments,
-                                                                ExecuteOptions options) const {
-  const Client& client = backend_.client();
-  const Executable& executable = loaded_.executable();
+absl::StatusOr<PerRank<std::vector<Buffer>>> RunChecks::ExecuteAndRecord(
+    ByRank arguments, const ExecuteOptions& options) const {
+  const Executable& executable = ranks_.executable();
   run::Options files = backend_.options();
   AddRunToPaths(backend_.NextRunNumber(), executable.source().name(), files);
-  LoadedExecutable loaded = loaded_;
+  LoadedRanks ranks = ranks_;
   if (!files.load.save_buffers_directory.empty()) {  // The directory is fixed by the load.
-    HILO_ASSIGN_OR_RETURN(loaded, client.Load(executable, files.load));
+    HILO_ASSIGN_OR_RETURN(ranks,
+                          LoadedRanks::Load(backend_, executable, ranks_.assignment(), files.load));
   }
-  CheckLog log;
   Profile profile;
-  if (!files.profile.empty()) options.profile = &profile;
-  if (!executable.program().check_sites.empty()) options.check_log = &log;
-  HILO_ASSIGN_OR_RETURN(std::vector<Buffer> results, client.Execute(loaded, arguments, options));
-  if (!results.empty()) HILO_RETURN_IF_ERROR(results[0].Await());
-  if (options.check_log) HILO_RETURN_IF_ERROR(debug::WriteCheckLogs(files, {&log, 1}));
-  if (options.profile) {
+  std::vector<CheckLog> logs(executable.program().check_sites.empty() ? 0 : arguments.size());
+  std::vector<ExecuteOptions> of_ranks(arguments.size(), options);
+  for (size_t rank = 0; rank < of_ranks.size(); ++rank) {
+    if (!files.profile.empty()) of_ranks[rank].profile = &profile;
+    if (!logs.empty()) of_ranks[rank].check_log = &logs[rank];
+  }
+  HILO_ASSIGN_OR_RETURN(PerRank<std::vector<Buffer>> results, ranks.Execute(arguments, of_ranks));
+  HILO_RETURN_IF_ERROR(AwaitRanks(results));
+  if (!logs.empty()) HILO_RETURN_IF_ERROR(debug::WriteCheckLogs(files, logs));
+  if (!files.profile.empty()) {
     HILO_RETURN_IF_ERROR(WriteFile(files.profile, run::ToTraceJson(profile, executable)));
   }
   return results;
 }
 
-absl::Status RunChecks::CompareWithReference(absl::Span<const Buffer> arguments,
-                                             absl::Span<const Buffer> results,
+absl::Status RunChecks::CompareWithReference(ByRank arguments, ByRank results,
                                              uint64_t rng_run) const {
   run::Options options = backend_.options();
   options.rng_run = rng_run;
   const Client& client = backend_.client();
-  HILO_ASSIGN_OR_RETURN(const std::vector<Literal> inputs, client.TransferFromDevice(arguments));
-  HILO_ASSIGN_OR_RETURN(const std::vector<Literal> got, client.TransferFromDevice(results));
+  run::Arguments inputs;
+  for (const std::vector<Buffer>& of_rank : arguments) {
+    HILO_ASSIGN_OR_RETURN(inputs.emplace_back(), client.TransferFromDevice(of_rank));
+  }
   HILO_ASSIGN_OR_RETURN(const std::vector<Literal> wanted,
-                        run::RunOnce(*reference_, {inputs}, run::ForReference(options)));
-  const std::optional<std::string> mismatch =
-      FindMismatch(Literal::FromLeaves(wanted[0].shape(), got), wanted[0], options.bounds);
-  if (!mismatch) return absl::OkStatus();
-  const Executable& executable = loaded_.executable();
-  HILO_RETURN_IF_ERROR(backend_.WriteReport(executable, {.run = {.mismatch = mismatch}}));
-  return FailedPrecondition("in ", executable.source().name(), ": ", client.platform(),
-                            " differs from ", reference_->options().platform, "\n",
-                            WithoutLastNewline(*mismatch));
+                        run::RunOnce(*reference_, inputs, run::ForReference(options)));
+  for (size_t rank = 0; rank < results.size(); ++rank) {
+    HILO_ASSIGN_OR_RETURN(const std::vector<Literal> got, client.TransferFromDevice(results[rank]));
+    const std::optional<std::string> mismatch =
+        FindMismatch(Literal::FromLeaves(wanted[rank].shape(), got), wanted[rank], options.bounds);
+    if (!mismatch) continue;
+    const Executable& executable = ranks_.executable();
+    HILO_RETURN_IF_ERROR(backend_.WriteReport(executable, {.run = {.mismatch = mismatch}}));
+    const std::string where =
+        results.size() > 1 ? StrCat(" on device ", ranks_.devices()[rank]->id) : "";
+    return FailedPrecondition("in ", executable.source().name(), where, ": ", client.platform(),
+                              " differs from ", reference_->options().platform, "\n",
+                              WithoutLastNewline(*mismatch));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace hilo::pjrt

@@ -53,28 +53,46 @@ absl::StatusOr<PendingFindings> RaiseNow(RecordedRun run, size_t result_count) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<NanWatcher>> NanWatcher::Create(Backend& backend,
-                                                               const Executable& executable) {
-  HILO_ASSIGN_OR_RETURN(
-      debug::Detector detector,
-      debug::Detector::Create(backend.options(), backend.detect(), backend.client(), executable));
-  return std::make_shared<NanWatcher>(backend, executable, std::move(detector));
+                                                               const LoadedRanks& ranks) {
+  std::vector<int> ordinals;
+  for (const Device* device : ranks.devices()) ordinals.push_back(device->ordinal);
+  HILO_ASSIGN_OR_RETURN(debug::Detector detector,
+                        debug::Detector::Create(backend.options(), backend.detect(),
+                                                backend.client(), ranks.executable(), ordinals));
+  return std::make_shared<NanWatcher>(backend, ranks, std::move(detector));
+}
+
+// The debugger knows ranks, and the user knows devices.
+absl::StatusOr<debug::Diagnoses> NanWatcher::Search(const debug::Detector::Run& run) const {
+  HILO_ASSIGN_OR_RETURN(debug::Diagnoses found, detector_.Search(run));
+  if (backend_.topology().devices().size() == 1) return found;
+  for (debug::Diagnosis* diagnosis : {&found.nan, &found.inf}) {
+    for (auto* origin : {&diagnosis->origin, &diagnosis->fill, &diagnosis->cause}) {
+      if (!*origin) continue;
+      debug::NonFiniteOrigin& o = **origin;
+      if (devices_.size() > 1 && !o.replica && !o.partition) continue;  // The search has failed.
+      o.device =
+          devices_[executable_.mesh().Rank(o.replica.value_or(0), o.partition.value_or(0))]->id;
+    }
+  }
+  return found;
 }
 
 absl::StatusOr<PendingFindings> NanWatcher::Inspect(debug::Detector::Run run,
                                                     const PendingFindings& of_arguments,
-                                                    absl::Span<const Buffer> results) {
+                                                    RunChecks::ByRank results) {
   // Only the stack of a program's first call shows whether the program is one of JAX's own.
   if (!has_run_.exchange(true)) FindCallSite();
 
   HILO_ASSIGN_OR_RETURN(run.seen, detector_.Check(results));
   if (!backend_.detect().Asks(run.seen)) return PendingFindings();
   if (NeedsNoSearch(run.seen, of_arguments)) {
-    return PendingFindings(results.size(), PendingFinding::AlreadyRaised());
+    return PendingFindings(results[0].size(), PendingFinding::AlreadyRaised());
   }
   RecordedRun recorded = {shared_from_this(), std::move(run), of_arguments, FindCallSite()};
   const CallSite& site = recorded.call_site;
   if (site.is_inside_jax || site.is_jax_function) return Defer(std::move(recorded), results);
-  return RaiseNow(std::move(recorded), results.size());
+  return RaiseNow(std::move(recorded), results[0].size());
 }
 
 CallSite NanWatcher::FindCallSite() {
@@ -95,7 +113,7 @@ bool NanWatcher::NeedsNoSearch(debug::Specials seen, const PendingFindings& of_a
 
 // Each result that holds such a value gets a finding of its own, since the user may read only one.
 absl::StatusOr<PendingFindings> NanWatcher::Defer(RecordedRun recorded,
-                                                  absl::Span<const Buffer> results) const {
+                                                  RunChecks::ByRank results) const {
   const Module& module = executable_.source();
   if (backend_.detect().inf == Level::kOff) {
     if (auto inherited = InheritedFinding(module, recorded.of_arguments)) {
@@ -104,24 +122,29 @@ absl::StatusOr<PendingFindings> NanWatcher::Defer(RecordedRun recorded,
   }
   // A later search would call back at a time that the user does not expect.
   const bool can_search_later = !HasInstruction(module, IsCallback);
-  PendingFindings findings(results.size());
-  for (int64_t i = 0; i < std::ssize(results); ++i) {
-    if (results.size() > 1) {
-      HILO_ASSIGN_OR_RETURN(recorded.run.seen, ScanOne(results[i]));
+  PendingFindings findings(results[0].size());
+  for (int64_t i = 0; i < std::ssize(results[0]); ++i) {
+    if (results[0].size() > 1) {
+      HILO_ASSIGN_OR_RETURN(recorded.run.seen, ScanOne(results, i));
     }
     if (!backend_.detect().Asks(recorded.run.seen)) continue;
     recorded.run.result = i;
-    const int64_t most_bytes = can_search_later ? MostBytesToKeep(results[i]) : 0;
+    const int64_t most_bytes =
+        can_search_later ? std::ssize(results) * MostBytesToKeep(results[0][i]) : 0;
     findings[i] = std::make_shared<PendingFinding>(recorded, most_bytes);
   }
   return findings;
 }
 
-absl::StatusOr<debug::Specials> NanWatcher::ScanOne(const Buffer& result) const {
-  if (!debug::CanHoldSpecials(result.shape().type())) return debug::Specials();
-  HILO_ASSIGN_OR_RETURN(const std::vector<Literal> value,
-                        backend_.client().TransferFromDevice({result}));
-  return debug::FindSpecials(value[0]);
+absl::StatusOr<debug::Specials> NanWatcher::ScanOne(RunChecks::ByRank results, int64_t leaf) const {
+  debug::Specials seen;
+  if (!debug::CanHoldSpecials(results[0][leaf].shape().type())) return seen;
+  for (const std::vector<Buffer>& of_rank : results) {
+    HILO_ASSIGN_OR_RETURN(const std::vector<Literal> shard,
+                          backend_.client().TransferFromDevice({of_rank[leaf]}));
+    seen |= debug::FindSpecials(shard[0]);
+  }
+  return seen;
 }
 
 }  // namespace hilo::pjrt

@@ -26,30 +26,34 @@ namespace hilo::pjrt {
 class NanWatcher : public std::enable_shared_from_this<NanWatcher> {
  public:
   static absl::StatusOr<std::shared_ptr<NanWatcher>> Create(Backend& backend,
-                                                            const Executable& executable);
-  NanWatcher(Backend& backend, Executable executable, debug::Detector detector)
-      : backend_(backend), executable_(std::move(executable)), detector_(std::move(detector)) {}
+                                                            const LoadedRanks& ranks);
+  NanWatcher(Backend& backend, const LoadedRanks& ranks, debug::Detector detector)
+      : backend_(backend),
+        executable_(ranks.executable()),
+        devices_(ranks.devices()),
+        detector_(std::move(detector)) {}
 
   // Call it on the thread that launched the run, after the run has ended. An error is a finding
   // that is raised now. Otherwise it gives the pending finding of each result, or an empty list.
   absl::StatusOr<PendingFindings> Inspect(debug::Detector::Run run,
                                           const PendingFindings& of_arguments,
-                                          absl::Span<const Buffer> results);
+                                          RunChecks::ByRank results);
 
   // For its pending findings.
   const Backend& backend() const { return backend_; }
   const Executable& executable() const { return executable_; }
-  const debug::Detector& detector() const { return detector_; }
+  absl::StatusOr<debug::Diagnoses> Search(const debug::Detector::Run& run) const;
   bool TakeWarning() { return !has_warned_.exchange(true); }  // True once: a program has one.
 
  private:
   CallSite FindCallSite();
   bool NeedsNoSearch(debug::Specials seen, const PendingFindings& of_arguments) const;
-  absl::StatusOr<PendingFindings> Defer(RecordedRun run, absl::Span<const Buffer> results) const;
-  absl::StatusOr<debug::Specials> ScanOne(const Buffer& result) const;
+  absl::StatusOr<PendingFindings> Defer(RecordedRun run, RunChecks::ByRank results) const;
+  absl::StatusOr<debug::Specials> ScanOne(RunChecks::ByRank results, int64_t leaf) const;
 
   Backend& backend_;
   const Executable executable_;
+  const std::vector<Device*> devices_;  // Of each rank.
   const debug::Detector detector_;
   std::atomic<bool> has_run_ = false;
   std::atomic<bool> is_jax_function_ = false;

@@ -56,8 +56,9 @@ TEST(DetectorTest, ReplaysFromTheBuffersOfItsHost) {
     HILO_ASSIGN_OR_RETURN(const Buffer x, client.TransferToDevice(LiteralOrDie(argument)));
     HILO_ASSIGN_OR_RETURN(const std::vector<Buffer> results,
                           client.Execute(loaded, {x}, {.donate = false}));
-    HILO_ASSIGN_OR_RETURN(const Specials seen, detector.Check(results));
-    HILO_ASSIGN_OR_RETURN(const Diagnoses found, detector.Search({.arguments = {x}, .seen = seen}));
+    HILO_ASSIGN_OR_RETURN(const Specials seen, detector.Check({results}));
+    HILO_ASSIGN_OR_RETURN(const Diagnoses found,
+                          detector.Search({.arguments = {{x}}, .seen = seen}));
     return MakeAlert(options, found);
   };
 

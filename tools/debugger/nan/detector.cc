@@ -136,15 +136,28 @@ absl::StatusOr<run::Job> RunJobAndDetect(const run::Request& request, const Dete
 }
 
 absl::StatusOr<Detector> Detector::Create(const run::Options& request, const DetectOptions& options,
-                                          const Client& client, const Executable& executable) {
-  HILO_ASSIGN_OR_RETURN(ResultScanner scanner,
-                        ResultScanner::Create(client, executable, request.load.device));
-  return Detector(request, options, client, executable, std::move(scanner));
+                                          const Client& client, const Executable& executable,
+                                          std::vector<int> devices) {
+  std::vector<ResultScanner> scanners;
+  for (const int device : devices) {
+    HILO_ASSIGN_OR_RETURN(ResultScanner scanner, ResultScanner::Create(client, executable, device));
+    scanners.push_back(std::move(scanner));
+  }
+  return Detector(request, options, client, executable, std::move(devices), std::move(scanners));
+}
+
+absl::StatusOr<Specials> Detector::Check(absl::Span<const std::vector<Buffer>> results) const {
+  Specials seen;
+  for (size_t rank = 0; rank < results.size(); ++rank) {
+    HILO_ASSIGN_OR_RETURN(const Specials on_rank, scanners_[rank].Check(results[rank]));
+    seen |= on_rank;
+  }
+  return seen;
 }
 
 absl::StatusOr<Diagnoses> Detector::Search(const Run& run) const {
   return SearchAsAsked(options_, run.seen, run.result, [&] {
-    return ReplayOf(request_, executable_, client_, run.arguments, run.rng_run);
+    return ReplayOf(request_, executable_, client_, devices_, run.arguments, run.rng_run);
   });
 }
 

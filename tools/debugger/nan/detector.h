@@ -60,21 +60,21 @@ absl::StatusOr<run::Job> RunJobAndDetect(const run::Request& request, const Dete
                                          const Executable& executable, run::Arguments arguments,
                                          std::vector<Finding>& findings);
 
-// For a host that has a client of its own, and runs an executable of one rank again and again. Safe
-// to use from many threads at once.
+// For a host that has a client of its own, and runs an executable again and again with all its
+// ranks in this process. Safe to use from many threads at once.
 class Detector {
  public:
+  // `devices` has the client's device of each rank.
   static absl::StatusOr<Detector> Create(const run::Options& request, const DetectOptions& options,
-                                         const Client& client, const Executable& executable);
+                                         const Client& client, const Executable& executable,
+                                         std::vector<int> devices = {0});
 
-  // Takes what Client::Execute gave.
-  absl::StatusOr<Specials> Check(absl::Span<const Buffer> results) const {
-    return scanner_.Check(results);
-  }
+  // Takes the results of each rank.
+  absl::StatusOr<Specials> Check(absl::Span<const std::vector<Buffer>> results) const;
 
   // A run that has ended. The replay needs its arguments, so execute with `donate = false`.
   struct Run {
-    std::vector<Buffer> arguments;
+    std::vector<std::vector<Buffer>> arguments;  // Of each rank.
     uint64_t rng_run = 0;
     Specials seen;                  // In its results.
     std::optional<int64_t> result;  // If given, only this leaf counts.
@@ -83,18 +83,20 @@ class Detector {
 
  private:
   Detector(run::Options request, DetectOptions options, Client client, Executable executable,
-           ResultScanner scanner)
+           std::vector<int> devices, std::vector<ResultScanner> scanners)
       : request_(std::move(request)),
         options_(options),
         client_(std::move(client)),
         executable_(std::move(executable)),
-        scanner_(std::move(scanner)) {}
+        devices_(std::move(devices)),
+        scanners_(std::move(scanners)) {}
 
   run::Options request_;
   DetectOptions options_;
   Client client_;
   Executable executable_;
-  ResultScanner scanner_;
+  std::vector<int> devices_;
+  std::vector<ResultScanner> scanners_;  // For each rank.
 };
 
 }  // namespace hilo::debug

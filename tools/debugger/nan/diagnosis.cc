@@ -57,7 +57,11 @@ void AddDetails(std::string& text, const NonFiniteOrigin& origin) {
     for (const OperandValues& operand : origin.operands) names.push_back(operand.instruction);
     if (origin.element) AddLine(text, "operands", StrJoin(names, ", "));
   }
-  if (origin.element && !origin.element->empty()) {
+  if (origin.global_element) {
+    AddLine(text, "element",
+            StrCat("[", StrJoin(*origin.global_element, ", "), "] of the whole array, which is [",
+                   StrJoin(*origin.element, ", "), "] of its shard ", origin.shape));
+  } else if (origin.element && !origin.element->empty()) {
     AddLine(text, "element", StrCat("[", StrJoin(*origin.element, ", "), "] of ", origin.shape));
   }
   if (!origin.readers.empty()) AddLine(text, "used at", StrJoin(origin.readers, ", "));
@@ -116,8 +120,12 @@ std::string WhereAndWhen(const NonFiniteOrigin& origin) {
     parts.push_back(StrCat(origin.iterations.size() == 1 ? "in trip " : "in trips ",
                            StrJoin(origin.iterations, ", ")));
   }
-  if (origin.replica) parts.push_back(StrCat("on replica ", *origin.replica));
-  if (origin.partition) parts.push_back(StrCat("on partition ", *origin.partition));
+  if (origin.device) {
+    parts.push_back(StrCat("on device ", *origin.device));
+  } else {
+    if (origin.replica) parts.push_back(StrCat("on replica ", *origin.replica));
+    if (origin.partition) parts.push_back(StrCat("on partition ", *origin.partition));
+  }
   return StrJoin(parts, ", ");
 }
 

@@ -48,10 +48,13 @@ struct NonFiniteOrigin {
   std::vector<SourcePlace> loops;       // Likewise.
   std::optional<int64_t> replica;       // Each is set if there are several.
   std::optional<int64_t> partition;
+  std::optional<int64_t> device;  // The host's id for that rank, if the host has one.
 
   // The index of the element. It has none if it is an intermediate value of the instruction, as the
   // rsqrt of a batch norm is.
   std::optional<Int64s> element;
+  // If the array is a shard of a larger one: the index of the element in that.
+  std::optional<Int64s> global_element;
   std::string operation;  // The opcode that gave `value` from `operands`.
   std::string value;      // "nan", "-inf"
   std::vector<OperandValues> operands;

@@ -45,9 +45,11 @@ Json Encode(const NonFiniteOrigin& origin) {
   json["iterations"] = origin.iterations;
   if (origin.replica) json["replica"] = *origin.replica;
   if (origin.partition) json["partition"] = *origin.partition;
+  if (origin.device) json["device"] = *origin.device;
   if (origin.parameter) json["parameter"] = *origin.parameter;
   json["shape"] = origin.shape.ToString();
   if (origin.element) json["index"] = *origin.element;
+  if (origin.global_element) json["global_index"] = *origin.global_element;
   if (!origin.value.empty()) json["value"] = origin.value;
   if (!origin.readers.empty()) json["used_at"] = EncodeAll(origin.readers);
   if (!origin.reason.empty()) json["reason"] = origin.reason;

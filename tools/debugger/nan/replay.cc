@@ -20,6 +20,31 @@ run::Options ForReplay(run::Options request, const Executable& executable) {
   return request;
 }
 
+absl::StatusOr<run::Outcome> RunOnDevices(const Client& client, const Executable& executable,
+                                          LoadOptions load, const std::vector<int>& devices,
+                                          const std::vector<std::vector<Buffer>>& arguments,
+                                          uint64_t rng_run) {
+  run::Outcome outcome;
+  outcome.logs.resize(executable.options().float_check ? devices.size() : 0);
+  std::vector<RankExecution> ranks;
+  for (size_t rank = 0; rank < devices.size(); ++rank) {
+    load.device = devices[rank];
+    HILO_ASSIGN_OR_RETURN(LoadedExecutable loaded, client.Load(executable, load));
+    CheckLog* log = outcome.logs.empty() ? nullptr : &outcome.logs[rank];
+    ranks.push_back({std::move(loaded),
+                     arguments[rank],
+                     {.donate = false, .rng_run = rng_run, .blocking = true, .check_log = log}});
+  }
+  HILO_ASSIGN_OR_RETURN(const std::vector<std::vector<Buffer>> results,
+                        client.ExecuteOnRanks(ranks));
+  const Shape shape = executable.source().entry()->root()->shape().WithoutLayouts();
+  for (const std::vector<Buffer>& own : results) {
+    HILO_ASSIGN_OR_RETURN(const std::vector<Literal> leaves, client.TransferFromDevice(own));
+    outcome.results.push_back(Literal::FromLeaves(shape, leaves));
+  }
+  return outcome;
+}
+
 }  // namespace
 
 absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
@@ -41,28 +66,21 @@ absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& e
 }
 
 absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
-                                const Client& client, absl::Span<const Buffer> arguments,
+                                const Client& client, const std::vector<int>& devices,
+                                const std::vector<std::vector<Buffer>>& arguments,
                                 uint64_t rng_run) {
   Replay replay = {executable, ForReplay(request, executable)};
-  replay.run = [client, rng_run, buffers = std::vector(arguments.begin(), arguments.end())](
-                   const Executable& other,
-                   const run::Options& how) -> absl::StatusOr<run::Outcome> {
-    HILO_ASSIGN_OR_RETURN(const LoadedExecutable loaded, client.Load(other, how.load));
-    run::Outcome outcome;
-    CheckLog* log = other.options().float_check ? &outcome.logs.emplace_back() : nullptr;
-    HILO_ASSIGN_OR_RETURN(
-        const std::vector<Buffer> results,
-        client.Execute(loaded, buffers, {.donate = false, .rng_run = rng_run, .check_log = log}));
-    HILO_ASSIGN_OR_RETURN(const std::vector<Literal> leaves, client.TransferFromDevice(results));
-    const Shape shape = other.source().entry()->root()->shape().WithoutLayouts();
-    outcome.results.push_back(Literal::FromLeaves(shape, leaves));
-    return outcome;
+  replay.run = [client, devices, arguments, rng_run](const Executable& other,
+                                                     const run::Options& how) {
+    return RunOnDevices(client, other, how.load, devices, arguments, rng_run);
   };
-  for (const Buffer& argument : arguments) {
-    Specials& held = replay.arguments.emplace_back();
-    if (!CanHoldSpecials(argument.shape().type())) continue;
-    HILO_ASSIGN_OR_RETURN(const std::vector<Literal> value, client.TransferFromDevice({argument}));
-    held = FindSpecials(value[0]);
+  for (const std::vector<Buffer>& own : arguments) {
+    replay.arguments.resize(own.size());
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (!CanHoldSpecials(own[i].shape().type())) continue;
+      HILO_ASSIGN_OR_RETURN(const std::vector<Literal> value, client.TransferFromDevice({own[i]}));
+      replay.arguments[i] |= FindSpecials(value[0]);
+    }
   }
   return replay;
 }

@@ -28,10 +28,11 @@ struct Replay {
 absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
                                 const run::Arguments& arguments);
 
-// On the one device of `client`, where the leaves of the parameters still are. `rng_run` is
-// that of ExecuteOptions in the first run.
+// On `devices` of `client`, one for each rank, where the leaves of its parameters still are.
+// `rng_run` is that of ExecuteOptions in the first run.
 absl::StatusOr<Replay> ReplayOf(const run::Options& request, const Executable& executable,
-                                const Client& client, absl::Span<const Buffer> arguments,
+                                const Client& client, const std::vector<int>& devices,
+                                const std::vector<std::vector<Buffer>>& arguments,
                                 uint64_t rng_run);
 
 }  // namespace hilo::debug

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_split.h"
 #include "ir/compare_literals.h"
+#include "ir/sharding.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
 #include "tools/debugger/trace/fill_reason.h"
@@ -77,6 +78,22 @@ bool ReadsSpecial(const ProbedValues& probed, Special special) {
   });
 }
 
+// Where an element of a partition's shard lies in the whole array. Nothing unless the sharding of
+// `local` says that it is a shard.
+std::optional<Int64s> GlobalIndex(const Instruction& local, int64_t partition, Int64s index) {
+  const Sharding& sharding = local.Get(attr::kSharding);
+  if (sharding.kind != Sharding::Kind::kTiled || !local.shape().is_array() ||
+      sharding.tiles.size() < index.size() || index.empty()) {
+    return std::nullopt;
+  }
+  const absl::StatusOr<Int64s> devices = DeviceIdsOf(sharding);
+  if (!devices.ok() || !Contains(*devices, partition)) return std::nullopt;
+  const Int64s tile =
+      IndexOfPosition(sharding.tiles, std::ranges::find(*devices, partition) - devices->begin());
+  for (size_t d = 0; d < index.size(); ++d) index[d] += tile[d] * local.shape().dimension(d);
+  return index;
+}
+
 // The instructions of the input module, by their names.
 class Input {
  public:
@@ -84,7 +101,9 @@ class Input {
     for (const Computation* computation : module.PostOrder()) {
       for (const Instruction* instruction : computation->PostOrder()) {
         const std::shared_ptr<const Origin> origin = instruction->origins()[0];
-        by_name_.try_emplace({origin->computation, origin->instruction}, instruction);
+        const Instruction*& known = by_name_[{origin->computation, origin->instruction}];
+        // The partitioner makes several from one, and the one that does its work has its name.
+        if (known == nullptr || instruction->name() == origin->instruction) known = instruction;
       }
     }
   }
@@ -225,6 +244,10 @@ class Search {
       origin.reason = "the matrix is not positive definite";
     }
     origin.SetRank(options_.mesh, event.rank);
+    if (origin.element && origin.partition) {
+      origin.global_element =
+          GlobalIndex(input_.OriginalOf(instruction), *origin.partition, *origin.element);
+    }
     const std::vector<SiteId> loops = LoopsAround(sites_, event.site);
     for (size_t i = 0; i < loops.size(); ++i) {
       if (!IsUsersLoop(loops[i])) continue;

@@ -60,6 +60,17 @@ def _teach_compilation() -> None:
     client_class.compile_and_load = translate_first
 
 
+def _on_one_device(sharding: Any) -> str:
+    """HLO's sharding for a callback that runs once, on whole arrays. JAX may have chosen where."""
+    if sharding is None:
+        device = 0
+    elif hasattr(sharding, "shardings"):  # Shardy's form.
+        device = sharding.shardings[0].logical_device_ids[0]
+    else:
+        device = sharding.tile_assignment_devices[0]
+    return f"{{maximal device={device}}}"
+
+
 def _emit_callback(
     ctx: Any,
     function: Callable[..., Any],
@@ -69,10 +80,13 @@ def _emit_callback(
     result_avals: Any,
     *,
     has_side_effect: bool,
+    partitioned: bool = False,
+    sharding: Any = None,
     **_: Any,
 ) -> tuple[Any, Any, None]:
     """What JAX's emit_python_callback does for the platforms that it knows."""
     from jax._src.interpreters import mlir
+    from jaxlib.mlir import ir
 
     if _lowers_for_tools.get():
         if result_avals:
@@ -89,6 +103,10 @@ def _emit_callback(
         backend_config=str(callback.number),
         has_side_effect=has_side_effect,
     )
+    if getattr(ctx.module_context.axis_context, "num_devices", 1) > 1:  # Not under shard_map.
+        if partitioned:
+            raise NotImplementedError("Hilo has no partitioned callback; call it under shard_map")
+        call.attributes["mhlo.sharding"] = ir.StringAttr.get(_on_one_device(sharding))
     return list(call.results)[: len(types)], call.results[len(types)] if tokens else None, None
 
 
@@ -101,6 +119,22 @@ def _teach_callbacks() -> None:
         return (_emit_callback if is_ours else emit_for_others)(ctx, callback, *args, **kwargs)
 
     callback.emit_python_callback = emit
+
+
+def _teach_gpu_collectives(rules: Any) -> None:
+    """JAX keeps these for its GPU back ends. Their rules write plain StableHLO, which Hilo runs."""
+    from jax._src.lax import parallel
+
+    primitives = (parallel.precv_p, parallel.pbroadcast_p)
+    rules[NAME] |= {p: rules["cuda"][p] for p in primitives if p in rules["cuda"]}
+    if (send := rules["cuda"].get(parallel.psend_p)) is None:
+        return
+
+    def lower_send(ctx: Any, *operands: Any, **parameters: Any) -> Any:
+        as_cuda = ctx.module_context.replace(platforms=("cuda",))  # The rule checks it.
+        return send.rule(ctx.replace(module_context=as_cuda), *operands, **parameters)
+
+    rules[NAME][parallel.psend_p] = dataclasses.replace(send, rule=lower_send)
 
 
 @cache
@@ -136,6 +170,7 @@ def _teach_lowering() -> None:
     # For the others, JAX makes a masked copy of the operand for each group.
     rules[NAME][lax.ragged_dot_general_p] = rules["tpu"][lax.ragged_dot_general_p]
     _teach_callbacks()
+    _teach_gpu_collectives(rules)
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
         rules[NAME][primitive] = rules["cpu"][primitive]
 
@@ -151,10 +186,14 @@ def register_plugin() -> None:
 
         _teach_lowering()
         _teach_compilation()
-        options = {
+        functions = {
             "stablehlo_converter": _native.lend(_stand_in.translation_of),
-            **_plugin_options.options(),
+            **_plugin_options.functions(),
         }
+
+        def options() -> dict[str, int]:  # JAX calls it for each new client.
+            return functions | {"device_count": _plugin_options.device_count()}
+
         xla_bridge.register_plugin(NAME, library_path=str(_native.library_path()), options=options)
 
 

@@ -40,10 +40,10 @@ def tool_path(name: str) -> Path:
 
 
 def export_package_path() -> None:
-    """Tells the compiled parts where NVIDIA's and SciPy's wheels lie; see runtime/loader/package_path.h.
+    """Tells the compiled parts where NVIDIA's and SciPy's wheels lie.
 
     The script's own folder and the current one are left out: libraries are loaded only from where
-    packages are installed.
+    packages are installed. See runtime/loader/package_path.h.
     """
     folders = [folder for folder in sys.path[not sys.flags.safe_path :] if os.path.isabs(folder)]
     given = os.environ.get("HILO_PACKAGE_PATH", "").split(os.pathsep)
