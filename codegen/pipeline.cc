@@ -8,6 +8,7 @@
 #include "passes/expand/all_reduce_combiner.h"
 #include "passes/expand/collectives.h"
 #include "passes/expand/expand.h"
+#include "passes/expand/float_extremes.h"
 #include "passes/expand/layouts.h"
 #include "passes/expand/random_numbers.h"
 #include "passes/expand/send_recv.h"
@@ -46,6 +47,7 @@ struct DeviceChoices {
   bool splits_scatters = false;        // It has no parallel kernel for updates that collide.
   bool splits_lanes = false;           // Its threads gain by meeting only after a loop.
   bool has_matmul_library = false;
+  bool has_collective_library = false;
   bool overlaps_matmuls = false;  // One matmul leaves room for other work beside it.
 };
 
@@ -76,6 +78,7 @@ DeviceChoices GpuChoices() {
                            .shortest_run = 128},
       .fusion = {.dot_epilogues = false},
       .has_matmul_library = true,
+      .has_collective_library = true,
       .overlaps_matmuls = true,
   };
 }
@@ -105,6 +108,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   passes.Add("join-send-recv", JoinSendsAndRecvs);
   passes.Add("collective-expander",
              [options](Module& module) { return ExpandCollectives(module, options.num_replicas); });
+  if (device.has_collective_library) passes.Add("float-extremes", ReduceFloatExtremesAsIntegers);
   passes.Add("expand", ExpandToPrimitives);
 
   if (optimize) {

@@ -9,6 +9,7 @@
 #include "passes/expand/all_reduce_combiner.h"
 #include "passes/expand/collectives.h"
 #include "passes/expand/expand.h"
+#include "passes/expand/float_extremes.h"
 #include "passes/expand/layouts.h"
 #include "passes/expand/linear_algebra.h"
 #include "passes/expand/send_recv.h"
@@ -162,6 +163,7 @@ std::vector<PassDefinition> Table() {
     {"opt-barrier-expander", "Removes opt-barriers", RemoveOptimizationBarriers},
     WithOptions("all-reduce-combiner", "Combines independent all-reduces", CombineAllReduces,
       {{"max-bytes", &AllReduceCombinerOptions::max_bytes, "The size of the largest combined all-reduce"}}),
+    {"float-extremes", "Reduces the minimum and the maximum of floats across ranks as integers", ReduceFloatExtremesAsIntegers},
     {"join-send-recv", "Joins each send between devices and its recv into a collective-permute", JoinSendsAndRecvs},
     {.name = "collective-expander", .summary = "Brings collectives to the forms that the runtime exchanges",
      .options = {{"num-replicas", int64_t{0}, "0 takes the module's replica_count"}},
