@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "codegen/stages.h"
+#include "ir/host_transfers.h"
 #include "ir/kernel_plan.h"
 #include "ir/status.h"
 #include "passes/async_wrapper.h"
@@ -106,6 +107,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   passes.Add("dce", EliminateDeadCode);
   passes.Add("call-inliner", With(InlineCalls, InlineOptions{.fusions = optimize}));
   passes.Add("join-send-recv", JoinSendsAndRecvs);
+  passes.Add("host-transfer-expander", LowerHostTransfers);
   passes.Add("collective-expander",
              [options](Module& module) { return ExpandCollectives(module, options.num_replicas); });
   if (device.has_collective_library) passes.Add("float-extremes", ReduceFloatExtremesAsIntegers);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/formats/text/other_releases.h"
+#include "ir/host_transfers.h"
 #include "ir/partitioning.h"
 #include "ir/status.h"
 #include "passes/async_selection.h"
@@ -165,6 +166,7 @@ std::vector<PassDefinition> Table() {
       {{"max-bytes", &AllReduceCombinerOptions::max_bytes, "The size of the largest combined all-reduce"}}),
     {"float-extremes", "Reduces the minimum and the maximum of floats across ranks as integers", ReduceFloatExtremesAsIntegers},
     {"join-send-recv", "Joins each send between devices and its recv into a collective-permute", JoinSendsAndRecvs},
+    {"host-transfer-expander", "Turns infeed, outfeed and transfers with the host into custom calls", LowerHostTransfers},
     {.name = "collective-expander", .summary = "Brings collectives to the forms that the runtime exchanges",
      .options = {{"num-replicas", int64_t{0}, "0 takes the module's replica_count"}},
      .configure = ConfigureCollectiveExpander},

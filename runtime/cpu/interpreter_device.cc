@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/host_transfers.h"
 #include "ir/inference/checks.h"
 #include "ir/interpreter/arrays.h"
 #include "ir/interpreter/interpreter.h"
@@ -49,8 +50,12 @@ absl::StatusOr<std::vector<Literal>> StoredOperands(const Instruction& call,
 
 class InterpretedProgram final : public LoadedProgram {
  public:
-  InterpretedProgram(const Program& program, std::string device, InterpreterOptions options)
-      : program_(program), device_(std::move(device)), options_(std::move(options)) {}
+  InterpretedProgram(const Program& program, std::shared_ptr<const Module> module,
+                     std::string device, InterpreterOptions options)
+      : program_(program),
+        module_(std::move(module)),
+        device_(std::move(device)),
+        options_(std::move(options)) {}
 
   absl::Status Run(const Execution& execution) override {
     const double start = execution.profile != nullptr ? execution.profile->Now() : 0;
@@ -115,7 +120,7 @@ class InterpretedProgram final : public LoadedProgram {
     options.seed = execution.seed;
     options.rng_run = execution.rng_run;
     HILO_ASSIGN_OR_RETURN(const std::vector<Literal> results,
-                          InterpretOnMesh(*program_.source, mesh, arguments, options));
+                          InterpretOnMesh(*module_, mesh, arguments, options));
     for (size_t rank = 0; rank < ranks.size(); ++rank) {
       const std::vector<Literal> leaves = results[rank].Leaves();
       for (size_t i = 0; i < leaves.size(); ++i) {
@@ -144,6 +149,7 @@ class InterpretedProgram final : public LoadedProgram {
   }
 
   const Program& program_;
+  const std::shared_ptr<const Module> module_;  // Its source, with custom calls for host transfers.
   const std::string device_;
   const InterpreterOptions options_;
 };
@@ -163,7 +169,14 @@ class InterpreterDevice final : public HostDevice {
     options.custom_call = [registry](const Instruction& call, std::span<const Literal> operands) {
       return CallRegistered(*registry, call, operands);
     };
-    return std::make_unique<InterpretedProgram>(program, name(), std::move(options));
+    std::shared_ptr<const Module> module = program.source;
+    if (HasHostTransfers(*module)) {
+      std::unique_ptr<Module> lowered = module->Clone();
+      HILO_RETURN_IF_ERROR(LowerHostTransfers(*lowered).status());
+      module = std::move(lowered);
+    }
+    return std::make_unique<InterpretedProgram>(program, std::move(module), name(),
+                                                std::move(options));
   }
 
  private:

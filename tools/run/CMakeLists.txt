@@ -6,4 +6,4 @@ set_source_files_properties(processes.cc PROPERTIES
   COMPILE_DEFINITIONS HILO_VERSION="${PROJECT_VERSION}")
 
 # main/ has hilo-run and hilo-exec, which are this library with the debugger's checks.
-hilo_library(run_tools SOURCES main/deliver.cc PUBLIC hilo_debugger)
+hilo_library(run_tools SOURCES main/deliver.cc main/feeds.cc PUBLIC hilo_debugger)

@@ -41,7 +41,8 @@ bool IsConstantLike(const Instruction* x) {
 
 class Extractor {
  public:
-  explicit Extractor(values::FirstChange& change) : change_(change) {
+  Extractor(values::FirstChange& change, int context_depth)
+      : change_(change), context_depth_(context_depth) {
     for (const Instruction* before : change.instruction->parent().PostOrder()) {
       if (before != change.instruction && change.values.contains(before)) {
         shared_by_partner_.try_emplace(change.modules.partners.at(before), before);
@@ -73,7 +74,7 @@ class Extractor {
       const auto [x, depth] = pending.front();
       if (members.contains(x) || before_inputs_.contains(x)) continue;
       const bool is_shared = x != change_.instruction && change_.values.contains(x);
-      const bool is_context = depth < kContextDepth && !x->is(kGetTupleElement) &&
+      const bool is_context = depth < context_depth_ && !x->is(kGetTupleElement) &&
                               !x->is(kConstant) && CanRunAlone(*x) && !IsControlFlow(x->opcode());
       if (is_shared && !is_context && !IsConstantLike(x)) {
         AddInput(x);
@@ -138,6 +139,7 @@ class Extractor {
   }
 
   values::FirstChange& change_;
+  const int context_depth_;
   absl::flat_hash_map<const Instruction*, const Instruction*> shared_by_partner_;
   ParameterNumbers before_inputs_;
   ParameterNumbers after_inputs_;
@@ -188,8 +190,13 @@ absl::Status SaveExcerpts(const std::string& path, const std::string& header,
 ExcerptPair SmallestPair(values::FirstChange& change, const Module& before, const Module& after,
                          const values::Arguments& arguments) {
   std::optional<ExcerptPair> pair;
-  if (change.values.contains(change.instruction)) pair = Extractor(change).Run();
-  if (!pair || !Differ(*pair)) {
+  // The context may be too much work for the interpreter, as a large dot is.
+  for (const int depth : {kContextDepth, 0}) {
+    if (pair || !change.values.contains(change.instruction)) break;
+    pair = Extractor(change, depth).Run();
+    if (pair && !Differ(*pair)) pair.reset();
+  }
+  if (!pair) {
     return {{before.Clone(), before.mesh(), arguments}, {after.Clone(), after.mesh(), arguments}};
   }
   while (TryToShrink(*pair)) {

@@ -20,7 +20,7 @@ _TEXT = re.compile(rb"(?:\s*(?://|#|!).*\n)*\s*(?:module|func\.func|\"builtin\.m
 _KERNEL_DIALECT = re.compile(rb"\b(?:llvm|gpu|memref)\.")
 _HEAD_BYTES = 1 << 16
 # What follows one of these is not read, whatever it holds.
-_OUTPUT_FLAGS = ("-o", "--outputs", "--report", "--profile", "--html", "--reproducer")
+_OUTPUT_FLAGS = ("-o", "--outputs", "--outfeed", "--report", "--profile", "--html", "--reproducer")
 
 
 def _is_flatbuffer(head: bytes) -> bool:

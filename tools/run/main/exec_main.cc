@@ -11,6 +11,7 @@
 #include "tools/library/mains.h"
 #include "tools/run/job.h"
 #include "tools/run/main/deliver.h"
+#include "tools/run/main/feeds.h"
 #include "tools/run/processes.h"
 
 namespace hilo::run {
@@ -33,7 +34,7 @@ absl::StatusOr<Executable> ReadExecutable(const std::string& path, double& decod
   return executable;
 }
 
-absl::StatusOr<Job> LoadAndRun(Request& request, const cli::Flags& flags) {
+absl::StatusOr<Job> LoadAndRun(Request& request, const cli::Flags& flags, Feeds& feeds) {
   double decode_seconds = 0;
   HILO_ASSIGN_OR_RETURN(const Executable executable, ReadExecutable(request.file, decode_seconds));
 
@@ -43,6 +44,8 @@ absl::StatusOr<Job> LoadAndRun(Request& request, const cli::Flags& flags) {
   const Module& module = executable.source();
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/false));
   HILO_RETURN_IF_ERROR(CheckFiles(request, executable.mesh().size()));
+  HILO_RETURN_IF_ERROR(feeds.Connect(module, executable.mesh().size(),
+                                     request.reference_platform.has_value(), request));
   WarnOfIdleFlags(flags, request);
   if (!request.reference_platform) {
     flags.WarnIfGiven({"abs_error_bound", "rel_error_bound"}, "without --reference_platform");
@@ -57,6 +60,7 @@ absl::StatusOr<Job> LoadAndRun(Request& request, const cli::Flags& flags) {
     const Executable reference = Executable::ForInterpreter(module, ForReference(request).compile);
     HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, for_reference, job));
   }
+  HILO_RETURN_IF_ERROR(feeds.Finish());
   return job;
 }
 
@@ -69,14 +73,16 @@ int Main(int argc, char** argv) {
   AddDeviceFlags(flags, request);
   AddMpiFlags(flags, request);
   AddReferenceFlags(flags, request);
+  Feeds feeds;
+  feeds.AddFlags(flags);
   if (const std::optional<int> status = flags.Parse(argc, argv)) return *status;
   if (request.reference_platform.value_or(Platform::kInterpreter) != Platform::kInterpreter) {
     return cli::UsageError(
         "hilo-exec has no compiler, so its one reference platform is interpreter");
   }
   request.keeps_arguments = request.reference_platform.has_value();
-  return RunAndDeliver(request,
-                       [&](std::vector<debug::Finding>&) { return LoadAndRun(request, flags); });
+  return RunAndDeliver(
+      request, [&](std::vector<debug::Finding>&) { return LoadAndRun(request, flags, feeds); });
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "tools/run/compiler.h"
 #include "tools/run/job.h"
 #include "tools/run/main/deliver.h"
+#include "tools/run/main/feeds.h"
 #include "tools/run/processes.h"
 #include "tools/run/source.h"
 
@@ -29,11 +30,14 @@ constexpr char kExamples[] = R"(  hilo-run model.hlo
 )";
 
 absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& detect,
-                                  const cli::Flags& flags, std::vector<debug::Finding>& findings) {
+                                  const cli::Flags& flags, Feeds& feeds,
+                                  std::vector<debug::Finding>& findings) {
   HILO_ASSIGN_OR_RETURN(Source file, LoadSource(request, cli::WholeProgram::kPartition));
   const Module& module = *file.module;
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/!RecordedInterface(module)));
   HILO_RETURN_IF_ERROR(CheckFiles(request, module.mesh(request.compile.num_replicas).size()));
+  HILO_RETURN_IF_ERROR(feeds.Connect(module, module.mesh(request.compile.num_replicas).size(),
+                                     detect.any() || request.reference_platform, request));
   const bool replays_snapshot = file.arguments && file.result && request.inputs.empty();
   WarnOfIdleFlags(flags, request);
   if (!request.reference_platform && !replays_snapshot) {
@@ -56,6 +60,7 @@ absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& 
     HILO_ASSIGN_OR_RETURN(const Executable reference, CompileFor(ForReference(request), module));
     HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, for_reference, job));
   }
+  HILO_RETURN_IF_ERROR(feeds.Finish());
   return job;
 }
 
@@ -71,13 +76,15 @@ int Main(int argc, char** argv) {
   AddModuleFlags(flags, request);
   AddMpiFlags(flags, request);
   AddReferenceFlags(flags, request);
+  Feeds feeds;
+  feeds.AddFlags(flags);
   debug::DetectOptions detect;
   debug::AddDetectFlags(flags, detect);
   if (const std::optional<int> status = flags.Parse(argc, argv)) return *status;
   request.share_results = detect.any();
   request.keeps_arguments = detect.any() || request.reference_platform;
   return RunAndDeliver(request, [&](std::vector<debug::Finding>& findings) {
-    return CompileAndRun(request, detect, flags, findings);
+    return CompileAndRun(request, detect, flags, feeds, findings);
   });
 }
 
