@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "codegen/stages.h"
+#include "ir/dynamic/padder.h"
 #include "ir/host_transfers.h"
 #include "ir/kernel_plan.h"
 #include "ir/status.h"
@@ -102,6 +103,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   const DeviceChoices device = IsGpu(options.platform) ? GpuChoices() : CpuChoices();
   const bool optimize = options.run_hlo_passes;
 
+  passes.Add("dynamic-padder", With(PadDynamicShapes));
   passes.Add("drop-layouts", DropLayouts);
   passes.Add("rng-expander", ExpandRng);  // Draws in the order of the module as written.
   passes.Add("dce", EliminateDeadCode);

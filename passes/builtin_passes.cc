@@ -2,6 +2,7 @@
 // together.
 #include <utility>
 
+#include "ir/dynamic/padder.h"
 #include "ir/formats/text/other_releases.h"
 #include "ir/host_transfers.h"
 #include "ir/partitioning.h"
@@ -166,6 +167,8 @@ std::vector<PassDefinition> Table() {
       {{"max-bytes", &AllReduceCombinerOptions::max_bytes, "The size of the largest combined all-reduce"}}),
     {"float-extremes", "Reduces the minimum and the maximum of floats across ranks as integers", ReduceFloatExtremesAsIntegers},
     {"join-send-recv", "Joins each send between devices and its recv into a collective-permute", JoinSendsAndRecvs},
+    WithOptions("dynamic-padder", "Pads bounded dynamic shapes to their bounds, and masks the padding", PadDynamicShapes,
+      {{"append-sizes", &PadderOptions::append_sizes, "Gives the sizes of a dynamic result as further results"}}),
     {"host-transfer-expander", "Turns infeed, outfeed and transfers with the host into custom calls", LowerHostTransfers},
     {.name = "collective-expander", .summary = "Brings collectives to the forms that the runtime exchanges",
      .options = {{"num-replicas", int64_t{0}, "0 takes the module's replica_count"}},

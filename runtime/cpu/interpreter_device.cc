@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/dynamic/padder.h"
 #include "ir/host_transfers.h"
 #include "ir/inference/checks.h"
 #include "ir/interpreter/arrays.h"
@@ -149,7 +150,8 @@ class InterpretedProgram final : public LoadedProgram {
   }
 
   const Program& program_;
-  const std::shared_ptr<const Module> module_;  // Its source, with custom calls for host transfers.
+  const std::shared_ptr<const Module>
+      module_;  // Its source, without dynamic shapes and host transfers.
   const std::string device_;
   const InterpreterOptions options_;
 };
@@ -170,8 +172,9 @@ class InterpreterDevice final : public HostDevice {
       return CallRegistered(*registry, call, operands);
     };
     std::shared_ptr<const Module> module = program.source;
-    if (HasHostTransfers(*module)) {
+    if (HasDynamicShapes(*module) || HasHostTransfers(*module)) {
       std::unique_ptr<Module> lowered = module->Clone();
+      HILO_RETURN_IF_ERROR(PadDynamicShapes(*lowered).status());
       HILO_RETURN_IF_ERROR(LowerHostTransfers(*lowered).status());
       module = std::move(lowered);
     }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/builder.h"
+#include "ir/dynamic/padder.h"
 #include "ir/status.h"
 #include "passes/expand/batch_norm.h"
 #include "passes/expand/collectives.h"
@@ -143,6 +144,7 @@ absl::StatusOr<std::unique_ptr<Module>> Prepare(const Module& module, Mesh mesh,
   header.replica_count = mesh.replicas;
   header.num_partitions = mesh.partitions;
   header.is_partitioned = true;
+  HILO_RETURN_IF_ERROR(PadDynamicShapes(*copy).status());
   for (const auto pass : {
            NoteOrder,
            DropLayouts,

@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "ir/dynamic/padder.h"
 #include "ir/sharded_interface.h"
 #include "ir/status.h"
 #include "tools/cli/process.h"
@@ -29,10 +30,27 @@ constexpr char kExamples[] = R"(  hilo-run model.hlo
   mpirun -n 4 hilo-run step.hlo --collectives=mpi --inputs=in.npz --outputs=out.npz
 )";
 
+// A buffer has no dynamic size, so a module with a dynamic result is made to give its sizes too.
+// Returns the shape that the result had.
+absl::StatusOr<Shape> ExposeDynamicSizes(const Request& request, Source& file) {
+  Module& module = *file.module;
+  const Shape shape = module.entry()->root()->shape();
+  if (shape.is_static()) return shape;
+  if (request.use_mpi || module.mesh(request.compile.num_replicas).size() > 1) {
+    return Unimplemented("the result has the dynamic shape ", shape,
+                         ", which may differ from rank to rank; ",
+                         "the pass dynamic-padder{append-sizes} makes its sizes results too");
+  }
+  HILO_RETURN_IF_ERROR(PadDynamicShapes(module, {.append_sizes = true}).status());
+  file.result.reset();  // A snapshot's is not padded in the same way.
+  return shape;
+}
+
 absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& detect,
                                   const cli::Flags& flags, Feeds& feeds,
                                   std::vector<debug::Finding>& findings) {
   HILO_ASSIGN_OR_RETURN(Source file, LoadSource(request, cli::WholeProgram::kPartition));
+  HILO_ASSIGN_OR_RETURN(const Shape result_shape, ExposeDynamicSizes(request, file));
   const Module& module = *file.module;
   HILO_RETURN_IF_ERROR(AgreeOnRun(request, module, /*may_replicate=*/!RecordedInterface(module)));
   HILO_RETURN_IF_ERROR(CheckFiles(request, module.mesh(request.compile.num_replicas).size()));
@@ -59,6 +77,9 @@ absl::StatusOr<Job> CompileAndRun(Request& request, const debug::DetectOptions& 
   if (request.reference_platform) {
     HILO_ASSIGN_OR_RETURN(const Executable reference, CompileFor(ForReference(request), module));
     HILO_RETURN_IF_ERROR(CompareWithReference(request, reference, for_reference, job));
+  }
+  for (Literal& result : job.outcome.results) {
+    HILO_ASSIGN_OR_RETURN(result, CutToSizes(result, result_shape));
   }
   HILO_RETURN_IF_ERROR(feeds.Finish());
   return job;
