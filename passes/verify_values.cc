@@ -89,6 +89,8 @@ class ValueVerifier {
     if (values::HaveSameSignature(*before_, module)) {
       if (!trials_) trials_ = StartTrials();
       HILO_RETURN_IF_ERROR(RunTrials(pass, module));
+      // A later pass may remove what the interpreter lacks, as the padder does dynamic shapes.
+      if (trials_->empty() && std::exchange(met_unimplemented_, false)) trials_.reset();
     } else {
       NoteUnchecked(StrCat("the pass ", pass, " changes the parameters, the result or the ranks"));
       trials_.reset();
@@ -151,6 +153,7 @@ class ValueVerifier {
     absl::StatusOr<Literal> result = values::RunTrial(*before_, trial.arguments, budget, &cost);
     if (!result.ok()) {
       NoteUnchecked(trial, ToStd(result.status().message()));
+      met_unimplemented_ |= absl::IsUnimplemented(result.status());
       return cost;
     }
     trial.result = *std::move(result);
@@ -244,6 +247,7 @@ class ValueVerifier {
   std::shared_ptr<const Module> before_;
   std::string text_;                          // Of `before_`.
   std::optional<std::vector<Trial>> trials_;  // They start when a pass first changes the module.
+  bool met_unimplemented_ = false;
   absl::flat_hash_set<std::string> noted_;
 };
 
