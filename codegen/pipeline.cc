@@ -22,6 +22,7 @@
 #include "passes/fusion/library_dots.h"
 #include "passes/fusion/pack_weights.h"
 #include "passes/fusion/pad_convolutions.h"
+#include "passes/fusion/split_dots.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
 #include "passes/loops/sparse_sums.h"
@@ -46,6 +47,7 @@ struct DeviceChoices {
   std::optional<FuseStagesOptions> stages;
   bool prepares_convolutions = false;  // Its kernel wants them padded, and the channels last.
   bool packs_weights = false;          // Its matmul would otherwise pack them on each run.
+  bool splits_dots = false;            // Its matmul divides only the result among threads.
   bool splits_scatters = false;        // It has no parallel kernel for updates that collide.
   bool splits_lanes = false;           // Its threads gain by meeting only after a loop.
   bool has_matmul_library = false;
@@ -61,6 +63,7 @@ DeviceChoices CpuChoices() {
       .stages = FuseStagesOptions(),
       .prepares_convolutions = true,
       .packs_weights = true,
+      .splits_dots = true,
       .splits_scatters = true,
       .splits_lanes = true,
   };
@@ -137,6 +140,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
     // Weights that were packed before an inner loop may be unchanged in an outer one too.
     if (!options.KeepsLoops()) passes.Add("while-loop-invariant-code-motion", HoistLoopInvariants);
   }
+  if (optimize && device.splits_dots) passes.Add("split-dots", SplitDots);
   if (optimize && device.splits_scatters) passes.Add("split-scatters", With(SplitScatters));
   passes.Add("split-reductions", With(SplitReductions, device.split_reductions));
   if (device.prepares_convolutions) passes.Add("pad-convolutions", PadConvolutions);

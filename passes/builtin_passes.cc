@@ -23,6 +23,7 @@
 #include "passes/fusion/library_dots.h"
 #include "passes/fusion/pack_weights.h"
 #include "passes/fusion/pad_convolutions.h"
+#include "passes/fusion/split_dots.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
 #include "passes/loops/sparse_sums.h"
@@ -183,6 +184,7 @@ std::vector<PassDefinition> Table() {
     {"fusions-to-calls", "Turns each fusion into a call", TurnFusionsIntoCalls},
     {"channels-last", "Transposes a convolution whose pixels come last", PutChannelsLast},
     {"pack-weights", "Lays out constant and loop-invariant weights of a dot once", PackWeights},
+    {"split-dots", "Splits a dot with a long sum and a small result into a batch", SplitDots},
     WithOptions("split-convolution-phases", "Splits a convolution with a dilated input into plain ones", SplitConvolutionPhases,
       {{"least-work", &ConvolutionPhaseOptions::least_work, "One with fewer multiply-adds stays"}}),
     WithOptions("split-scatters", "Splits a scatter with many updates of each place into a batch", SplitScatters,

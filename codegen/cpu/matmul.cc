@@ -51,7 +51,8 @@ class TiledMatmulEmitter {
     const auto has_tasks = [&](ValueSpan task) { return task[0] < b_.TaskEnd(); };
     b_.While({b_.TaskBegin()}, has_tasks, [&](ValueSpan task) -> Values {
       const TaskRun run = partition_.RunFrom(task[0]);
-      EmitRun(run);
+      const Value has_rows = blocking_.mirrors ? run.first_block < run.end_block : b_.Bool(true);
+      b_.If(has_rows, [&] { EmitRun(run); });
       return {run.next_task};
     });
     return OneLaunch(b_, partition_.tasks(), LaunchCost(problem_, b_.target()));
@@ -129,7 +130,8 @@ class TiledMatmulEmitter {
 
   void EmitBlock(const Slice& slice, Value block, Value sums, Value adds) {
     if (packed_rows_) packed_rows_->Pack(partition_.OriginOfRows(slice, block));
-    const Value rows = partition_.tiles_in_block() == 1 ? b_.Index(1) : partition_.RowsIn(block);
+    const Value rows =
+        partition_.tiles_in_block() == 1 ? b_.Index(1) : partition_.RowsIn(slice.run, block);
     b_.For(0, rows, shape_.rows, [&](Value row) {
       b_.For(0, partition_.PanelsIn(slice.run), 1, [&](Value panel) {
         const Value corner = row * blocking_.strip_columns() + panel * shape_.columns();
@@ -279,12 +281,16 @@ class TiledMatmulEmitter {
 
   void EmitEpilogue(const TaskRun& run, Value block, Value sums) {
     const Value first_row = block * blocking_.block_rows;
-    const Value rows = partition_.RowsIn(block);
+    const Value rows = partition_.RowsIn(run, block);
     if (blocking_.is_transposed) return EmitEpilogueByColumns(run, first_row, rows, sums);
     b_.For(0, rows, 1, [&](Value row) {
       EmitEpilogueOfRow(run, emitter_.Bind(first_row + row, problem_.m),
                         b_.Offset(sums, sum_type_, row * blocking_.strip_columns()));
     });
+    if (!blocking_.mirrors) return;
+    const Value rows_above_diagonal = run.strip * blocking_.strip_columns() - first_row;
+    b_.If(rows_above_diagonal > 0,
+          [&] { EmitEpilogueByColumns(run, first_row, Min(rows, rows_above_diagonal), sums); });
   }
 
   Element LoadSums(Value sums, Index at) {
@@ -304,7 +310,8 @@ class TiledMatmulEmitter {
     });
   }
 
-  // The results lie along m, so each vector gathers its sums from a column.
+  // The results, or their mirror images, lie along m. So each vector gathers its sums from a
+  // column.
   void EmitEpilogueByColumns(const TaskRun& run, Value first_row, Value rows, Value sums) {
     const int lanes = b_.target().vector_bytes / problem_.element_bytes;
     const int64_t width = blocking_.strip_columns();
@@ -314,8 +321,10 @@ class TiledMatmulEmitter {
         const Value mask = LanesBelow(rows - first, lanes);
         const Index row = emitter_.Bind(first, blocking_.block_rows, lanes, mask);
         const Index m = emitter_.Bind(first_row + first, problem_.m, lanes, mask);
-        arrays_.StoreResults(arrays_.Result(run.batch, m, context_.Add(run.first_column, column)),
-                             LoadSums(sums, context_.MultiplyAdd(row, width, column)));
+        const Index n = context_.Add(run.first_column, column);
+        arrays_.StoreResults(
+            blocking_.mirrors ? arrays_.Result(run.batch, n, m) : arrays_.Result(run.batch, m, n),
+            LoadSums(sums, context_.MultiplyAdd(row, width, column)));
       });
     });
   }

@@ -16,6 +16,12 @@ bool Computes(const Instruction& instruction) {
          instruction.is(Opcode::kConcatenate);
 }
 
+bool IsSymmetric(const Instruction& hero) {
+  return hero.is(Opcode::kDot) && hero.operand(0) == hero.operand(1) &&
+         hero.Get(attr::kLhsBatchDims) == hero.Get(attr::kRhsBatchDims) &&
+         hero.Get(attr::kLhsContractingDims) == hero.Get(attr::kRhsContractingDims);
+}
+
 bool IsSameOrNext(Index index, Index variable) {
   const std::optional<int64_t> stride = Stride(index, variable);
   return stride == 0 || stride == 1;
@@ -53,7 +59,8 @@ MatmulProblem MatmulArrays::Describe() const {
                            .m = matmul_.m(),
                            .n = matmul_.n(),
                            .k = matmul_.k(),
-                           .element_bytes = ByteWidth(sum_type())};
+                           .element_bytes = ByteWidth(sum_type()),
+                           .is_symmetric = IsSymmetric(hero()) && exchanged_rows_.empty()};
   const Index batch = context.Variable(problem.batch);
   const Index any_m = context.Variable(problem.m);
   const Index any_n = context.Variable(problem.n);

@@ -35,6 +35,12 @@ constexpr int64_t kLeastRowsOfTallTile = 4;
 // Reading the columns takes about as long as multiplying this many rows by them.
 constexpr int64_t kRowsForReadingColumns = 4;
 
+// On a Zen 5, mirroring gained 28% at 1,024 columns and 256 steps, and 73% at 512 columns and 2,048
+// steps. It lost 10% at 128 columns and 256 steps. With more strips, less is computed.
+constexpr int64_t kLeastStepsToMirror = 192;
+constexpr int64_t kLeastColumnsToMirror = 192;
+constexpr int64_t kEnoughMirroredStrips = 8;
+
 constexpr double kCyclesToTranspose = 0.6;  // These two are for one element.
 constexpr double kCyclesToGather = 1.5;
 constexpr double kClearGain = 1.1;
@@ -82,6 +88,9 @@ class BlockingChooser {
     blocking_.packs_columns = PacksColumns();
     blocking_.streams_columns =
         !blocking_.packs_columns && !ColumnsLieLikePanels() && !ColumnsFitL1();
+    blocking_.mirrors = problem_.is_symmetric && !blocking_.streams_columns &&
+                        !blocking_.is_transposed && problem_.k >= kLeastStepsToMirror &&
+                        problem_.n >= kLeastColumnsToMirror;
     blocking_.row_packing = ChooseRowPacking();
     blocking_.depth = ChooseDepth();
     blocking_.block_rows = ChooseBlockRows();
@@ -193,7 +202,10 @@ class BlockingChooser {
     const int64_t words = std::max(blocking_.slice_words(), blocking_.task_rows);
     const int64_t in_cache = target_.l2_bytes / 4 / (words * PanelStepBytes());
     const int64_t least = CeilDiv(kNarrowestStripBytes, PanelStepBytes());
-    return EvenPanels(std::min(PanelsForEnoughTasks(least), in_cache));
+    int64_t most = std::min(PanelsForEnoughTasks(least), in_cache);
+    if (blocking_.mirrors)
+      most = std::min(most, std::max(AllPanels() / kEnoughMirroredStrips, least));
+    return EvenPanels(most);
   }
 
   // The sums of a stream stay in the L1 cache.

@@ -27,9 +27,10 @@ struct MatmulProblem {
   int64_t m = 1;
   int64_t n = 1;
   int64_t k = 1;
-  Int64s k_loops;         // The nest of loops in which k needs no division.
-  Int64s m_loops;         // The same for m.
-  int element_bytes = 4;  // Of a sum.
+  Int64s k_loops;             // The nest of loops in which k needs no division.
+  Int64s m_loops;             // The same for m.
+  int element_bytes = 4;      // Of a sum.
+  bool is_symmetric = false;  // It is the product of a matrix and its own transpose.
   MatmulOperand rows;
   MatmulOperand columns;
 };
@@ -71,6 +72,13 @@ struct MatmulBlocking {
   bool packs_columns = true;
   // The rows are so few that the time goes into reading the columns from memory.
   bool streams_columns = false;
+  // Of a symmetric result, a strip computes only the rows down to its own last column. What lies
+  // above its first column is also stored, transposed, below the diagonal:
+  //
+  //     D a b
+  //     a D c
+  //     b c D
+  bool mirrors = false;
 
   int64_t strip_columns() const { return panels * tile.columns(); }
   int64_t slice_words() const { return depth / steps_in_word; }

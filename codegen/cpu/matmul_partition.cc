@@ -25,11 +25,15 @@ TaskRun MatmulPartition::RunFrom(Value task) const {
   Value count = b_.Index(1);
   if (blocking_.most_merged_tasks > 1)
     count = Min(Min(b_.TaskEnd() - task, tasks_[2] - first), blocking_.most_merged_tasks);
+  const Value end_row = blocking_.mirrors ? Min((strip + 1) * blocking_.strip_columns(), problem_.m)
+                                          : b_.Index(problem_.m);
+  const Value blocks = (end_row + (blocking_.block_rows - 1)) / blocking_.block_rows;
   return {.batch = emitter_.Bind(batch, tasks_[0]),
           .strip = strip,
           .first_column = StartOf(strip, tasks_[1], blocking_.strip_columns()),
+          .end_row = end_row,
           .first_block = first * blocks_in_task(),
-          .end_block = Min((first + count) * blocks_in_task(), blocks_),
+          .end_block = Min((first + count) * blocks_in_task(), blocks),
           .next_task = task + count};
 }
 
@@ -40,9 +44,10 @@ Slice MatmulPartition::SliceOf(const TaskRun& run, Value number) const {
           .is_last = slices_ == 1 ? b_.Bool(true) : Equal(number, slices_ - 1)};
 }
 
-Value MatmulPartition::RowsIn(Value block) const {
-  if (problem_.m % blocking_.block_rows == 0) return b_.Index(blocking_.block_rows);
-  return Min(problem_.m - block * blocking_.block_rows, blocking_.block_rows);
+Value MatmulPartition::RowsIn(const TaskRun& run, Value block) const {
+  if (!blocking_.mirrors && problem_.m % blocking_.block_rows == 0)
+    return b_.Index(blocking_.block_rows);
+  return Min(run.end_row - block * blocking_.block_rows, blocking_.block_rows);
 }
 
 Value MatmulPartition::PanelsIn(const TaskRun& run) const {

@@ -14,9 +14,10 @@ struct TaskRun {
   Index batch;
   Value strip;
   Index first_column;
+  Value end_row;      // Of the strip.
   Value first_block;  // Blocks are numbered from the first row of the matmul.
-  Value end_block;
-  Value next_task;  // The first that is not part of the run.
+  Value end_block;    // The run is empty if it lies below the diagonal, and the blocking mirrors.
+  Value next_task;    // The first that is not part of the run.
 };
 
 // `depth` steps of the sum, for one run.
@@ -56,7 +57,7 @@ class MatmulPartition {
   TaskRun RunFrom(Value task) const;
   Slice SliceOf(const TaskRun& run, Value number) const;
   // These two are less at the edges of the matmul.
-  Value RowsIn(Value block) const;
+  Value RowsIn(const TaskRun& run, Value block) const;
   Value PanelsIn(const TaskRun& run) const;
 
   SliceOrigin OriginOfColumns(const Slice& slice) const;

@@ -30,7 +30,8 @@ MatmulPrefetcher::MatmulPrefetcher(const MatmulArrays& arrays, const MatmulProbl
     prefetches_stream_ = problem.m > 1 || problem.columns.needs_work;
     return;
   }
-  const int64_t small = LargestUnprefetchedBytes(emitter_.builder().target());
+  // An array of this size is likely to be in the core's own caches already. An estimate.
+  const int64_t small = emitter_.builder().target().l2_bytes / 4;
   const MatmulOperand& columns = problem.columns;
   prefetches_slices_ = problem.m <= kMostRowsToPrefetchColumns && columns.array_bytes > small &&
                        (columns.is_contiguous_across_k || columns.is_contiguous_along_k);

@@ -6,7 +6,7 @@ namespace {
 void PrefetchArray(ElementalEmitter& emitter, Value buffer, const Shape& shape, Index first,
                    int64_t count) {
   KernelBuilder& b = emitter.builder();
-  if (shape.byte_size() <= LargestUnprefetchedBytes(b.target())) return;
+  if (shape.byte_size() <= b.target().l1_bytes) return;
   const Value position = emitter.indices().Emit(first).base;
   if (position.type().is_vector()) return;  // A gather.
   const int bytes = ByteWidth(shape.type());

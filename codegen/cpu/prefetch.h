@@ -11,11 +11,8 @@ namespace hilo {
 
 inline constexpr int64_t kCacheLineBytes = 64;
 
-// An array of up to this many bytes is likely to be in a core's own caches already. An estimate.
-inline int64_t LargestUnprefetchedBytes(const Target& target) { return target.l2_bytes / 4; }
-
-// These prefetch `count` consecutive elements of each larger array that computing `first` would
-// read, or that storing the results at `first` would read or write.
+// These prefetch `count` consecutive elements of each array, beyond the size of the L1 cache, that
+// computing `first` would read, or that storing the results at `first` would read or write.
 void PrefetchForElement(ElementalEmitter& emitter, const ElementAt& first, int64_t count);
 void PrefetchForResults(ElementalEmitter& emitter, const KernelPlan& kernel_plan, Index first,
                         int64_t count);

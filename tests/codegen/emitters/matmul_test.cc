@@ -167,6 +167,18 @@ TEST(MatmulTest, RowsTransposedAmongThemselves) {
                                     kSumBounds));
 }
 
+// Half of the product is mirrored. The epilogue is not symmetric, and may write over its operand.
+TEST(MatmulTest, AMatrixTimesItsOwnTranspose) {
+  EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
+    x = f32[200,203] parameter(0)
+    gram = f32[203,203] dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+    y = bf16[2,5,39,192] parameter(1)
+    pairs = f32[2,5,39,5,39] dot(y, y), lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={3}, rhs_contracting_dims={3}
+    ROOT r = tuple(f32[203,203] subtract(gram, f32[203,203] parameter(2)), pairs)
+  })",
+                                    kSumBounds));
+}
+
 // The kernel computes these operands as it reads them.
 TEST(MatmulTest, QuantizedWeightsAndAppendedCaches) {
   EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
