@@ -72,11 +72,6 @@ std::optional<Blocking> ChooseBlocking(const DepthwiseShape& shape, const Target
     const int64_t most = shape.is_gradient ? vectors / kEnoughGradientTasks : vectors;
     blocking.channels =
         LargestDivisor(vectors, std::min(most, kMostChannelVectors)) * blocking.lanes;
-    if (getenv("CV"))
-      blocking.channels =
-          LargestDivisor(vectors, std::min<int64_t>(shape.is_gradient ? vectors / 2 : vectors,
-                                                    atoi(getenv("CV")))) *
-          blocking.lanes;  // KNOB
   } else if (is_innermost(&StencilArray::x) && x.pixel_step == 1 && y.pixels >= kLeastRows &&
              4 * x.pixels >= blocking.lanes) {
     blocking.has_lanes_along_x = true;
@@ -92,8 +87,6 @@ std::optional<Blocking> ChooseBlocking(const DepthwiseShape& shape, const Target
   const int64_t width = EvenPart(vectors_in_row, most_width);
   blocking.width = width * blocking.pixels_in_vector();
   blocking.height = EvenPart(y.pixels, kLongestChain / width);
-  if (getenv("BH") && !blocking.has_lanes_along_x)
-    blocking.height = EvenPart(y.pixels, atoi(getenv("BH")));  // KNOB
   if (!shape.is_gradient) {
     int64_t& extent = blocking.has_lanes_along_x ? blocking.height : blocking.width;
     const int64_t most = std::min<int64_t>(kMostPixelsInRegisters, target.vector_registers / 2);
@@ -449,7 +442,6 @@ const Instruction* FindConvolutionInPlace(ElementalEmitter& emitter,
 std::optional<FusionCode> TryEmitDepthwise(ElementalEmitter& emitter,
                                            const KernelPlan& kernel_plan) {
   const Instruction* convolution = FindConvolutionInPlace(emitter, kernel_plan);
-  if (getenv("NODW")) return std::nullopt;  // KNOB
   if (!convolution || AccumulatorType(*convolution) != ElementType::kF32 ||
       Product({convolution->shape().element_count(), StepCount(*convolution)}) < kLeastWork) {
     return std::nullopt;
