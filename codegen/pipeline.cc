@@ -82,6 +82,13 @@ DeviceChoices GpuChoices() {
                            .shortest_row = 1 << 15,
                            .shortest_run = 128},
       .fusion = {.dot_epilogues = false},
+      // Beyond these limits even the smallest tiles might not fit in 64 KiB of shared memory.
+      .stages = FuseStagesOptions{.column_matmuls = false,
+                                  .without_matmuls = false,
+                                  .least_rows = 1,
+                                  .most_features = 128,
+                                  .most_element_bytes = 4,
+                                  .most_outer_matmuls = 2},
       .has_matmul_library = true,
       .has_collective_library = true,
       .overlaps_matmuls = true,

@@ -5,7 +5,6 @@
 #include "codegen/gpu/buffer_table.h"
 #include "codegen/gpu/emitters.h"
 #include "codegen/gpu/library_matmul.h"
-#include "ir/status.h"
 
 namespace hilo {
 
@@ -16,7 +15,7 @@ absl::StatusOr<FusionCode> EmitGpuFusion(KernelModule& module, const Instruction
   switch (job.kernel_plan.kind) {
     case FusionKind::kLoop: EmitGpuLoop(job); break;
     case FusionKind::kRow: EmitGpuRows(job); break;
-    case FusionKind::kStaged: HILO_UNREACHABLE();  // The pipeline makes none for a GPU.
+    case FusionKind::kStaged: EmitGpuAttention(job); break;
     case FusionKind::kContraction: EmitGpuContraction(job); break;
     case FusionKind::kFft: EmitGpuFft(job); break;
     case FusionKind::kSmallMatrices: EmitGpuSmallMatrices(job); break;

@@ -17,6 +17,7 @@ Launch EmitPlainLoop(FusionKernel& kernel);
 
 void EmitGpuLoop(FusionJob& job);
 void EmitGpuRows(FusionJob& job);
+void EmitGpuAttention(FusionJob& job);  // Any staged fusion.
 void EmitGpuFft(FusionJob& job);
 void EmitGpuSmallMatrices(FusionJob& job);
 void EmitGpuContraction(FusionJob& job);  // On the matrix units if it can, and else by the next.

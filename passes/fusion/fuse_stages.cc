@@ -158,7 +158,10 @@ bool FuseRegion(const PairRegion& region, const PairArrays& arrays,
   std::vector<StagedBody> bodies;
   for (const StagedKernel& kernel : schedule->kernels) {
     std::optional<StagedBody> body = OutlineStages(region, *space, arrays, *schedule, kernel);
-    if (!body) return true;
+    if (!body || std::ranges::count(body->plan.stages, KernelStage::Kind::kOuterMatmul,
+                                    &KernelStage::kind) > options.most_outer_matmuls) {
+      return true;
+    }
     bodies.push_back(std::move(*body));
   }
   ReplaceSinks(region, *space, *schedule, std::move(bodies));

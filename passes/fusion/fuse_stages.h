@@ -22,8 +22,9 @@ struct FuseStagesOptions {
   int64_t least_rows = 32;  // In one batch.
   int64_t most_features =
       256;  // The steps of an outer matmul, and the columns of another's result.
-  int64_t most_element_bytes = 8;    // Of the matmuls' sums.
-  int64_t least_elements = 1 << 15;  // Of the array of pairs.
+  int64_t most_element_bytes = 8;          // Of the matmuls' sums.
+  int64_t most_outer_matmuls = INT64_MAX;  // Of one kernel.
+  int64_t least_elements = 1 << 15;        // Of the array of pairs.
 };
 
 // Makes fusions of the kind kStaged (ir/kernel_plan.h), each with its plan. It finds the arrays of
