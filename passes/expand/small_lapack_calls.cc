@@ -91,7 +91,7 @@ class SmallCall {
     return b_.Tuple({TransposeMatrices(b_, result), b_.Convert(failed, kS32)});
   }
 
-  // `info` is negative only for a bad argument. LAPACK counts pivots from 1.
+  // LAPACK counts pivots from 1. For `info`, see AnswerTestOfGetrf.
   Instruction* Getrf() {
     const Shape pivots = Batch(kS32, {std::min(rows_, columns_)});
     const Shape info = Batch(kS32, {});
@@ -165,10 +165,27 @@ Instruction* Expand(Builder& b, const Instruction& call) {
   }
 }
 
+// getrf gives a negative `info` only for a bad argument, which Hilo refuses by itself. With the
+// test answered, the select of NaNs that depends on it goes, and with that a copy of the factors.
+Instruction* AnswerTestOfGetrf(Builder& b, const Instruction& call) {
+  constexpr int64_t kInfo = 2;
+  const auto is_read = [](const Use& use) {
+    return use.user->tuple_index() == kInfo && !use.user->uses().empty();
+  };
+  if (LapackRoutineOf(call) != LapackRoutine::kGetrf || call.shape().elements().size() != 3 ||
+      !IsOnlyTested(call, kInfo, kGe) || std::ranges::none_of(call.uses(), is_read)) {
+    return nullptr;
+  }
+  Instruction* same = b.Make(kCustomCall, call.shape(), call.operands(), call.attributes());
+  return b.Tuple({b.GetTupleElement(same, 0), b.GetTupleElement(same, 1),
+                  b.Zeros(call.shape().element(kInfo))});
+}
+
 }  // namespace
 
 absl::StatusOr<bool> ExpandSmallLapackCalls(Module& module) {
-  return ExpandEach(module, kCustomCall, Expand);
+  const bool changed = ExpandEach(module, kCustomCall, Expand);
+  return ExpandEach(module, kCustomCall, AnswerTestOfGetrf) || changed;
 }
 
 }  // namespace hilo

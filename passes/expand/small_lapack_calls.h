@@ -13,6 +13,7 @@ namespace hilo {
 //
 // The operations do not say in which column a factorization failed. So a call stays if its `info`
 // is used for more than JAX's test of success. A malformed call stays too, and is refused later.
+// A large getrf stays, but its test of success, which cannot fail, is answered.
 absl::StatusOr<bool> ExpandSmallLapackCalls(Module& module);
 
 }  // namespace hilo

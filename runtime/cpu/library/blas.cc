@@ -77,10 +77,20 @@ void Blas::MultiplyByTriangle(TriangleUse use, MatrixView a, MatrixView b) const
                Scalar(type_, 1), a.data, a.stride, b.data, b.stride});
 }
 
+// trsv cannot conjugate without transposing, which a row times a complex adjoint would need.
+bool Blas::IsOneSystem(TriangleUse use, MatrixView b) const {
+  if (use.side == 'L') return b.columns == 1;
+  return b.rows == 1 && !(use.transpose == 'C' && IsComplex(type_));
+}
+
 void Blas::SolveTriangle(TriangleUse use, MatrixView a, MatrixView b) const {
-  if (use.side == 'L' && b.columns == 1) {  // trsm would first copy the triangle.
+  if (IsOneSystem(use, b) && use.side == 'L') {
     return Call(trsv_, {use.triangle, use.transpose, use.diagonal, b.rows, a.data, a.stride, b.data,
                         kAdjacent});
+  }
+  if (IsOneSystem(use, b)) {  // x op(a) = b is op(a)^T x^T = b^T.
+    return Call(trsv_, {use.triangle, use.transpose == 'N' ? 'T' : 'N', use.diagonal, b.columns,
+                        a.data, a.stride, b.data, b.stride});
   }
   Call(trsm_, {use.side, use.triangle, use.transpose, use.diagonal, b.rows, b.columns,
                Scalar(type_, 1), a.data, a.stride, b.data, b.stride});

@@ -60,6 +60,8 @@ class Blas {
   // These overwrite b with its product with a, or with the inverse of a.
   void MultiplyByTriangle(TriangleUse use, MatrixView a, MatrixView b) const;
   void SolveTriangle(TriangleUse use, MatrixView a, MatrixView b) const;
+  // Whether SolveTriangle calls trsv, which unlike trsm does not first copy the triangle.
+  bool IsOneSystem(TriangleUse use, MatrixView b) const;
 
   // The two factorizations return LAPACK's `info`. Pivots count from 1.
   int32_t Cholesky(char triangle, MatrixView a) const;

@@ -64,7 +64,7 @@ void FactorByPanels(const TaskTeam& team, const Pieces& panels, int64_t columns,
 void SolveByHalves(const Blas& blas, TriangleUse use, MatrixView a, MatrixView b) {
   constexpr int64_t kLargestLeaf = 64;  // From 32 to 128 measure the same.
   const bool is_left = use.side == 'L';
-  if (a.rows <= kLargestLeaf || (is_left && b.columns == 1)) return blas.SolveTriangle(use, a, b);
+  if (a.rows <= kLargestLeaf || blas.IsOneSystem(use, b)) return blas.SolveTriangle(use, a, b);
   const IndexRange front = {0, RoundUp(a.rows / 2, kBlockUnit)};
   const IndexRange back = {front.end, a.rows};
   const bool acts_as_lower = (use.triangle == 'L') == (use.transpose == 'N');
