@@ -98,3 +98,24 @@ def test_small_matrices_agree_with_numpy_and_need_no_loop_over_pivots(python):
             assert "stablehlo.while" not in small.lower(a, b).as_text()
         """
     )
+
+
+def test_a_ragged_dot_and_its_gradient_reach_hilo_as_instructions(python):
+    python(
+        """
+        import jax, numpy as np
+
+        def loss(x, w, sizes, precision=None):
+            return (jax.lax.ragged_dot(x, w, sizes, precision=precision) ** 2).sum()
+
+        rng = np.random.default_rng(0)
+        x, w = rng.standard_normal((50, 6), "f"), rng.standard_normal((4, 6, 5), "f")
+        arguments = x, w, np.array([20, 0, 3, 22], "i")
+        gradient = jax.jit(jax.grad(loss, (0, 1)), static_argnums=3)
+        assert "dot_general" not in gradient.lower(*arguments).as_text()
+        on_xla = jax.device_put(arguments, jax.devices("cpu")[0])
+        for precision in (None, "highest", jax.lax.DotAlgorithmPreset.F32_F32_F32):
+            for got, want in zip(gradient(*arguments, precision), gradient(*on_xla, precision)):
+                np.testing.assert_allclose(got, want, atol=1e-3)
+        """
+    )

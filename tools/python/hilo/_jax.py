@@ -167,8 +167,8 @@ def _teach_lowering() -> None:
     rules[NAME][lu] = _linalg.lu_lowering(
         rules["tpu"][lu], rules[NAME].get(lu, mlir._lowerings[lu])
     )
-    # For the others, JAX makes a masked copy of the operand for each group.
-    rules[NAME][lax.ragged_dot_general_p] = rules["tpu"][lax.ragged_dot_general_p]
+    ragged = lax.ragged_dot_general_p
+    rules[NAME][ragged] = _linalg.ragged_dot_lowering(rules["tpu"][ragged], mlir._lowerings[ragged])
     _teach_callbacks()
     _teach_gpu_collectives(rules)
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from jax import lax
+
 # ir/small_matrices.cc has this number too.
 _MOST_ELEMENTS = 32 * 32
 
@@ -21,3 +23,18 @@ def lu_lowering(for_small: Any, for_large: Any) -> Any:
         return (for_small if is_small else for_large).rule(ctx, operand)
 
     return dataclasses.replace(for_large, rule=lower)
+
+
+def ragged_dot_lowering(as_instruction: Any, as_masked_dot: Any) -> Any:
+    """Combines two of JAX's entries for lowering a ragged dot.
+
+    The masked dot works on a copy of the operand for each group. It is kept only for a precision
+    that names an algorithm, which JAX does not pass on to the instruction.
+    """
+
+    def lower(ctx: Any, *operands: Any, precision: Any, **parameters: Any) -> Any:
+        names_algorithm = isinstance(precision, (lax.DotAlgorithm, lax.DotAlgorithmPreset))
+        entry = as_masked_dot if names_algorithm else as_instruction
+        return entry.rule(ctx, *operands, precision=precision, **parameters)
+
+    return dataclasses.replace(as_instruction, rule=lower)
