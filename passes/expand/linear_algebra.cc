@@ -5,6 +5,7 @@
 
 #include "ir/small_matrices.h"
 #include "ir/status.h"
+#include "passes/expand/blocked_solvers.h"
 #include "passes/expand/matrix_builder.h"
 
 namespace hilo {
@@ -26,18 +27,39 @@ Instructions CholeskyStep(MatrixBuilder& b, Instruction* j, Instructions state) 
   return {state[0], PutAt(b, l, 2, j, column)};
 }
 
+Instruction* CholeskyByColumns(MatrixBuilder& b, Instruction* a) {
+  return MatrixLoop(b, a->shape().dimension(1), {a, b.Like(a, 0)}, CholeskyStep)[1];
+}
+
+template <auto kLowerFactor>
 Instruction* Cholesky(Builder& builder, const Instruction& cholesky) {
   MatrixBuilder b(builder);
   const bool lower = cholesky.Get(attr::kLower);
   Instruction* a = b.Batched(cholesky.operand(0));
   if (!lower) a = b.Transposed(a);
-  Instruction* l = MatrixLoop(b, a->shape().dimension(1), {a, b.Like(a, 0)}, CholeskyStep)[1];
+  Instruction* l = kLowerFactor(b, a);
   Instruction* pivots = b.RealPart(b.Diagonal(l));
   Instruction* is_definite = b.Fold(kAnd, b.Compare(kGt, pivots, b.Like(pivots, 0)), 1, {1});
   l = b.Select(b.Spread(is_definite, l), l, b.Nans(l));
   return Pack(b, cholesky.shape(), {lower ? l : b.Transposed(l)});
 }
 
+Instruction* SubstituteByRows(MatrixBuilder& b, Instruction* a, Instruction* rhs,
+                              Triangle triangle) {
+  const int64_t n = a->shape().dimension(1);
+  const auto step = [&](MatrixBuilder& b, Instruction* i, Instructions state) -> Instructions {
+    if (!triangle.is_lower) i = b.Subtract(b.Integer(i->shape().type(), n - 1), i);
+    Instruction* row = b.Row(state[0], i);
+    Instruction* known =
+        b.VectorTimesMatrix(b.Masked(b.Is(row, triangle.is_lower ? kLt : kGt, i), row), state[2]);
+    Instruction* x = b.Subtract(b.Row(state[1], i), known);
+    if (!triangle.has_unit_diagonal) x = b.Divide(x, b.Spread(b.Entry(row, i), x));
+    return {state[0], state[1], PutAt(b, state[2], 1, i, x)};
+  };
+  return MatrixLoop(b, n, {a, rhs, b.Like(rhs, 0)}, step)[2];
+}
+
+template <auto kSubstitute>
 Instruction* TriangularSolve(Builder& builder, const Instruction& solve) {
   MatrixBuilder b(builder);
   const std::string& mode = solve.Get(attr::kTransposeA);
@@ -51,17 +73,7 @@ Instruction* TriangularSolve(Builder& builder, const Instruction& solve) {
     a = b.Transposed(a);
     lower = !lower;
   }
-  const int64_t n = a->shape().dimension(1);
-  const auto step = [&](MatrixBuilder& b, Instruction* i, Instructions state) -> Instructions {
-    if (!lower) i = b.Subtract(b.Integer(i->shape().type(), n - 1), i);
-    Instruction* row = b.Row(state[0], i);
-    Instruction* known =
-        b.VectorTimesMatrix(b.Masked(b.Is(row, lower ? kLt : kGt, i), row), state[2]);
-    Instruction* x = b.Subtract(b.Row(state[1], i), known);
-    if (!solve.Get(attr::kUnitDiagonal)) x = b.Divide(x, b.Spread(b.Entry(row, i), x));
-    return {state[0], state[1], PutAt(b, state[2], 1, i, x)};
-  };
-  Instruction* x = MatrixLoop(b, n, {a, rhs, b.Like(rhs, 0)}, step)[2];
+  Instruction* x = kSubstitute(b, a, rhs, {lower, solve.Get(attr::kUnitDiagonal)});
   return Pack(b, solve.shape(), {left ? x : b.Transposed(x)});
 }
 
@@ -195,8 +207,8 @@ Instruction* ExpandUnlessSmall(Builder& b, const Instruction& operation) {
       std::ranges::none_of(operation.operands(), IsEmpty)) {
     return Widened(b, operation);
   }
-  if (operation.is(kCholesky)) return Cholesky(b, operation);
-  if (operation.is(kTriangularSolve)) return TriangularSolve(b, operation);
+  if (operation.is(kCholesky)) return Cholesky<CholeskyByBlocks>(b, operation);
+  if (operation.is(kTriangularSolve)) return TriangularSolve<SubstituteByBlocks>(b, operation);
   if (BuiltinCallOf(operation) == BuiltinCall::kLu) return Lu(b, operation);
   if (BuiltinCallOf(operation) == BuiltinCall::kQr) return Qr(b, operation);
   return HouseholderProduct(b, operation);
@@ -209,11 +221,11 @@ absl::StatusOr<bool> ExpandLargeMatrixOperations(Module& module) {
 }
 
 absl::StatusOr<bool> ExpandCholesky(Module& module) {
-  return ExpandEach(module, kCholesky, Cholesky);
+  return ExpandEach(module, kCholesky, Cholesky<CholeskyByColumns>);
 }
 
 absl::StatusOr<bool> ExpandTriangularSolve(Module& module) {
-  return ExpandEach(module, kTriangularSolve, TriangularSolve);
+  return ExpandEach(module, kTriangularSolve, TriangularSolve<SubstituteByRows>);
 }
 
 absl::StatusOr<bool> ExpandQr(Module& module) {

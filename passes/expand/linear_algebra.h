@@ -14,7 +14,7 @@ absl::StatusOr<bool> ExpandTriangularSolve(Module& module);
 absl::StatusOr<bool> ExpandQr(Module& module);
 absl::StatusOr<bool> ExpandLu(Module& module);
 // The four above, for all but the operations of ir/small_matrices.h, which have a kernel. One that
-// lacks only a type of that kernel is converted to it.
+// lacks only a type of that kernel is converted to it. Cholesky and triangular-solve go by blocks.
 absl::StatusOr<bool> ExpandLargeMatrixOperations(Module& module);
 // By Jacobi rotations of n / 2 disjoint pairs at a time.
 absl::StatusOr<bool> ExpandEigh(Module& module);

@@ -134,6 +134,49 @@ TEST(SmallMatrixTest, ZerosAndExtremeScales) {
                                     {.relative = 1e-4}));
 }
 
+TEST(SmallMatrixTest, AMatrixAloneGivesTheBitsThatItDoesInABatch) {
+  const Case c = {kF32, 17, 21, 21};
+  EXPECT_TRUE(AgreesWithInterpreter(absl::Substitute(R"(
+    factor {
+      a = $1 parameter(0)
+      l = cholesky(a), lower=true
+      qr = ($1, f32[17,21]) custom-call(l), custom_call_target="Qr"
+      r = get-tuple-element(qr), index=0
+      ROOT x = triangular-solve(r, l), left_side=true, lower=false
+    }
+    factor_one {
+      a = $2 parameter(0)
+      l = cholesky(a), lower=true
+      qr = ($2, f32[1,21]) custom-call(l), custom_call_target="Qr"
+      r = get-tuple-element(qr), index=0
+      ROOT x = triangular-solve(r, l), left_side=true, lower=false
+    }
+    ENTRY main { $0
+      all = call(a), to_apply=factor
+      last = slice(all), slice={[16:17], [0:21], [0:21]}
+      last_a = slice(a), slice={[16:17], [0:21], [0:21]}
+      alone = call(last_a), to_apply=factor_one
+      ROOT same = compare(last, alone), direction=EQ
+    })",
+                                                     c.Dominant(), c.Matrices(), "f32[1,21,21]")));
+}
+
+// These orders are not small, and are no whole number of blocks.
+TEST(BlockedSolverTest, CholeskyAndTriangularSolve) {
+  for (const auto& [c, is_lower] :
+       {std::pair(Case{kC128, 2, 70, 5}, true), {{kF32, 1, 33, 5}, false}}) {
+    EXPECT_TRUE(AgreesWithInterpreter(absl::Substitute(R"(ENTRY main { $0
+      factor = cholesky(a), lower=$2
+      failed = cholesky(negate(a)), lower=$2
+      x = triangular-solve(a, $1 parameter(1)), left_side=true, lower=$2
+      y = triangular-solve(a, x), left_side=true, lower=$2, transpose_a=ADJOINT
+      ROOT all = tuple(factor, failed, x, y)
+    })",
+                                                       c.Dominant(), c.Matrices(), is_lower),
+                                      c.bounds()));
+  }
+}
+
 // The interpreter's platform calls LAPACK as the module says, with all of its transposes.
 testing::AssertionResult AgreesWithLapack(const std::string& text, const ErrorBounds& bounds) {
   const auto module = ParseOrDie(text);
