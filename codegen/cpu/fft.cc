@@ -12,15 +12,15 @@ namespace {
 // A pass is a subroutine that takes its sizes as arguments. So a module compiles the code of each
 // radix once, however many transforms it has.
 void EmitPass(const LineMemory& line, const FftPass& pass) {
-  KernelBuilder& b = line.data.builder();
+  KernelBuilder& b = line.data().builder();
   const bool is_last = !pass.twiddles;
   const std::string name = StrCat("fft_", is_last ? "last_" : "", "radix", pass.radix, "_",
-                                  line.type.lanes, "x", +line.type.bits);
-  Values arguments = {line.data, b.Index(pass.groups * pass.radix * pass.span)};
+                                  line.type().lanes, "x", +line.type().bits);
+  Values arguments = {line.data(), b.Index(pass.groups * pass.radix * pass.span)};
   if (!is_last) arguments.insert(arguments.end(), {b.Index(pass.span), pass.twiddles});
 
   b.CallSubroutine(name, arguments, [&](ValueSpan parameters) {
-    const LineMemory whole = {parameters[0], line.type, line.pitch};
+    const LineMemory whole = LineMemory::Dense(parameters[0], line.type());
     const Value length = parameters[1];
     const Value span = is_last ? b.Index(1) : parameters[2];
     const Value twiddles = is_last ? Value() : parameters[3];
@@ -45,8 +45,8 @@ FusionCode EmitFft(ElementalEmitter& emitter, const KernelPlan& kernel_plan) {
 
   return EmitItemLoop(emitter, kernel_plan, batch, [&](ItemBlock& block) {
     const int lanes = block.lanes();
-    const LineMemory line = {b.AllocateThreadScratch(fft.slots() * lanes * ByteWidth(dft.type)),
-                             RegisterType(dft.type).WithLanes(lanes), lanes};
+    const Value scratch = b.AllocateThreadScratch(fft.slots() * lanes * ByteWidth(dft.type));
+    const LineMemory line = LineMemory::Dense(scratch, RegisterType(dft.type).WithLanes(lanes));
     block.Load(operand, [&](Value entry, const Element& x) { fft.Put(line, entry, x); });
     b.For(0, fft.preparations(), 1, [&](Value i) { fft.Prepare(line, i); });
     for (const FftPass& pass : fft.passes()) EmitPass(line, pass);

@@ -15,15 +15,23 @@ namespace {
 constexpr int64_t kNumbersPerBlock = 8 * kThreadsPerBlock;
 constexpr int64_t kLinesPerSector = 4;
 
-// The lines of a block are interleaved. An odd pitch spreads the slots of one line over the banks.
-int64_t PitchFor(int64_t lines) { return lines > kLinesPerSector ? lines + 1 : lines; }
+constexpr int64_t kBanks = 32;
+
+// The scalars from one line to the next. It spreads the lines of a block evenly over the banks.
+int64_t LineStride(int64_t slots, int64_t lines) {
+  return RoundUp(2 * LineMemory::BankedPlaneSize(slots), kBanks) + CeilDiv(kBanks, lines);
+}
+
+int64_t SharedBytes(const Dft& dft, int64_t slots, int64_t lines) {
+  return lines * LineStride(slots, lines) * ByteWidth(ComponentType(dft.type));
+}
 
 int64_t LinesPerBlock(const Target& target, const Dft& dft, int64_t slots) {
   const int64_t to_fill_device = dft.lines() / target.multiprocessors;
   const int64_t wanted =
       std::max(std::min(kNumbersPerBlock / dft.complex_length(), to_fill_device), kLinesPerSector);
   auto lines = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(wanted, dft.lines())));
-  while (lines > 1 && PitchFor(lines) * slots * ByteWidth(dft.type) > target.shared_memory_bytes) {
+  while (lines > 1 && SharedBytes(dft, slots, lines) > target.shared_memory_bytes) {
     lines /= 2;
   }
   return lines;
@@ -41,7 +49,7 @@ class FftKernel {
         threads_(
             static_cast<int>(std::clamp<int64_t>(CeilPowerOfTwo(lines_ * dft_.complex_length()) / 4,
                                                  job.target().warp_size, kThreadsPerBlock))),
-        shared_(b_.AllocateShared(PitchFor(lines_) * fft_.slots() * ByteWidth(dft_.type))) {}
+        shared_(b_.AllocateShared(SharedBytes(dft_, fft_.slots(), lines_))) {}
 
   Launch Emit() {
     return kernel_.ForEachBlock(CeilDiv(dft_.lines(), lines_), threads_, [&](Value block) {
@@ -69,7 +77,8 @@ class FftKernel {
 
   LineMemory Memory(Value line) {
     const Type type = RegisterType(dft_.type);
-    return {b_.Offset(shared_, type, line), type, PitchFor(lines_)};
+    const Value start = b_.Offset(shared_, type, line * LineStride(fft_.slots(), lines_));
+    return LineMemory::Banked(start, type, LineMemory::BankedPlaneSize(fft_.slots()));
   }
 
   ItemBlock Line(Value number) {

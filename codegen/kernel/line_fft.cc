@@ -36,6 +36,12 @@ ComplexValue LookUp(Value table, Type type, Value i) {
           b.Load(type.scalar(), table, i * 2 + 1, {.invariant = true})};
 }
 
+// Leaves a gap after every 8, 64 and 512 slots. So a stride of any power of 8 becomes odd.
+template <typename Number>
+Number WithGaps(Number slot) {
+  return slot + (slot >> 3) + (slot >> 6) + (slot >> 9);
+}
+
 ComplexValue Exchanged(ComplexValue z) { return {z.imag, z.real}; }
 
 // In rising order, since the last pass needs no twiddles. A butterfly of radix 8 has 16 registers
@@ -63,10 +69,10 @@ using PutResult = absl::FunctionRef<void(Value k, ComplexValue)>;
 // The formulas of CombineEvenAndOdd as loops. The sums and differences wait on the stack.
 void EmitLoopedButterfly(const LineMemory& line, int64_t radix, Value span, PutResult put) {
   KernelBuilder& b = span.builder();
-  const Type type = line.type;
+  const Type type = line.type();
   const int64_t half = radix / 2;
-  const LineMemory terms = {b.AllocateStack(2 * radix * type.lanes * type.bits / 8), type,
-                            type.lanes};
+  const LineMemory terms =
+      LineMemory::Dense(b.AllocateStack(2 * radix * type.lanes * type.bits / 8), type);
   const Value roots = ComplexTable(b, type.bits, half * half, [&](int64_t i) {
     return conj(RootOfUnity((i / half + 1) * (i % half + 1), radix));
   });
@@ -99,32 +105,53 @@ void EmitLoopedButterfly(const LineMemory& line, int64_t radix, Value span, PutR
 
 }  // namespace
 
-Value LineMemory::LoadRegister(Value i) const { return data.builder().Load(type, data, i * pitch); }
+int64_t LineMemory::BankedPlaneSize(int64_t slots) { return WithGaps(slots); }
 
-void LineMemory::StoreRegister(Value i, Value value) const {
-  data.builder().Store(Splat(value, type.lanes), data, i * pitch);
+Value LineMemory::SlotAddress(Value slot) const {
+  KernelBuilder& b = data_.builder();
+  if (!plane_) return b.Offset(data_, type_, slot * (2 * type_.lanes));
+  return b.Offset(data_, type_, WithGaps(first_slot_ ? first_slot_ + slot : slot));
+}
+
+Value LineMemory::RegisterAddress(Value i) const {
+  KernelBuilder& b = data_.builder();
+  if (!plane_) return b.Offset(data_, type_, i * type_.lanes);
+  return b.Offset(SlotAddress(i >> 1), type_, (i & 1) * plane_);
 }
 
 LineMemory LineMemory::From(Value slot) const {
-  return {data.builder().Offset(data, type, slot * (2 * pitch)), type, pitch};
+  if (!plane_) return Dense(SlotAddress(slot), type_);
+  LineMemory view = *this;
+  view.first_slot_ = first_slot_ ? first_slot_ + slot : slot;
+  return view;
+}
+
+Value LineMemory::LoadRegister(Value i) const {
+  return data_.builder().Load(type_, RegisterAddress(i), 0);
+}
+
+void LineMemory::StoreRegister(Value i, Value value) const {
+  data_.builder().Store(Splat(value, type_.lanes), RegisterAddress(i), 0);
 }
 
 ComplexValue LineMemory::Load(Value slot) const {
-  KernelBuilder& b = data.builder();
-  return {From(slot).LoadRegister(b.Index(0)), From(slot).LoadRegister(b.Index(1))};
+  KernelBuilder& b = data_.builder();
+  const Value address = SlotAddress(slot);
+  return {b.Load(type_, address, 0), b.Load(type_, address, imaginary_offset())};
 }
 
 void LineMemory::Store(Value slot, ComplexValue z) const {
-  KernelBuilder& b = data.builder();
-  From(slot).StoreRegister(b.Index(0), z.real);
-  From(slot).StoreRegister(b.Index(1), z.imag);
+  KernelBuilder& b = data_.builder();
+  const Value address = SlotAddress(slot);
+  b.Store(Splat(z.real, type_.lanes), address, 0);
+  b.Store(Splat(z.imag, type_.lanes), address, imaginary_offset());
 }
 
 void EmitButterfly(const LineMemory& line, int64_t radix, Value span, Value twiddles, Value place) {
   KernelBuilder& b = span.builder();
-  if (twiddles) twiddles = b.Offset(twiddles, line.type, place * (2 * (radix - 1)));
+  if (twiddles) twiddles = b.Offset(twiddles, line.type(), place * (2 * (radix - 1)));
   const auto put = [&](Value k, ComplexValue y) {
-    line.Store(k * span, twiddles ? y * LookUp(twiddles, line.type, k - 1) : y);
+    line.Store(k * span, twiddles ? y * LookUp(twiddles, line.type(), k - 1) : y);
   };
   if (radix > kLargestUnrolledRadix) return EmitLoopedButterfly(line, radix, span, put);
   std::vector<ComplexValue> x;
@@ -197,7 +224,7 @@ void LineFft::Prepare(const LineMemory& line, Value preparation) const {
   const Value mirror = dft_.complex_length() - k;
   const ComplexValue own = line.Load(k);
   const ComplexValue other = Conjugate(line.Load(mirror));
-  const ComplexValue turned = (own - other) * Conjugate(LookUp(unpacking_roots_, line.type, k));
+  const ComplexValue turned = (own - other) * Conjugate(LookUp(unpacking_roots_, line.type(), k));
   const MirroredResults results = CombineEvenAndOdd(own + other, turned);
   line.Store(mirror, Exchanged(Conjugate(results.lower)));
   line.Store(k, Exchanged(results.upper));
@@ -215,7 +242,7 @@ Element LineFft::Take(const LineMemory& line, Value entry) const {
   if (dft_.packs_pairs()) {
     // The reverse of Prepare: X[k] = (Z[k] + conj(Z[h - k]) - i w^k (Z[k] - conj(Z[h - k]))) / 2.
     const ComplexValue other = Conjugate(line.Load(SlotOfFrequency(dft_.complex_length() - entry)));
-    const ComplexValue turned = (z - other) * LookUp(unpacking_roots_, line.type, entry);
+    const ComplexValue turned = (z - other) * LookUp(unpacking_roots_, line.type(), entry);
     z = CombineEvenAndOdd(z + other, turned).lower;
     z = {z.real * 0.5, z.imag * 0.5};
   }

@@ -30,18 +30,38 @@
 
 namespace hilo {
 
-// The memory of one line, or of one line in each lane. It is a sequence of registers, and a *slot*
-// is the two registers of one complex number.
-struct LineMemory {
-  Value data;
-  Type type;          // Of a register.
-  int64_t pitch = 1;  // From one register to the next, in scalars.
+// The memory of one line, or of one line in each lane. A *slot* holds one complex number, as two
+// registers. Register 2 s is the real part of slot s, and register 2 s + 1 its imaginary part.
+class LineMemory {
+ public:
+  // The registers lie in order. `type` is that of one.
+  static LineMemory Dense(Value data, Type type) { return {data, type, /*plane=*/0}; }
+  // For a GPU's shared memory. The imaginary parts lie `plane` scalars after the real ones, and
+  // there are gaps between the slots, so that slots a power of two apart fall into different banks.
+  static LineMemory Banked(Value data, Type type, int64_t plane) { return {data, type, plane}; }
+  static int64_t BankedPlaneSize(int64_t slots);
+
+  Value data() const { return data_; }
+  Type type() const { return type_; }
 
   Value LoadRegister(Value i) const;
   void StoreRegister(Value i, Value value) const;
   ComplexValue Load(Value slot) const;
   void Store(Value slot, ComplexValue z) const;
+  // The view in which `slot` is slot 0.
   LineMemory From(Value slot) const;
+
+ private:
+  LineMemory(Value data, Type type, int64_t plane) : data_(data), type_(type), plane_(plane) {}
+
+  Value SlotAddress(Value slot) const;
+  Value RegisterAddress(Value i) const;
+  int64_t imaginary_offset() const { return plane_ ? plane_ : type_.lanes; }
+
+  Value data_;
+  Type type_;
+  int64_t plane_;
+  Value first_slot_;  // Of a banked view. Null for 0.
 };
 
 struct FftPass {
