@@ -43,9 +43,9 @@ Type WordFor(const std::vector<Round>& rounds, int position_bits) {
   return Type::Unsigned(fits_32_bits ? 32 : 64);
 }
 
-int LanesFor(const KernelBuilder& b, int64_t count) {
-  return static_cast<int>(
-      std::min<int64_t>(b.target().vector_bytes / 4, std::bit_floor<uint64_t>(count)));
+int LanesFor(const KernelBuilder& b, int64_t count, Type element) {
+  return static_cast<int>(std::min<int64_t>(b.target().vector_bytes * 8 / element.bits,
+                                            std::bit_floor<uint64_t>(count)));
 }
 
 class KeySorter {
@@ -55,10 +55,10 @@ class KeySorter {
         b_(emitter.builder()),
         keys_(keys),
         count_(count),
-        lanes_(LanesFor(b_, capacity)),
         position_bits_(std::bit_width<uint64_t>(capacity - 1)),
         rounds_(PlanRounds(keys.bits, position_bits_)),
         word_(WordFor(rounds_, position_bits_)),
+        lanes_(LanesFor(b_, capacity, word_)),
         sorter_(b_, word_, capacity, lanes_) {}
 
   // If `list` starts as 0, 1, 2, ..., it is not read, and the keys are loaded in sequence.
@@ -133,10 +133,10 @@ class KeySorter {
   KernelBuilder& b_;
   const LineKeys& keys_;
   Value count_;
-  int lanes_;
   int position_bits_;
   std::vector<Round> rounds_;
   Type word_;
+  int lanes_;
   WordSorter sorter_;
 };
 
@@ -161,7 +161,9 @@ void EmitKeySortOfList(ElementalEmitter& emitter, const LineKeys& keys, Value li
 void ForEachInOrder(ElementalEmitter& emitter, Value order, int64_t count, int64_t length,
                     absl::FunctionRef<void(Index rank, Index along)> visit) {
   KernelBuilder& b = emitter.builder();
-  const int lanes = LanesFor(b, count);
+  // A gather that the processor lacks is one load for each lane, which only takes longer to
+  // compile.
+  const int lanes = b.target().has_fast_gathers ? LanesFor(b, count, kPosition) : 1;
   // The last trip goes over some entries again, and so needs no mask.
   b.For(0, count, lanes, [&](Value trip) {
     const Value first = Min(trip, count - lanes);

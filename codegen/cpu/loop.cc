@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "codegen/cpu/copy_runs.h"
 #include "codegen/cpu/loop_nest.h"
 
 namespace hilo {
@@ -98,6 +99,7 @@ FusionCode EmitUpdateSlice(ElementalEmitter& emitter, const Instruction& update_
 
 FusionCode EmitConcatenate(ElementalEmitter& emitter, const Instruction& concatenate) {
   if (Interleaves(concatenate)) return EmitInterleaved(emitter, concatenate);
+  if (OnlyCopiesLongRuns(concatenate)) return EmitCopiesOfRuns(emitter, concatenate);
   int64_t tasks = 0;
   double cost = 0;
   for (int64_t i = 0; i < concatenate.operand_count(); ++i) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "absl/container/flat_hash_map.h"
 #include "ir/computation.h"
 
 namespace hilo {
@@ -31,6 +32,40 @@ constexpr double kSpillingOperations = 24;
 constexpr double kLongChainOperations = 40;
 // The positions from which a second copy of a long body repays the time to compile it.
 constexpr int64_t kLargeLoop = 1 << 16;
+
+// Math functions of which each waits for the one before, as exp, log1p and exp do in the gradient
+// of softplus. A sampler that is mostly that loop took 0.75 of its time with four registers on a
+// Zen 5, and 0.8 with AVX2.
+constexpr int kLongSeries = 3;
+constexpr int64_t kTripsForTail = 4;  // Such a loop may end in a partial trip if it has this many.
+
+bool IsMathFunction(Opcode opcode) {
+  return IsExpensive(opcode) && opcode != Opcode::kDivide && opcode != Opcode::kRemainder &&
+         opcode != Opcode::kSqrt && opcode != Opcode::kRsqrt;
+}
+
+// Whether one path through the instructions of `survey` has kLongSeries math functions.
+bool HasLongSeries(const Survey& survey) {
+  absl::flat_hash_map<const Instruction*, int> counts;
+  int functions = 0;
+  for (const Work& work : survey.work) {
+    if (work.index->is_constant()) continue;
+    counts[work.instruction] = 0;
+    functions += IsMathFunction(work.instruction->opcode());
+  }
+  if (functions < kLongSeries) return false;
+  for (const Instruction* instruction : survey.work[0].instruction->parent().PostOrder()) {
+    const auto own = counts.find(instruction);
+    if (own == counts.end()) continue;
+    for (const Instruction* operand : instruction->operands()) {
+      const auto before = counts.find(operand);
+      if (before != counts.end()) own->second = std::max(own->second, before->second);
+    }
+    own->second += IsMathFunction(instruction->opcode());
+    if (own->second >= kLongSeries) return true;
+  }
+  return false;
+}
 
 bool IsLoad(const Work& work) { return work.instruction->is(Opcode::kParameter); }
 // An element at a constant index is computed once, before the loops.
@@ -72,7 +107,8 @@ LaneCostModel::LaneCostModel(ElementalEmitter& emitter, const Demand& demand,
     : demand_(demand),
       survey_(SurveyDemand(emitter, demand)),
       options_(options),
-      has_spare_registers_(emitter.builder().target().vector_registers > 16) {
+      has_spare_registers_(emitter.builder().target().vector_registers > 16),
+      has_long_series_(HasLongSeries(survey_)) {
   double operations_on_64_bits = 0;
   for (const Work& work : survey_.work) {
     if (IsHoisted(work)) continue;
@@ -92,6 +128,7 @@ int LaneCostModel::RegistersPerTrip(int64_t size) const {
   const bool carries_sum = options_.accumulates || !survey_.step_variables.empty();
   if (!carries_sum) {
     // The processor overlaps short trips by itself, but cannot look past a long chain.
+    if (has_long_series_) return 4;
     const bool is_long_chain = operations_ > kLongChainOperations && size >= kLargeLoop;
     return is_long_chain && has_spare_registers_ ? 2 : 1;
   }
@@ -100,12 +137,27 @@ int LaneCostModel::RegistersPerTrip(int64_t size) const {
   return 4;  // A bare sum waits for its own additions.
 }
 
-// A trip takes more than one register only if that leaves no tail. A short loop is one vector.
-int LaneCostModel::LanesFor(int64_t extent, int64_t size) const {
-  const int most_lanes = RegistersPerTrip(size) * register_lanes_;
+// A short loop is one vector. Loads that take their lanes one by one gain nothing from more lanes,
+// and their code grows with each.
+int LaneCostModel::LanesFor(Index variable, int64_t size) const {
+  const int64_t extent = variable->max + 1;
+  const int most_lanes = (HasGathers(variable) ? 1 : RegistersPerTrip(size)) * register_lanes_;
+  const auto fits = [&](int lanes) {
+    const bool tail_is_small = has_long_series_ && extent >= kTripsForTail * lanes;
+    return extent % lanes == 0 || tail_is_small;
+  };
   int lanes = register_lanes_;
-  while (lanes < most_lanes && extent % (2 * lanes) == 0) lanes *= 2;
+  while (lanes < most_lanes && fits(2 * lanes)) lanes *= 2;
   return static_cast<int>(std::min<int64_t>(lanes, extent));
+}
+
+bool LaneCostModel::HasGathers(Index variable) const {
+  return std::ranges::any_of(survey_.work, [&](const Work& work) {
+    if (!IsLoad(work)) return false;
+    const std::optional<int64_t> stride = Stride(work.index, variable);
+    const int64_t widest = IsComplex(work.instruction->shape().type()) ? 1 : kWidestShuffledStride;
+    return !stride || std::abs(*stride) > widest;
+  });
 }
 
 bool LaneCostModel::HasConcatenateAndNoReduction() const {

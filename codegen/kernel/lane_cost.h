@@ -23,8 +23,8 @@ class LaneCostModel {
 
   // The elements that fill one register.
   int register_lanes() const { return register_lanes_; }
-  // The lanes of one trip of a loop of `extent`, in a nest of `size` positions.
-  int LanesFor(int64_t extent, int64_t size) const;
+  // The lanes of one trip of the loop over `variable`, in a nest of `size` positions.
+  int LanesFor(Index variable, int64_t size) const;
 
   bool HasConcatenateAndNoReduction() const;
 
@@ -40,6 +40,7 @@ class LaneCostModel {
   enum class Part : uint8_t { kOutsideReductions, kInsideReductions };
 
   int RegistersPerTrip(int64_t size) const;
+  bool HasGathers(Index variable) const;
   int LanesAlong(Index variable) const;
   double VectorsPerPosition(Index variable) const;
   double ReductionCostAcrossSteps(Index variable) const;
@@ -50,6 +51,7 @@ class LaneCostModel {
   const Survey survey_;
   const LoopOptions& options_;
   const bool has_spare_registers_;
+  const bool has_long_series_;
   int register_lanes_ = 1;
   double operations_ = 0;    // For one position, with each step of a reduction counted once.
   double reducer_cost_ = 2;  // With the shuffles that bring its operands together.

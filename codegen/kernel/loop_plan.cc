@@ -13,7 +13,7 @@ namespace hilo {
 namespace {
 
 // These bound the size of the code, and were not measured.
-constexpr size_t kMostLoops = 8;
+constexpr size_t kMostLoops = 16;
 constexpr int64_t kMostUnrolledTrips = 4;
 constexpr double kMostUnrolledCycles = 200;
 constexpr int64_t kMostUnrolledPieces = 8;  // Elements of a concatenate.
@@ -219,10 +219,10 @@ LaneChoice ChooseLaneLoop(const LaneCostModel& model, const Indices& variables,
   return best;
 }
 
-int CountLanes(const LaneCostModel& model, const LoopPlan& plan) {
+int CountLanes(const LaneCostModel& model, const LoopPlan& plan, const Indices& variables) {
   if (plan.lane_loop < 0) return 1;
   const int64_t extent = plan.extents[plan.lane_loop];
-  if (plan.tile_loop < 0) return model.LanesFor(extent, Product(plan.extents));
+  if (plan.tile_loop < 0) return model.LanesFor(variables[plan.lane_loop], Product(plan.extents));
   const int64_t side = std::min({extent, plan.extents[plan.tile_loop], kLongestTile});
   return std::min(model.register_lanes(), static_cast<int>(std::bit_floor<uint64_t>(side)));
 }
@@ -311,7 +311,7 @@ LoopPlan PlanLoops(ElementalEmitter& emitter, int64_t size, DemandAt demand_at,
                    .lane_loop = choice.lane_loop,
                    .tile_loop = choice.tile_loop,
                    .cost = choice.cost * static_cast<double>(size)};
-  plan.lanes = CountLanes(model, plan);
+  plan.lanes = CountLanes(model, plan, variables);
   const bool is_few_vectors = extents.size() == 1 && plan.lane_loop == 0 &&
                               size <= kMostUnrolledTrips * model.register_lanes();
   if (options.unrolls_lanes && is_few_vectors) {

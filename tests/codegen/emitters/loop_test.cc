@@ -30,6 +30,30 @@ TEST(LoopTest, PaddingPiecesAndStrides) {
   })"));
 }
 
+// The tasks of such a kernel begin and end in the middle of runs.
+TEST(LoopTest, AConcatenateOfLongRuns) {
+  for (const char* type : {"f32", "s8", "c128"}) {
+    EXPECT_TRUE(AgreesWithInterpreter(absl::Substitute(R"(ENTRY main {
+      x = $0[3,5,1501] parameter(0)
+      y = $0[3,1,1501] reshape($0[4503] parameter(1))
+      ROOT r = $0[3,11,1501] concatenate(x, y, x), dimensions={1}
+    })",
+                                                       type)));
+  }
+}
+
+// Such a loop takes several registers in a trip, and so has a long tail.
+TEST(LoopTest, MathFunctionsInSeries) {
+  for (const int size : {256, 277, 1000}) {
+    EXPECT_TRUE(AgreesWithInterpreter(absl::Substitute(R"(ENTRY main {
+      x = f32[$0] exponential(f32[$0] parameter(0))
+      ROOT r = f32[$0] tanh(f32[$0] log-plus-one(x))
+    })",
+                                                       size),
+                                      {.relative = 1e-5}));
+  }
+}
+
 TEST(LoopTest, AReshapeThatNoSplitResolves) {
   EXPECT_TRUE(AgreesWithInterpreter(R"(ENTRY main {
     x = s32[15,14] parameter(0)
