@@ -25,6 +25,7 @@
 #include "passes/fusion/split_dots.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
+#include "passes/loops/overlap_loops.h"
 #include "passes/loops/sparse_sums.h"
 #include "passes/loops/split_lanes.h"
 #include "passes/memory/scheduler.h"
@@ -49,7 +50,7 @@ struct DeviceChoices {
   bool packs_weights = false;          // Its matmul would otherwise pack them on each run.
   bool splits_dots = false;            // Its matmul divides only the result among threads.
   bool splits_scatters = false;        // It has no parallel kernel for updates that collide.
-  bool splits_lanes = false;           // Its threads gain by meeting only after a loop.
+  bool gives_loops_threads = false;    // Its threads gain by meeting only after a loop.
   bool has_matmul_library = false;
   bool has_collective_library = false;
   bool overlaps_matmuls = false;  // One matmul leaves room for other work beside it.
@@ -65,7 +66,7 @@ DeviceChoices CpuChoices() {
       .packs_weights = true,
       .splits_dots = true,
       .splits_scatters = true,
-      .splits_lanes = true,
+      .gives_loops_threads = true,
   };
 }
 
@@ -131,7 +132,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
       PassManager& loops = passes.AddPipeline("loops");
       loops.MarkOptional();
       loops.Add("sparse-sums", AddSparseTermsInPlace);
-      if (device.splits_lanes) loops.Add("split-lanes", With(SplitLanes));
+      if (device.gives_loops_threads) loops.Add("split-lanes", With(SplitLanes));
     }
     passes.Add("all-reduce-combiner", With(CombineAllReduces, device.all_reduce_combiner));
   }
@@ -153,6 +154,8 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   if (device.prepares_convolutions) passes.Add("pad-convolutions", PadConvolutions);
   const bool isolates_dots = optimize && device.has_matmul_library;
   if (isolates_dots) passes.Add("isolate-library-dots", IsolateLibraryDots);
+  if (optimize && device.gives_loops_threads && !options.KeepsLoops())
+    passes.Add("overlap-loops", OverlapLoops);
   passes.Add("tuple-simplifier", SimplifyTuples);
   passes.Add("dce", EliminateDeadCode);
   passes.Add("fusion", With(Fuse, device.fusion));

@@ -26,6 +26,7 @@
 #include "passes/fusion/split_dots.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
+#include "passes/loops/overlap_loops.h"
 #include "passes/loops/sparse_sums.h"
 #include "passes/loops/split_lanes.h"
 #include "passes/loops/stacks.h"
@@ -149,11 +150,12 @@ std::vector<PassDefinition> Table() {
        {"most-instructions", &UnrollOptions::most_instructions, "The most that one loop may become"}}),
 
     // passes/loops
+    {"overlap-loops", "Wraps light loops that do not depend on each other in async pairs", OverlapLoops},
     {"recompute-stacks", "Computes again what a scan would store for its gradient, if that is cheap", RecomputeCheapStacks},
     {"sparse-sums", "Adds an array that is nearly all zeros in place, inside loops", AddSparseTermsInPlace},
     WithOptions("split-lanes", "Divides a loop with independent lanes into chunks, for threads", SplitLanes,
       {{"lanes", &SplitLanesOptions::lanes, "The lanes of a chunk; 0 lets the pass choose"},
-       {"lanes-last", &SplitLanesOptions::lanes_last, "With lanes: makes them the last dimension"}}),
+       {"place", &SplitLanesOptions::place, "With lanes: their dimension is unchanged, first or last"}}),
 
     // passes/expand. The single expanders come from ExpansionPasses.
     {"drop-layouts", "Spells out bitcasts and custom calls' layouts, then drops all layouts", DropLayouts},

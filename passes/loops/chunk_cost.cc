@@ -125,8 +125,8 @@ class CostModel {
     if (in_place_.For(lanes_) < kLeastCycles) return std::nullopt;
     std::optional<ChunkChoice> best;
     for (const int64_t lanes : CandidateSizes()) {
-      for (const bool has_lanes_last : {false, true}) {
-        const ChunkChoice choice = {{lanes, has_lanes_last}, Gain({lanes, has_lanes_last})};
+      for (const LanePlace place : {LanePlace::kUnchanged, LanePlace::kFirst, LanePlace::kLast}) {
+        const ChunkChoice choice = {{lanes, place}, Gain({lanes, place})};
         if (choice.gain > (best ? best->gain : kLeastGain)) best = choice;
       }
     }
@@ -166,8 +166,13 @@ class CostModel {
     return cycles / std::max(threads * kEfficiencyOfSplitKernels, 1.0);
   }
 
+  const ChunkCycles& CyclesWith(LanePlace place) const {
+    if (place == LanePlace::kUnchanged) return in_place_;
+    return place == LanePlace::kFirst ? lanes_first_ : lanes_last_;
+  }
+
   double Gain(const ChunkLayout& layout) const {
-    const ChunkCycles& work = layout.has_lanes_last ? lanes_last_ : in_place_;
+    const ChunkCycles& work = CyclesWith(layout.place);
     const double chunk =
         work.For(layout.lanes) * CacheFactor(layout.lanes) + copies_.For(layout.lanes);
     const auto chunks = static_cast<double>(CeilDiv(lanes_, layout.lanes));
@@ -227,6 +232,7 @@ class CostModel {
 
   void AddFixed(double cycles) {
     in_place_.fixed += cycles;
+    lanes_first_.fixed += cycles;
     lanes_last_.fixed += cycles;
   }
 
@@ -236,7 +242,7 @@ class CostModel {
   }
 
   void AddInstruction(const Instruction& instruction, const Axis& axis, double times) {
-    if (HasSteps(instruction) || !WorksWithLanesLast(instruction) ||
+    if (HasSteps(instruction) || !WorksWithMovedLanes(instruction) ||
         instruction.is(Opcode::kDynamicUpdateSlice)) {
       AddKernel(times);
     }
@@ -248,14 +254,18 @@ class CostModel {
     if (lane_dimension == kNoDimension) {  // A dot that sums over the lanes.
       const double per_lane = each * Vectors(domain.element_count()) / static_cast<double>(lanes_);
       in_place_.per_lane += per_lane;
+      lanes_first_.per_lane += per_lane;
       lanes_last_.per_lane += 2 * per_lane;  // It must transpose its operands.
       return;
     }
     const int64_t elements = domain.element_count() / lanes_;  // Of one lane.
     largest_lane_bytes_ =
         std::max(largest_lane_bytes_, static_cast<double>(elements * ByteWidth(domain.type())));
-    AddInPlace(instruction, domain, lane_dimension, each);
-    if (WorksWithLanesLast(instruction)) {
+    AddAlongMinor(in_place_, instruction, domain, lane_dimension, each);
+    const Shape lanes_first =
+        ChunkLayout{lanes_, LanePlace::kFirst}.ShapeOf(domain, lane_dimension);
+    AddAlongMinor(lanes_first_, instruction, lanes_first, 0, each);
+    if (WorksWithMovedLanes(instruction)) {
       lanes_last_.per_vector_of_lanes += each * static_cast<double>(elements);
     } else {
       lanes_last_.per_lane += each * static_cast<double>(elements) / kVectorLanes;
@@ -264,13 +274,13 @@ class CostModel {
     if (HasSteps(instruction)) AddSharedOperands(instruction, axis, times);
   }
 
-  // With the lanes where they are, vectors run along the minor dimension, however short that is.
-  void AddInPlace(const Instruction& instruction, const Shape& domain, int64_t lane_dimension,
-                  double each) {
+  // Vectors run along the minor dimension of `domain`, however short that is.
+  void AddAlongMinor(ChunkCycles& cycles, const Instruction& instruction, const Shape& domain,
+                     int64_t lane_dimension, double each) const {
     const int64_t elements = domain.element_count() / lanes_;
     const int64_t minor = MinorDimension(domain);
-    if (minor == lane_dimension && !HasSteps(instruction)) {
-      in_place_.per_vector_of_lanes += each * static_cast<double>(elements);
+    if (minor == lane_dimension && (elements > 1 || !HasSteps(instruction))) {
+      cycles.per_vector_of_lanes += each * static_cast<double>(elements);
       return;
     }
     int64_t run = minor == lane_dimension ? 1 : domain.dimension(minor);
@@ -279,17 +289,22 @@ class CostModel {
     // Elementwise work runs on across rows, unless a broadcast or a slice is fused into it.
     if (IsElementwise(instruction.opcode())) run = std::max(run, kVectorLanes / 2);
     const double vectors_per_element = Vectors(run) / static_cast<double>(run);
-    in_place_.per_lane += each * static_cast<double>(elements) * vectors_per_element;
+    cycles.per_lane += each * static_cast<double>(elements) * vectors_per_element;
   }
 
   // A gather reads its table through the transpose, and only where it needs to.
   void AddTransposes(const Instruction& instruction, const Axis& axis, double times) {
-    int64_t elements = FirstArray(instruction).element_count();
+    const auto add = [&](const Shape& array, int64_t lane_dimension) {
+      if (lane_dimension == kNoDimension) return;
+      const double cycles =
+          times * static_cast<double>(array.element_count() / lanes_) * kCyclesPerOperation;
+      if (lane_dimension != 0) lanes_first_.per_lane += cycles;
+      if (lane_dimension != array.rank() - 1) lanes_last_.per_lane += cycles;
+    };
+    add(FirstArray(instruction), axis.result);
     for (int64_t i = instruction.is(Opcode::kGather); i < instruction.operand_count(); ++i) {
-      if (axis.operands[i] == kNoDimension) continue;
-      elements += instruction.operand(i)->shape().element_count();
+      add(instruction.operand(i)->shape(), axis.operands[i]);
     }
-    lanes_last_.per_lane += times * static_cast<double>(elements / lanes_) * kCyclesPerOperation;
   }
 
   void AddSharedOperands(const Instruction& instruction, const Axis& axis, double times) {
@@ -303,6 +318,7 @@ class CostModel {
   const LaneRegion& region_;
   const int64_t lanes_;
   ChunkCycles in_place_;  // With the lanes in the dimension that they are in.
+  ChunkCycles lanes_first_;
   ChunkCycles lanes_last_;
   ChunkCycles copies_;
   double kernels_ = 0;  // Over all trips.

@@ -1,6 +1,7 @@
 #include "passes/loops/chunk_layout.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace hilo {
@@ -33,12 +34,13 @@ class Rebuilder {
   }
 
   Instructions Run() && {
-    if (model_.is(Opcode::kDot) && layout_.has_lanes_last && !axis_.is_reduced()) {
+    const bool is_moved = layout_.place != LanePlace::kUnchanged;
+    if (model_.is(Opcode::kDot) && is_moved && !axis_.is_reduced()) {
       const bool is_batch = !Contains(axis_.operands, kNoDimension);
-      return {is_batch ? MultiplyAndSum() : DotWithLanesAsColumns()};
+      return {is_batch && layout_.place == LanePlace::kLast ? MultiplyAndSum() : MovedDot()};
     }
     ResizeLanes();
-    if (layout_.has_lanes_last) MoveDimensions();
+    if (is_moved) MoveDimensions();
     return ArraysOf(b_, Make(layout_.ShapeOf(model_.shape(), axis_.result)));
   }
 
@@ -85,13 +87,9 @@ class Rebuilder {
       case Opcode::kConcatenate:
       case Opcode::kReduce:
       case Opcode::kReverse: return Set(attr::kDimensions, Sorted(InChunk(0, model_.dimensions())));
-      case Opcode::kDot:
-        Set(attr::kLhsBatchDims, InChunk(0, model_.Get(attr::kLhsBatchDims)));
-        Set(attr::kRhsBatchDims, InChunk(1, model_.Get(attr::kRhsBatchDims)));
-        Set(attr::kLhsContractingDims, InChunk(0, model_.Get(attr::kLhsContractingDims)));
-        return Set(attr::kRhsContractingDims, InChunk(1, model_.Get(attr::kRhsContractingDims)));
-      case Opcode::kDynamicSlice: Permute(attr::kDynamicSliceSizes); return MoveLaneStartLast(1);
-      case Opcode::kDynamicUpdateSlice: return MoveLaneStartLast(2);
+      case Opcode::kDot: return MoveDotDimensions(0, 1);
+      case Opcode::kDynamicSlice: Permute(attr::kDynamicSliceSizes); return PermuteStarts(1);
+      case Opcode::kDynamicUpdateSlice: return PermuteStarts(2);
       case Opcode::kPad: return Permute(attr::kPadding);
       case Opcode::kSlice: return Permute(attr::kSlice);
       case Opcode::kTranspose:
@@ -105,9 +103,19 @@ class Rebuilder {
     attributes_.Set({key, Permuted(attributes_.Get(key), ResultOrder())});
   }
 
-  void MoveLaneStartLast(int64_t first_start) {
-    const auto start = operands_.begin() + first_start + axis_.result;
-    std::rotate(start, start + 1, operands_.end());
+  void PermuteStarts(int64_t first) {
+    const Instructions starts(operands_.begin() + first, operands_.end());
+    std::ranges::copy(Permuted(starts, ResultOrder()), operands_.begin() + first);
+  }
+
+  // `left` and `right` are the model's operands that the new dot has on those sides.
+  void MoveDotDimensions(int64_t left, int64_t right) {
+    for (const auto& keys : {std::array{attr::kLhsBatchDims, attr::kRhsBatchDims},
+                             std::array{attr::kLhsContractingDims, attr::kRhsContractingDims}}) {
+      Set(keys[0], InChunk(left, model_.Get(keys[left])));
+      Set(keys[1], InChunk(right, model_.Get(keys[right])));
+    }
+    operands_ = {operands_[left], operands_[right]};
   }
 
   // A dot puts its batch first, so one whose batch is the lanes is spelled out:
@@ -138,31 +146,27 @@ class Rebuilder {
     return b_.ReduceSum(b_.Multiply(lhs, rhs), summed);
   }
 
-  // With the operand that has the lanes on the right, they come last in the result too.
-  Instruction* DotWithLanesAsColumns() {
-    const int64_t right = axis_.operands[0] == kNoDimension ? 1 : 0;
-    const int64_t left = 1 - right;
-    const AttributeKey<Int64s> batch[] = {attr::kLhsBatchDims, attr::kRhsBatchDims};
-    const AttributeKey<Int64s> summed[] = {attr::kLhsContractingDims, attr::kRhsContractingDims};
-    Set(batch[0], model_.Get(batch[left]));
-    Set(summed[0], model_.Get(summed[left]));
-    Set(batch[1], InChunk(right, model_.Get(batch[right])));
-    Set(summed[1], InChunk(right, model_.Get(summed[right])));
-    operands_ = {operands_[left], operands_[right]};
+  // The operand with the lanes goes to the side that puts them in their place in the result. A
+  // transpose does whatever that leaves.
+  Instruction* MovedDot() {
+    const int64_t with_lanes = axis_.operands[0] == kNoDimension ? 1 : 0;
+    const int64_t left = layout_.place == LanePlace::kFirst ? with_lanes : 1 - with_lanes;
+    const int64_t right = 1 - left;
+    MoveDotDimensions(left, right);
 
     // The dimensions of the model's result, in the order in which the new dot gives them.
-    const std::vector<Axis> axes = AxesOf(model_);
-    Int64s given = Sequence(std::ssize(model_.Get(attr::kLhsBatchDims)));
-    for (const int64_t absent : {right, left}) {
-      for (const Axis& axis : axes) {
-        const bool is_free = axis.operands[absent] == kNoDimension;
-        if (is_free && axis.result != axis_.result) given.push_back(axis.result);
+    const int64_t batch_rank = std::ssize(model_.Get(attr::kLhsBatchDims));
+    Int64s given = Sequence(batch_rank);
+    for (const int64_t side : {left, right}) {
+      const int64_t rank = model_.operand(side)->shape().rank();
+      for (const int64_t dimension : layout_.Order(rank, axis_.operands[side])) {
+        const int64_t in_result = AxisOfOperand(model_, side, dimension)->result;
+        if (in_result >= batch_rank) given.push_back(in_result);
       }
     }
-    given.push_back(axis_.result);
-    Int64s sizes = Select(model_.shape().dimensions(), given);
-    sizes.back() = layout_.lanes;
-    Instruction* dot = Make(Shape(model_.shape().type(), sizes));
+    Int64s sizes = model_.shape().dimensions();
+    sizes[axis_.result] = layout_.lanes;
+    Instruction* dot = Make(Shape(model_.shape().type(), Select(sizes, given)));
     return b_.Transpose(dot, Select(InversePermutation(given), ResultOrder()));
   }
 
@@ -184,8 +188,10 @@ bool HasOneWideType(const Instruction& dot) {
 }  // namespace
 
 Int64s ChunkLayout::Order(int64_t rank, int64_t lane_dimension) const {
-  if (!has_lanes_last || lane_dimension == kNoDimension) return Sequence(rank);
-  return Concatenated(Complement(rank, {lane_dimension}), {lane_dimension});
+  if (place == LanePlace::kUnchanged || lane_dimension == kNoDimension) return Sequence(rank);
+  const Int64s others = Complement(rank, {lane_dimension});
+  return place == LanePlace::kFirst ? Concatenated({lane_dimension}, others)
+                                    : Concatenated(others, {lane_dimension});
 }
 
 Shape ChunkLayout::ShapeOf(const Shape& whole, int64_t lane_dimension) const {
@@ -210,7 +216,7 @@ Instruction* ChunkLayout::Restore(Builder& b, Instruction* chunk, int64_t lane_d
   return b.Transpose(chunk, InversePermutation(Order(chunk->shape().rank(), lane_dimension)));
 }
 
-bool WorksWithLanesLast(const Instruction& instruction) {
+bool WorksWithMovedLanes(const Instruction& instruction) {
   switch (instruction.opcode()) {
     case Opcode::kBitcastConvert:
     case Opcode::kBroadcast:
@@ -230,7 +236,7 @@ bool WorksWithLanesLast(const Instruction& instruction) {
 
 Instructions RebuildForChunk(Builder& b, const Instruction& model, const Axis& axis,
                              InstructionSpan operands, const ChunkLayout& layout) {
-  if (!layout.has_lanes_last || WorksWithLanesLast(model)) {
+  if (layout.place == LanePlace::kUnchanged || WorksWithMovedLanes(model)) {
     return Rebuilder(b, model, axis, operands, layout).Run();
   }
   Instructions restored;

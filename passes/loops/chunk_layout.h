@@ -10,12 +10,16 @@
 
 namespace hilo {
 
-// With 1024 lanes in dimension 0 and chunks of 32, f32[1024,6,6] becomes f32[32,6,6]. With the
-// lanes last it becomes f32[6,6,32], so that each scalar of a lane's program is a few whole
-// vectors.
+// Where a chunk has its lanes. With 1024 lanes in chunks of 32, f32[6,1024,5] becomes:
+enum class LanePlace : uint8_t {
+  kUnchanged,  // f32[6,32,5]
+  kFirst,      // f32[32,6,5]. For a few lanes with long arrays, along which the vectors then run.
+  kLast,       // f32[6,5,32]. Each scalar of a lane's program is a few whole vectors.
+};
+
 struct ChunkLayout {
   int64_t lanes = 0;  // Of one chunk.
-  bool has_lanes_last = false;
+  LanePlace place = LanePlace::kUnchanged;
 
   // In all of these, `lane_dimension` is that of the whole array. kNoDimension changes nothing.
 
@@ -27,9 +31,9 @@ struct ChunkLayout {
   Instruction* Restore(Builder& b, Instruction* chunk, int64_t lane_dimension) const;
 };
 
-// Whether `instruction` can work on arrays with the lanes last. All others get transposes around
-// them.
-bool WorksWithLanesLast(const Instruction& instruction);
+// Whether `instruction` can work on arrays whose lanes have been moved. All others get transposes
+// around them.
+bool WorksWithMovedLanes(const Instruction& instruction);
 
 // Does what `model` does, for one chunk along `axis`. Gives one instruction for each array of its
 // result. For a reduced axis, that is the chunk's part of the sum.

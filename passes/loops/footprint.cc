@@ -62,7 +62,7 @@ Chain FindChain(Instruction* end, int depth) {
 }
 
 // A scatter drops a window that a dynamic-update-slice would clamp, so the starts are clamped here.
-Footprint FootprintOfWindow(const Instruction& update) {
+UpdateFootprint FootprintOfWindow(const Instruction& update) {
   Builder b(update);
   const Shape& whole = update.shape();
   const Int64s& sizes = update.operand(1)->shape().dimensions();
@@ -84,7 +84,7 @@ Footprint FootprintOfWindow(const Instruction& update) {
            {attr::kIndexVectorDim, int64_t{0}}}};
 }
 
-Footprint FootprintOfScatter(const Instruction& scatter) {
+UpdateFootprint FootprintOfScatter(const Instruction& scatter) {
   Attributes dimensions = {{attr::kIndexVectorDim, scatter.Get(attr::kIndexVectorDim)}};
   for (const auto key :
        {attr::kUpdateWindowDims, attr::kInsertedWindowDims, attr::kScatterDimsToOperandDims,
@@ -96,8 +96,8 @@ Footprint FootprintOfScatter(const Instruction& scatter) {
 }
 
 // The footprint of all trips: `indices` has those of `one_trip`, stacked.
-Footprint OverTrips(Footprint one_trip, Instruction* indices) {
-  Footprint all = std::move(one_trip);
+UpdateFootprint OverTrips(UpdateFootprint one_trip, Instruction* indices) {
+  UpdateFootprint all = std::move(one_trip);
   all.indices = indices;
   all.update_sizes.insert(all.update_sizes.begin(), indices->shape().dimension(0));
   all.dimensions.Set({attr::kIndexVectorDim, all.dimensions.Get(attr::kIndexVectorDim) + 1});
@@ -110,18 +110,19 @@ Footprint OverTrips(Footprint one_trip, Instruction* indices) {
   return all;
 }
 
-void RecordFootprints(Instruction* end, int depth, std::vector<Footprint>& footprints);
+void RecordFootprints(Instruction* end, int depth, std::vector<UpdateFootprint>& footprints);
 
-void RecordTrips(Instruction& loop, int64_t carry, int depth, std::vector<Footprint>& footprints) {
+void RecordTrips(Instruction& loop, int64_t carry, int depth,
+                 std::vector<UpdateFootprint>& footprints) {
   OwnCallees(loop);
-  std::vector<Footprint> of_trip;
+  std::vector<UpdateFootprint> of_trip;
   RecordFootprints(loop.while_body()->root()->operand(carry), depth + 1, of_trip);
   const int64_t trips = *KnownTripCount(loop);
   Builder outside(loop);
   Builder inside(*loop.while_body(), loop);
   Instruction* trip = AddCarry(loop, outside.Integer(kIndexType, 0));
   SetNextValue(loop, *trip, inside.Add(trip, inside.Integer(kIndexType, 1)));
-  for (const Footprint& footprint : of_trip) {
+  for (const UpdateFootprint& footprint : of_trip) {
     const Shape& shape = footprint.indices->shape();
     Instruction* stack = AddCarry(
         loop, outside.Zeros(Shape(shape.type(), Concatenated({trips}, shape.dimensions()))));
@@ -131,7 +132,7 @@ void RecordTrips(Instruction& loop, int64_t carry, int depth, std::vector<Footpr
   }
 }
 
-void RecordFootprints(Instruction* end, int depth, std::vector<Footprint>& footprints) {
+void RecordFootprints(Instruction* end, int depth, std::vector<UpdateFootprint>& footprints) {
   while (const std::optional<Link> link = LinkOf(*end, depth)) {
     Instruction& update = *std::exchange(end, ArrayOf(*link));
     if (IsUpdate(update)) {
@@ -151,12 +152,12 @@ bool IsUpdate(const Instruction& instruction) {
          instruction.operand(2)->shape().is_scalar();
 }
 
-Footprint FootprintOf(const Instruction& update) {
+UpdateFootprint FootprintOf(const Instruction& update) {
   return update.is(Opcode::kScatter) ? FootprintOfScatter(update) : FootprintOfWindow(update);
 }
 
 // Where the scatter drops a window, this reads some other one.
-Instruction* Read(Builder& b, Instruction* array, const Footprint& footprint) {
+Instruction* ReadPlaces(Builder& b, Instruction* array, const UpdateFootprint& footprint) {
   const Attributes& from = footprint.dimensions;
   const Int64s& window = from.Get(attr::kUpdateWindowDims);
   const int64_t rank = std::ssize(footprint.array_sizes);
@@ -179,8 +180,8 @@ Instruction* Read(Builder& b, Instruction* array, const Footprint& footprint) {
                 std::move(attributes));
 }
 
-Instruction* Write(Builder& b, Instruction* array, const Footprint& footprint,
-                   Instruction* values) {
+Instruction* WritePlaces(Builder& b, Instruction* array, const UpdateFootprint& footprint,
+                         Instruction* values) {
   const Shape scalar = Shape::Scalar(array->shape().type());
   Builder assign = b.NewComputation("assign");
   assign.Parameter(scalar);
@@ -194,8 +195,8 @@ Instruction* Write(Builder& b, Instruction* array, const Footprint& footprint,
 
 Chain FindChain(Instruction* end) { return FindChain(end, 0); }
 
-std::vector<Footprint> RecordFootprints(Instruction* end) {
-  std::vector<Footprint> footprints;
+std::vector<UpdateFootprint> RecordFootprints(Instruction* end) {
+  std::vector<UpdateFootprint> footprints;
   RecordFootprints(end, 0, footprints);
   return footprints;
 }

@@ -15,7 +15,7 @@
 namespace hilo {
 
 // A scatter, without its array and its updates.
-struct Footprint {
+struct UpdateFootprint {
   Int64s array_sizes;
   Instruction* indices = nullptr;
   Int64s update_sizes;
@@ -24,11 +24,12 @@ struct Footprint {
 
 // Whether it is a dynamic-update-slice, or a scatter of one array that adds or overwrites.
 bool IsUpdate(const Instruction& instruction);
-Footprint FootprintOf(const Instruction& update);
+UpdateFootprint FootprintOf(const Instruction& update);
 
-// Each of these reshapes `array` as the footprint needs, and Write reshapes it back.
-Instruction* Read(Builder& b, Instruction* array, const Footprint& footprint);
-Instruction* Write(Builder& b, Instruction* array, const Footprint& footprint, Instruction* values);
+// Each of these reshapes `array` as the footprint needs, and WritePlaces reshapes it back.
+Instruction* ReadPlaces(Builder& b, Instruction* array, const UpdateFootprint& footprint);
+Instruction* WritePlaces(Builder& b, Instruction* array, const UpdateFootprint& footprint,
+                         Instruction* values);
 
 struct Chain {
   Instruction* start = nullptr;  // The array that is updated. The chain's end, if it is empty.
@@ -41,7 +42,7 @@ Chain FindChain(Instruction* end);
 
 // The footprints of the chain that ends at `end`. A loop in it gets carries that record the places
 // of each trip.
-std::vector<Footprint> RecordFootprints(Instruction* end);
+std::vector<UpdateFootprint> RecordFootprints(Instruction* end);
 
 }  // namespace hilo
 

@@ -25,7 +25,7 @@ Instruction* ChangeUpdates(Builder& b, Instruction* sum, const Shape& shape,
 Instruction* Masked(Builder& b, const Instruction& update, Instruction* predicate, bool keeps) {
   Instructions operands(update.operands().begin(), update.operands().end());
   Instruction*& values = operands[UpdatesOperand(update)];
-  Instruction* test = Read(b, predicate, FootprintOf(update));
+  Instruction* test = ReadPlaces(b, predicate, FootprintOf(update));
   Instruction* zeros = b.Zeros(values->shape());
   values = keeps ? b.Select(test, values, zeros) : b.Select(test, zeros, values);
   return b.Make(update.opcode(), update.shape(), operands, update.attributes(),

@@ -167,15 +167,15 @@ class SparseAdder {
   // A place that is twice in one footprint is given the same sum twice. One that is in two
   // footprints has 0 added the second time.
   Instruction* AddThroughScratch(Instruction* dense, Instruction* term) {
-    const std::vector<Footprint> footprints = RecordFootprints(term);
+    const std::vector<UpdateFootprint> footprints = RecordFootprints(term);
     const Chain chain = FindChain(term);
     Instruction* carry = AddCarry(*loop_, Builder(*loop_).Zeros(chain.start->shape()));
     chain.first_use.user->SetOperand(chain.first_use.index, carry);
     Instruction* scratch = term;
-    for (const Footprint& footprint : footprints) {
-      Instruction* old = Read(b_, dense, footprint);
-      dense = Write(b_, dense, footprint, b_.Add(old, Read(b_, scratch, footprint)));
-      scratch = Write(b_, scratch, footprint, b_.Zeros(old->shape()));
+    for (const UpdateFootprint& footprint : footprints) {
+      Instruction* old = ReadPlaces(b_, dense, footprint);
+      dense = WritePlaces(b_, dense, footprint, b_.Add(old, ReadPlaces(b_, scratch, footprint)));
+      scratch = WritePlaces(b_, scratch, footprint, b_.Zeros(old->shape()));
     }
     SetNextValue(*loop_, *carry, b_.Reshape(scratch, carry->shape().dimensions()));
     return dense;

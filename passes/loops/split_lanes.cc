@@ -266,19 +266,34 @@ class RegionSplitter {
   absl::flat_hash_map<const Instruction*, Int64s> sum_carries_;  // For each loop.
 };
 
-std::optional<ChunkChoice> ForcedChoice(const LaneRegion& region,
-                                        const SplitLanesOptions& options) {
+// The layout that `options` ask for, if they do.
+absl::StatusOr<std::optional<ChunkLayout>> ForcedLayout(const SplitLanesOptions& options) {
+  if (options.lanes < 0) return InvalidArgument("a chunk cannot have ", options.lanes, " lanes");
+  ChunkLayout layout = {.lanes = options.lanes};
+  if (options.place == "first") {
+    layout.place = LanePlace::kFirst;
+  } else if (options.place == "last") {
+    layout.place = LanePlace::kLast;
+  } else if (options.place != "unchanged") {
+    return InvalidArgument("the place of the lanes is unchanged, first or last, not '",
+                           options.place, "'");
+  }
+  return options.lanes > 0 ? std::optional(layout) : std::nullopt;
+}
+
+// Of several dimensions that could hold the lanes, it prefers the longest.
+std::optional<ChunkChoice> ForcedChoice(const LaneRegion& region, const ChunkLayout& layout) {
   const auto has_sums = [](const auto& entry) { return !entry.second.sums.empty(); };
-  const bool overlaps = region.lane_count % options.lanes != 0;
-  if (region.lane_count <= options.lanes ||
+  const bool overlaps = region.lane_count % layout.lanes != 0;
+  if (region.lane_count <= layout.lanes ||
       (overlaps && std::ranges::any_of(region.loops, has_sums))) {
     return std::nullopt;
   }
-  return ChunkChoice{{options.lanes, options.lanes_last}, static_cast<double>(region.lane_count)};
+  return ChunkChoice{layout, static_cast<double>(region.lane_count)};
 }
 
 // `tries` counts the regions that have been grown in the loop's computation.
-bool TryToSplit(Instruction& loop, const SplitLanesOptions& options, int& tries) {
+bool TryToSplit(Instruction& loop, const std::optional<ChunkLayout>& forced, int& tries) {
   if (!CanStartRegion(loop) || tries >= kMostRegionsTried) return false;
   LaneRegion best_region;
   std::optional<ChunkChoice> best;
@@ -286,7 +301,7 @@ bool TryToSplit(Instruction& loop, const SplitLanesOptions& options, int& tries)
     ++tries;
     LaneRegion region = GrowRegion(loop, std::move(lanes));
     const std::optional<ChunkChoice> choice =
-        options.lanes > 0 ? ForcedChoice(region, options) : ChooseChunks(region);
+        forced ? ForcedChoice(region, *forced) : ChooseChunks(region);
     if (!choice || (best && choice->gain <= best->gain)) continue;
     best = choice;
     best_region = std::move(region);
@@ -298,7 +313,7 @@ bool TryToSplit(Instruction& loop, const SplitLanesOptions& options, int& tries)
 }  // namespace
 
 absl::StatusOr<bool> SplitLanes(Module& module, const SplitLanesOptions& options) {
-  if (options.lanes < 0) return InvalidArgument("a chunk cannot have ", options.lanes, " lanes");
+  HILO_ASSIGN_OR_RETURN(const std::optional<ChunkLayout> forced, ForcedLayout(options));
   bool changed = false;
   // From the outside in, since the threads then meet least often.
   UniqueWorklist<Computation*> pending(module.entry());
@@ -306,7 +321,7 @@ absl::StatusOr<bool> SplitLanes(Module& module, const SplitLanesOptions& options
     int tries = 0;
     for (Instruction* instruction : computation->PostOrder()) {
       if (instruction->is_removed() || !IsControlFlow(instruction->opcode())) continue;
-      if (instruction->is(Opcode::kWhile) && TryToSplit(*instruction, options, tries)) {
+      if (instruction->is(Opcode::kWhile) && TryToSplit(*instruction, forced, tries)) {
         changed = true;
       } else {
         pending.Push(instruction->called_computations());

@@ -19,6 +19,7 @@
 #define HILO_PASSES_LOOPS_SPLIT_LANES_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "ir/module.h"
@@ -29,7 +30,7 @@ struct SplitLanesOptions {
   // If not 0, every loop that has more lanes is split into chunks of this many, whether or not that
   // pays. A loop with lane sums is left alone unless they divide its lanes.
   int64_t lanes = 0;
-  bool lanes_last = false;  // With `lanes`.
+  std::string place = "unchanged";  // Of the lanes in those chunks, or else "first" or "last".
 };
 
 // Takes a module of primitives without layouts. If it splits a loop, it simplifies the module

@@ -9,13 +9,14 @@
 #include "runtime/commands/dependencies.h"
 #include "runtime/cpu/cycle_model.h"
 #include "runtime/cpu/kernel_call.h"
+#include "runtime/cpu/side_by_side.h"
 
 namespace hilo {
 namespace {
 
-// In cycles, as kCostPerThread is. They are estimates, and were not measured.
-constexpr int64_t kCostToJoinGroup = 2'500;
-constexpr int64_t kCostForAsyncThread = 200'000;  // That thread sleeps, and takes long to wake.
+// The cycles that are worth the async thread, which sleeps and takes long to wake. It is an
+// estimate.
+constexpr int64_t kCostForAsyncThread = 200'000;
 
 // Keeps the scratch of two threads out of one pair of cache lines, which are fetched together.
 constexpr int64_t kScratchGap = 128;
@@ -242,33 +243,6 @@ class Flattener {
     return communicates || (threads_ > 1 && cost >= kCostForAsyncThread);
   }
 
-  // The cost of a kernel that is too small or too whole to split, but could run beside another.
-  std::optional<int64_t> CostInGroup(const Command& command) const {
-    const std::optional<KernelCall> call = CallOf(command);
-    if (threads_ == 1 || !call || call->tasks == 0 || call->cost < kCostToJoinGroup ||
-        ChooseSplit(*call, threads_).threads > 1) {
-      return std::nullopt;
-    }
-    return call->cost;
-  }
-
-  // Where the run of independent kernels from `first` ends, if they are worth running side by side.
-  std::optional<int32_t> FindGroup(const std::vector<Command>& commands, int32_t first,
-                                   const Dependencies& dependencies) const {
-    // Bounds the search, which starts again at the next command if this one fails.
-    const int32_t limit = std::min<int64_t>(std::ssize(commands), first + 16 * threads_);
-    int64_t others = 0;  // The cycles that are saved: those of all but the largest kernel.
-    int64_t largest = 0;
-    int32_t end = first;
-    for (; end < limit; ++end) {
-      const std::optional<int64_t> cost = CostInGroup(commands[end]);
-      if (!cost || (!dependencies[end].empty() && dependencies[end].back() >= first)) break;
-      others += std::min({*cost, largest, kCostPerThread});
-      largest = std::max(*cost, largest);
-    }
-    return others >= kCostPerThread ? std::optional(end) : std::nullopt;
-  }
-
   BytecodeOp GroupOp(std::span<const Command> members) {
     std::vector<BytecodeOp> ops;
     for (const Command& member : members) ops.push_back(KernelOp(member, *CallOf(member)));
@@ -294,7 +268,7 @@ class Flattener {
   Dependencies DependenciesIfNeeded(const Command& sequence) const {
     int candidates = 0;
     for (const Command& command : sequence.children) {
-      candidates = CostInGroup(command) ? candidates + 1 : 0;
+      candidates = CanJoinKernelGroup(command, threads_) ? candidates + 1 : 0;
       if (candidates == 2 || command.As<AsyncStartCommand>()) return FindDependencies(sequence);
     }
     return Dependencies(sequence.children.size());
@@ -311,11 +285,27 @@ class Flattener {
             BytecodeOp{.kind = BytecodeOp::Kind::kReturn}, end};
   }
 
-  Items ExpandSequence(Nested nested) {
+  absl::StatusOr<BytecodeOp> AsyncGroupOp(Nested sequence, const AsyncGroup& group) {
+    const auto count = std::ssize(group.starts);
+    BytecodeOp op = {.kind = BytecodeOp::Kind::kAsyncGroup,
+                     .split = {count, 1, static_cast<int>(std::min<int64_t>(count, threads_))},
+                     .slot = static_cast<int32_t>(code_.grouped_bodies.size())};
+    for (const int32_t start : group.starts) {
+      Flattener flattener(code_.relocations.size(), kernels_, custom_calls_, /*threads=*/1);
+      HILO_ASSIGN_OR_RETURN(Bytecode body, std::move(flattener).Flatten(
+                                               sequence.command->children[start].children[0]));
+      op.scratch_stride = std::max(op.scratch_stride, body.main_scratch_bytes);
+      code_.grouped_bodies.push_back(std::move(body));
+    }
+    return WithScratchReserved(op, sequence.in_async_body);
+  }
+
+  absl::StatusOr<Items> ExpandSequence(Nested nested) {
     const std::vector<Command>& commands = nested.command->children;
     const Dependencies dependencies = DependenciesIfNeeded(*nested.command);
     // For each command that is an async start, and has not been awaited yet, its slot.
     std::vector<std::optional<int32_t>> in_flight(commands.size());
+    std::optional<AsyncGroup> group;  // Whose starts have been put off.
     Items items;
     const auto await_dependencies = [&](int32_t i) {
       for (const int32_t earlier : dependencies[i]) {
@@ -325,20 +315,27 @@ class Flattener {
       }
     };
     for (int32_t i = 0; i < std::ssize(commands);) {
-      const bool starts_async = commands[i].As<AsyncStartCommand>() && !nested.in_async_body &&
-                                IsWorthAnotherThread(commands[i]);
-      if (starts_async) {
+      const bool is_start = commands[i].As<AsyncStartCommand>() != nullptr;
+      if (is_start && !group) group = FindAsyncGroup(commands, i, dependencies, threads_);
+      const std::span<const Command> ahead(commands.data(), group ? group->end : commands.size());
+      if (group && std::ranges::binary_search(group->starts, i)) {
+        await_dependencies(i++);
+      } else if (is_start && !nested.in_async_body && IsWorthAnotherThread(commands[i])) {
         in_flight[i] = code_.counters++;
         const Items start = ExpandAsyncStart(commands[i], *in_flight[i]);
         items.insert(items.end(), start.begin(), start.end());
         ++i;
-      } else if (const std::optional<int32_t> end = FindGroup(commands, i, dependencies)) {
-        const BytecodeOp group = GroupOp({commands.begin() + i, commands.begin() + *end});
+      } else if (const auto end = FindKernelGroup(ahead, i, dependencies, threads_)) {
+        const BytecodeOp kernels = GroupOp({commands.begin() + i, commands.begin() + *end});
         while (i < *end) await_dependencies(i++);
-        items.push_back(WithScratchReserved(group, nested.in_async_body));
+        items.push_back(WithScratchReserved(kernels, nested.in_async_body));
       } else {
         await_dependencies(i);
         items.push_back(Child(nested, i++));
+      }
+      if (group && i == group->end) {
+        HILO_ASSIGN_OR_RETURN(items.emplace_back(),
+                              AsyncGroupOp(nested, *std::exchange(group, {})));
       }
     }
     return items;

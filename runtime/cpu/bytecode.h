@@ -34,6 +34,7 @@ struct BytecodeOp {
     kSetCounter,    // counters[slot] = count
     kRepeat,        // Jumps unless it takes counters[slot] down to 0.
     kParallelLoop,  // Bytecode::parallel_loops[slot], with its trips divided as `split` says.
+    kAsyncGroup,    // Each task of `split` is one of Bytecode::grouped_bodies, from `slot` on.
     kStartAsync,    // Hands the ops that follow to another thread, and jumps over them.
     kAwait,         // Waits for the start with the same slot.
     kReturn,
@@ -65,6 +66,7 @@ struct Bytecode {
   std::vector<std::vector<Relocation>> relocations;  // For each allocation.
   std::vector<HostCall> host_calls;
   std::vector<ParallelLoop> parallel_loops;
+  std::vector<Bytecode> grouped_bodies;  // Of async starts that run side by side.
   int32_t counters = 0;
   // The most that one op needs for all the threads that it is split over: of the caller's ops,
   // and of those that the async thread runs beside them.

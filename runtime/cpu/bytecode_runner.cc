@@ -43,6 +43,9 @@ BytecodeRunner::BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::stri
       table_(code.table),
       allocations_(code.relocations.size()),
       counters_(code.counters) {
+  for (const Bytecode& body : code.grouped_bodies) {
+    body_runners_.emplace_back(new BytecodeRunner(body, pool, device_name_));
+  }
   for (const ParallelLoop& loop : code.parallel_loops) {
     std::vector<TripWorker>& workers = trip_workers_.emplace_back(loop.threads);
     for (int i = 0; i < loop.threads; ++i) {
@@ -133,6 +136,9 @@ absl::Status BytecodeRunner::RunFrom(const BytecodeOp* op, Role role) {
       case BytecodeOp::Kind::kParallelLoop:
         HILO_RETURN_IF_ERROR(RunParallelLoop(current, scratch));
         break;
+      case BytecodeOp::Kind::kAsyncGroup:
+        HILO_RETURN_IF_ERROR(RunAsyncGroup(current, scratch));
+        break;
       case BytecodeOp::Kind::kStartAsync:
         counters[current.slot] =
             async_thread_->Start([this, op] { return RunGuarded(op, Role::kAsync); });
@@ -180,6 +186,19 @@ void BytecodeRunner::RunTrips(const BytecodeOp& op, int64_t begin, int64_t end, 
     absl::Status status = worker.runner->Run(execution, scratch + op.scratch_stride * thread);
     if (!status.ok()) worker.status = std::move(status);
   }
+}
+
+absl::Status BytecodeRunner::RunAsyncGroup(const BytecodeOp& op, std::byte* scratch) {
+  std::vector<absl::Status> statuses(op.split.tasks);
+  pool_.ParallelFor(op.split, [&](int64_t begin, int64_t end, int thread) {
+    for (int64_t body = begin; body < end; ++body) {
+      BytecodeRunner& runner = *body_runners_[op.slot + body];
+      runner.thread_ = thread;
+      statuses[body] = runner.Run(*execution_, scratch + op.scratch_stride * thread);
+    }
+  });
+  for (const absl::Status& status : statuses) HILO_RETURN_IF_ERROR(status);
+  return absl::OkStatus();
 }
 
 absl::Status BytecodeRunner::Call(const BytecodeOp& op, Role role) {

@@ -47,6 +47,7 @@ class BytecodeRunner {
   absl::Status RunGuarded(const BytecodeOp* op, Role role);
   absl::Status RunParallelLoop(const BytecodeOp& op, std::byte* scratch);
   void RunTrips(const BytecodeOp& op, int64_t begin, int64_t end, int thread, std::byte* scratch);
+  absl::Status RunAsyncGroup(const BytecodeOp& op, std::byte* scratch);
   absl::Status Call(const BytecodeOp& op, Role role);
   void RunProfiledKernel(const BytecodeOp& op, const Job& job, Role role);
   std::string RowName(Role role, int64_t thread) const;
@@ -54,12 +55,13 @@ class BytecodeRunner {
   const Bytecode& code_;
   ThreadPool& pool_;
   const std::string device_name_;
-  const int thread_;
+  int thread_;
 
   std::vector<void*> table_;
   std::vector<void*> allocations_;  // As the table has them.
   std::vector<int64_t> counters_;
-  std::vector<std::vector<TripWorker>> trip_workers_;  // For each parallel loop and thread.
+  std::vector<std::vector<TripWorker>> trip_workers_;          // For each parallel loop and thread.
+  std::vector<std::unique_ptr<BytecodeRunner>> body_runners_;  // For each grouped body.
   std::unique_ptr<AsyncThread> async_thread_;
   const Execution* execution_ = nullptr;
   std::byte* scratch_ = nullptr;

@@ -62,6 +62,27 @@ Cycles CyclesOfLoop(const Command& loop, Cycles condition, Cycles trip, int thre
   return {alone, std::min(trip.pooled * trips, kMostCycles)};
 }
 
+// Neighbouring async starts are taken to run side by side, if that is the faster.
+Cycles CyclesOfSequence(const Command& sequence, std::span<const Cycles> children, int threads) {
+  Cycles sum;
+  Cycles started;
+  double longest = 0;
+  for (size_t i = 0; i < children.size(); ++i) {
+    sum.alone += children[i].alone;
+    if (sequence.children[i].As<AsyncStartCommand>()) {
+      started = {started.alone + children[i].alone, started.pooled + children[i].pooled};
+      longest = std::max(longest, children[i].alone);
+      continue;
+    }
+    sum.pooled += children[i].pooled;
+    if (!sequence.children[i].As<AsyncDoneCommand>()) continue;
+    sum.pooled += std::min(started.pooled, std::max(longest, started.alone / threads));
+    started = {};
+    longest = 0;
+  }
+  return sum;
+}
+
 Cycles CyclesOf(const Command& command, std::span<const Cycles> children, int threads) {
   if (const std::optional<KernelCall> call = KernelCallOf(command, {})) {
     const double alone = static_cast<double>(call->cost) + kCyclesPerCall;
@@ -70,6 +91,7 @@ Cycles CyclesOf(const Command& command, std::span<const Cycles> children, int th
   }
   if (command.As<CustomCallCommand>()) return {kCyclesPerCustomCall, kCyclesPerCustomCall};
   if (command.As<WhileCommand>()) return CyclesOfLoop(command, children[0], children[1], threads);
+  if (command.As<SequenceCommand>()) return CyclesOfSequence(command, children, threads);
   const double weight =
       command.As<ConditionalCommand>() ? 1 / static_cast<double>(children.size()) : 1;
   Cycles sum;

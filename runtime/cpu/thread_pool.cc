@@ -19,6 +19,13 @@ namespace {
 constexpr int kSpins = 2000;
 constexpr auto kTimeBeforeSleep = std::chrono::microseconds(1000);
 
+// Each thread wakes this many others, so 64 are awake after three rounds and none makes more than
+// four system calls. The caller alone would make 63, of some microseconds each, before it began.
+constexpr int kWokenByEach = 4;
+// A worker gives up stealing after this many shares in a row that have nothing left. If all looked
+// at all, 64 threads would pull 4,000 cache lines from each other at the end of every job.
+constexpr int kMostEmptyShares = 8;
+
 // Tasks are handed out in units, few enough that a Range fits in one word.
 constexpr int64_t kMaxUnits = (1 << 24) - 1;
 
@@ -86,7 +93,9 @@ struct alignas(128) ThreadPool::Share {
   int64_t tasks = 0;
   int64_t tasks_per_unit = 0;
 
-  Sleeper* sleeper = nullptr;  // Of the worker that owns it. The caller's share has none.
+  // In a line that no job writes, so that reading it costs nothing.
+  alignas(64) Sleeper* sleeper =
+      nullptr;  // Of the worker that owns it. The caller's share has none.
 };
 
 // The worker threads, and the shares of all the pools that they serve.
@@ -132,11 +141,18 @@ class ThreadPool::Workers {
     return uses <= 1 ? threads_ : std::max(threads_ / uses, 1);
   }
 
-  // Does the thread's own share, and then what is left of the others.
+  // Wakes the thread's children in the tree, does its own share, and then what is left of the
+  // others. The caller looks at all shares, so the job ends even if no worker ever comes.
   static void RunShares(Share* shares, int thread, int threads) {
-    for (int i = 0; i < threads; ++i) {
+    const int first_child = thread * kWokenByEach + 1;
+    for (int child = first_child; child < std::min(first_child + kWokenByEach, threads); ++child) {
+      shares[child].sleeper->WakeIfAsleep();
+    }
+    int last_with_work = 0;
+    for (int i = 0; i < threads && (thread == 0 || i - last_with_work <= kMostEmptyShares); ++i) {
       Share& share = shares[thread + i < threads ? thread + i : thread + i - threads];
       for (Range range; !(range = share.Claim(thread, /*is_owner=*/i == 0)).empty();) {
+        last_with_work = i;
         const Job& job = share.job;
         job.function(job.arguments, range.begin * share.tasks_per_unit,
                      std::min(range.end * share.tasks_per_unit, share.tasks),
@@ -245,7 +261,6 @@ void ThreadPool::Run(const Job& job, const Split& split) {
     share.threads.store(threads, std::memory_order_relaxed);
     share.unfinished.store(range.size(), std::memory_order_relaxed);
     share.unclaimed.store(range, std::memory_order_release);
-    if (i > 0) share.sleeper->WakeIfAsleep();
   }
   Workers::RunShares(shares_, 0, threads);
   for (int i = 0; i < threads; ++i) {

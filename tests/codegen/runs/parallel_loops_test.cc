@@ -7,6 +7,7 @@
 #include "runtime/client.h"
 #include "runtime/commands/program.h"
 #include "runtime/cpu/cycle_model.h"
+#include "runtime/cpu/side_by_side.h"
 #include "tests/support/loop_text.h"
 #include "tests/support/parse.h"
 #include "tests/support/random_module.h"
@@ -95,6 +96,30 @@ std::string Recurrence(int lanes, int width, bool sums) {
 TEST(ParallelLoops, RunChunksOfLanesAtOnce) {
   ExpectSameOnAnyThreads(Recurrence(251, 3, /*sums=*/false));
   ExpectSameOnAnyThreads(Recurrence(96, 16, /*sums=*/true));
+}
+
+TEST(ParallelLoops, RunSideBySideIfNeitherNeedsTheOther) {
+  std::string computations;
+  std::string entry = "ENTRY main { x = f32[40] parameter(0)\n";
+  for (const char* name : {"a", "b", "c"}) {
+    const LoopText loop = {.name = name,
+                           .trips = 20000 + name[0],
+                           .carries = {{"x", "f32[40]", "x", "f32[40] sine(turned)"}},
+                           .body = "turned = f32[40] reverse(x), dimensions={0}"};
+    computations += loop.Computations();
+    entry += loop.Instructions();
+  }
+  const std::string text =
+      computations + entry + "ROOT all = f32[120] concatenate(a.x, b.x, c.x), dimensions={0} }";
+  ExpectSameOnAnyThreads(text, /*is_parallel=*/false);
+  ASSERT_OK_AND_ASSIGN(const Executable executable, Compile(*ParseOrDie(text), {}));
+  const Command& root = executable.program().root;
+  const auto first_start = std::ranges::find_if(root.children, &Command::As<AsyncStartCommand>);
+  ASSERT_NE(first_start, root.children.end());
+  const std::optional<AsyncGroup> group =
+      FindAsyncGroup(root.children, first_start - root.children.begin(), FindDependencies(root), 2);
+  ASSERT_TRUE(group);
+  EXPECT_EQ(group->starts.size(), 3);
 }
 
 TEST(ParallelLoops, EndWhenCancelled) {

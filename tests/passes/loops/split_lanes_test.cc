@@ -1,4 +1,4 @@
-// Splitting a loop into chunks of lanes keeps its results, in both layouts and at awkward sizes.
+// Splitting a loop into chunks of lanes keeps its results, in each layout and at awkward sizes.
 // The loops here have 12 lanes, and no other dimension of that size.
 #include "tests/passes/loops/checks.h"
 #include "tests/support/loop_text.h"
@@ -7,6 +7,7 @@
 namespace hilo {
 namespace {
 
+constexpr const char* kPlaces[] = {"unchanged", "first", "last"};
 constexpr ErrorBounds kExact = {.signed_zeros = true};
 constexpr ErrorBounds kSums = {.absolute = 1e-4, .relative = 1e-4};
 
@@ -20,8 +21,8 @@ std::unique_ptr<Module> Simplified(const std::string& text) {
 void ExpectSplit(const std::string& text, const ErrorBounds& bounds, Int64s sizes = {1, 4, 5}) {
   const std::unique_ptr<Module> original = ParseOrDie(text);
   for (const int64_t lanes : sizes) {
-    for (const char* last : {"false", "true"}) {
-      const std::string pass = StrCat("split-lanes{lanes=", lanes, ",lanes-last=", last, "}");
+    for (const char* place : kPlaces) {
+      const std::string pass = StrCat("split-lanes{lanes=", lanes, ",place=", place, "}");
       SCOPED_TRACE(pass);
       const std::unique_ptr<Module> split = Simplified(text);
       EXPECT_TRUE(RunPasses(*split, pass));
@@ -272,12 +273,11 @@ TEST(SplitLanes, KeepsTheResultsOfRandomModules) {
     const std::unique_ptr<Module> original = RandomModule(seed);
     const std::unique_ptr<Module> module = original->Clone();
     RunPasses(*module, "drop-layouts,call-inliner,expand,simplify-while-loops,algsimp,dce");
-    if (!RunPasses(*module,
-                   StrCat("split-lanes{lanes=2,lanes-last=", seed % 2 ? "true}" : "false}"))) {
+    if (!RunPasses(*module, StrCat("split-lanes{lanes=2,place=", kPlaces[seed % 3], "}"))) {
       continue;
     }
     ++changed;
-    ExpectSameResults(*module, *original, RandomArguments(*original, seed, seed % 3 == 0), kExact);
+    ExpectSameResults(*module, *original, RandomArguments(*original, seed, seed % 2 == 0), kExact);
   }
   EXPECT_GT(changed, 0);
 }
