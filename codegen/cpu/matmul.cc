@@ -122,7 +122,12 @@ class TiledMatmulEmitter {
     b_.For(begin, end, 1, [&](Value number) {
       const Slice slice = partition_.SliceOf(run, number);
       const Value adds = partition_.slices() == 1 ? b_.Bool(false) : number > begin;
-      if (packed_columns_) packed_columns_->Pack(partition_.OriginOfColumns(slice));
+      if (packed_columns_) {
+        partition_.ForStrip(run, [&](Index first_column, int64_t) {
+          packed_columns_->Copy({run.batch, slice.first_step, first_column});
+        });
+        if (dot_) packed_columns_->GatherStepsIntoWords();
+      }
       b_.For(run.first_block, run.end_block, 1,
              [&](Value block) { EmitBlock(slice, block, SumsOfBlock(sums, run, block), adds); });
     });
@@ -180,26 +185,17 @@ class TiledMatmulEmitter {
     Indices n;
   };
 
-  TileIndices IndicesOf(const Tile& tile) {
-    TileIndices indices = {.m = partition_.RowsOf(tile)};
-    const Index lane = emitter_.Bind(b_.Index(0), shape_.lanes, shape_.lanes);
-    const Index first =
-        context_.Add(tile.slice.run.first_column, partition_.FirstColumnInStrip(tile));
-    for (int v = 0; v < shape_.vectors; ++v)
-      indices.n.push_back(context_.Add(first, context_.Add(lane, v * shape_.lanes)));
-    return indices;
-  }
-
   Values TakeSteps(const Tile& tile) {
     Values sums;
     for (int i = 0; i < shape_.sums(); ++i) {
       sums.push_back(packed_columns_ ? packed_columns_->InitialSums(tile.panel, i % shape_.vectors)
                                      : b_.Integer(sum_type_, 0));
     }
-    const TileIndices indices = IndicesOf(tile);
+    const TileIndices indices = {partition_.RowsOf(tile), partition_.ColumnsOf(tile)};
     const Int64s loops = LoopsOverSlice(tile, indices);
-    return loops.size() > 1 ? TakeStepsInNest(tile, indices, loops, sums)
+    sums = loops.size() > 1 ? TakeStepsInNest(tile, indices, loops, sums)
                             : TakeStepsInLoop(tile, indices, sums);
+    return packed_columns_ ? sums : partition_.RealignLastVector(tile, sums);
   }
 
   // The nest in which no operand needs a division, such as that of a convolution's taps and
@@ -283,9 +279,12 @@ class TiledMatmulEmitter {
     const Value first_row = block * blocking_.block_rows;
     const Value rows = partition_.RowsIn(run, block);
     if (blocking_.is_transposed) return EmitEpilogueByColumns(run, first_row, rows, sums);
-    b_.For(0, rows, 1, [&](Value row) {
-      EmitEpilogueOfRow(run, emitter_.Bind(first_row + row, problem_.m),
-                        b_.Offset(sums, sum_type_, row * blocking_.strip_columns()));
+    partition_.ForStrip(run, [&](Index first_column, int64_t width) {
+      b_.For(0, rows, 1, [&](Value row) {
+        const Index m = emitter_.Bind(first_row + row, problem_.m);
+        EmitEpilogueOfRow(run.batch, m, first_column, width,
+                          b_.Offset(sums, sum_type_, row * blocking_.strip_columns()));
+      });
     });
     if (!blocking_.mirrors) return;
     const Value rows_above_diagonal = run.strip * blocking_.strip_columns() - first_row;
@@ -297,13 +296,12 @@ class TiledMatmulEmitter {
     return emitter_.indices().Load(arrays_.sum_type(), sums, at, /*invariant=*/false);
   }
 
-  void EmitEpilogueOfRow(const TaskRun& run, Index m, Value sums) {
+  void EmitEpilogueOfRow(Index batch, Index m, Index first_column, int64_t width, Value sums) {
     const auto result = [&](Index column) {
-      return arrays_.Result(run.batch, m, context_.Add(run.first_column, column));
+      return arrays_.Result(batch, m, context_.Add(first_column, column));
     };
-    const LoopPlan plan =
-        PlanLoops(emitter_, std::min(blocking_.strip_columns(), problem_.n),
-                  [&](Index column) { return arrays_.DemandOfResults(result(column)); });
+    const LoopPlan plan = PlanLoops(
+        emitter_, width, [&](Index column) { return arrays_.DemandOfResults(result(column)); });
     EmitLoops(emitter_, plan, {}, [&](Index column, Value, ValueSpan) {
       arrays_.StoreResults(result(column), LoadSums(sums, column));
       return Values();

@@ -51,11 +51,6 @@ PackedColumns::PackedColumns(const MatmulArrays& arrays, const MatmulBlocking& b
     initial_sums_ = b_.AllocateThreadScratch(blocking.strip_columns() * bytes);
 }
 
-void PackedColumns::Pack(const SliceOrigin& origin) {
-  Copy(origin);
-  if (dot_) GatherStepsIntoWords();
-}
-
 // Leaves the elements as [panel][step][column of the panel].
 void PackedColumns::Copy(const SliceOrigin& origin) const {
   IndexContext& context = arrays_.emitter().context();

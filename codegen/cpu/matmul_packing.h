@@ -31,7 +31,9 @@ class PackedColumns {
   PackedColumns(const MatmulArrays& arrays, const MatmulBlocking& blocking,
                 const std::optional<DotProduct>& dot);
 
-  void Pack(const SliceOrigin& origin);
+  // Packing is Copy and then, with a dot-product instruction, GatherStepsIntoWords.
+  void Copy(const SliceOrigin& origin) const;
+  void GatherStepsIntoWords();
   Value Load(Value panel, Value word, int vector) const;
 
   // What the sums of a tile start from, so that DotProduct::offsets_rows does not show in them.
@@ -40,8 +42,6 @@ class PackedColumns {
   Value least_exponent() const { return least_exponent_; }
 
  private:
-  void Copy(const SliceOrigin& origin) const;
-  void GatherStepsIntoWords();
   Values InterleaveSteps(Value steps) const;
 
   const MatmulArrays& arrays_;

@@ -1,5 +1,9 @@
 #include "codegen/cpu/matmul_partition.h"
 
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
 #include "codegen/cpu/loop_nest.h"
 
 namespace hilo {
@@ -56,10 +60,6 @@ Value MatmulPartition::PanelsIn(const TaskRun& run) const {
   return Min(all - run.strip * blocking_.panels, blocking_.panels);
 }
 
-SliceOrigin MatmulPartition::OriginOfColumns(const Slice& slice) const {
-  return {slice.run.batch, slice.first_step, slice.run.first_column};
-}
-
 SliceOrigin MatmulPartition::OriginOfRows(const Slice& slice, Value block) const {
   return {slice.run.batch, slice.first_step, StartOf(block, blocks_, blocking_.block_rows)};
 }
@@ -91,6 +91,64 @@ Indices MatmulPartition::RowsOf(const Tile& tile) const {
 
 Index MatmulPartition::FirstColumnInStrip(const Tile& tile) const {
   return StartOf(tile.panel, blocking_.panels, blocking_.tile.columns());
+}
+
+// Counted from the first column of the matmul.
+Value MatmulPartition::FirstVectorOf(const Tile& tile) const {
+  return (tile.slice.run.strip * blocking_.panels + tile.panel) * blocking_.tile.vectors;
+}
+
+Indices MatmulPartition::ColumnsOf(const Tile& tile) const {
+  IndexContext& context = emitter_.context();
+  const int lanes = blocking_.tile.lanes;
+  const int64_t n = problem_.n;
+  const auto start_of = [&](int v) {
+    if (n % blocking_.strip_columns() == 0) {
+      return context.Add(tile.slice.run.first_column,
+                         context.Add(FirstColumnInStrip(tile), v * lanes));
+    }
+    const Value vector = FirstVectorOf(tile) + v;
+    if (n % lanes == 0) return StartOf(Min(vector, n / lanes - 1), n / lanes, lanes);
+    return emitter_.Bind(Min(vector * lanes, n - lanes), n - lanes + 1);
+  };
+  const Index lane = emitter_.Bind(b_.Index(0), lanes, lanes);
+  Indices columns;
+  for (int v = 0; v < blocking_.tile.vectors; ++v)
+    columns.push_back(context.Add(start_of(v), lane));
+  return columns;
+}
+
+Values MatmulPartition::RealignLastVector(const Tile& tile, Values sums) const {
+  const TileShape& shape = blocking_.tile;
+  const auto columns = static_cast<int>(problem_.n % shape.lanes);
+  if (columns == 0) return sums;
+  const int64_t last = problem_.n / shape.lanes;
+  const auto v = static_cast<int>(last % shape.vectors);
+  const Value is_last = Equal(FirstVectorOf(tile) + v, last);
+  std::vector<int> from_own_columns(shape.lanes);
+  std::iota(from_own_columns.begin(), from_own_columns.end(), shape.lanes - columns);
+  for (int row = 0; row < shape.rows; ++row) {
+    Value& sum = sums[row * shape.vectors + v];
+    sum = Select(is_last, Shuffle(sum, sum, from_own_columns), sum);
+  }
+  return sums;
+}
+
+void MatmulPartition::ForStrip(
+    const TaskRun& run, absl::FunctionRef<void(Index first_column, int64_t width)> body) const {
+  const int64_t width = blocking_.strip_columns();
+  const int64_t whole = problem_.n / width;
+  if (whole == 0 || whole == tasks_[1] || b_.target().has_lane_masks)
+    return body(run.first_column, std::min(width, problem_.n));
+  const auto whole_strip = [&] {
+    body(StartOf(run.strip, whole, width), width);
+    return Values();
+  };
+  const auto last_strip = [&] {
+    body(emitter_.context().Constant(whole * width), problem_.n % width);
+    return Values();
+  };
+  b_.If(run.strip < whole, whole_strip, last_strip);
 }
 
 }  // namespace hilo

@@ -60,16 +60,27 @@ class MatmulPartition {
   Value RowsIn(const TaskRun& run, Value block) const;
   Value PanelsIn(const TaskRun& run) const;
 
-  SliceOrigin OriginOfColumns(const Slice& slice) const;
   SliceOrigin OriginOfRows(const Slice& slice, Value block) const;
-  // Of the slice that the same thread will most likely take after this one.
+  // Of the slice of the columns that the same thread will most likely take after this one.
   SliceOrigin OriginOfNextColumns(const Slice& slice) const;
 
   // The m of each row of the tile. A tile that hangs over the last row does that row again.
   Indices RowsOf(const Tile& tile) const;
+  // The n of each vector of the tile, with lanes. A vector that would hang over the last column is
+  // moved back to end there, so that its loads need no mask. With 4 lanes and 6 columns, the second
+  // vector holds the columns 2 3 4 5.
+  Indices ColumnsOf(const Tile& tile) const;
+  // Makes the sums of such a vector those of the columns 4 5, as if it had not been moved.
+  Values RealignLastVector(const Tile& tile, Values sums) const;
   Index FirstColumnInStrip(const Tile& tile) const;
 
+  // Calls `body` with the run's first column and the width of its strip. Where masks are costly, a
+  // narrower last strip gets code of its own, so that the others need none.
+  void ForStrip(const TaskRun& run,
+                absl::FunctionRef<void(Index first_column, int64_t width)> body) const;
+
  private:
+  Value FirstVectorOf(const Tile& tile) const;
   // The start of part `number` of `count`, each of `size`.
   Index StartOf(Value number, int64_t count, int64_t size) const;
 

@@ -22,9 +22,10 @@ constexpr double kCostOfConflicts = 4;
 constexpr double kCostOfLoop = 1;
 constexpr double kCostOfMasks = 1.05;  // A factor, where the last tile hangs over the last column.
 
-// Besides the sums, a step holds the vectors of the columns and one broadcast element.
+// Besides the sums, a step holds one broadcast element and the vectors of the columns. A single row
+// needs those only one at a time.
 bool FitsRegisters(const TileShape& tile, const Target& target) {
-  return tile.sums() + tile.vectors + 1 <= target.vector_registers;
+  return tile.sums() + (tile.rows == 1 ? 1 : tile.vectors) + 1 <= target.vector_registers;
 }
 
 double CostOfStep(const TileShape& tile, int64_t m, int64_t n) {
