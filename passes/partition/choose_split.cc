@@ -16,21 +16,6 @@ using enum Factor::Kind;
 // the ratio for threads that share memory and that for GPUs.
 constexpr double kStepsPerByte = 256;
 
-// A minor factor cannot be split unless the major ones of its dimension are split completely.
-void DropDiscontiguous(const AxisTable& axes, const FactorRule& rule, Split& split) {
-  for (bool changed = true; std::exchange(changed, false);) {
-    for (const ArrayFactors& array : rule.arrays) {
-      for (const Int64s& dimension : array) {
-        bool is_complete = true;
-        for (int64_t f : dimension) {
-          if (!is_complete) changed |= !std::exchange(split[f], {}).empty();
-          is_complete &= axes.Size(split[f]) == rule.factors[f].size;
-        }
-      }
-    }
-  }
-}
-
 // Takes the axes of each of `offers` in turn, as far as they fit with those taken before.
 Split Merge(const AxisTable& axes, const Node& node, const std::vector<Split>& offers,
             bool splits_reduced) {

@@ -502,6 +502,20 @@ Split SplitOf(const AxisTable& axes, const FactorRule& rule, int64_t array,
   return split;
 }
 
+void DropDiscontiguous(const AxisTable& axes, const FactorRule& rule, Split& split) {
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (const ArrayFactors& array : rule.arrays) {
+      for (const Int64s& dimension : array) {
+        bool is_complete = true;
+        for (int64_t f : dimension) {
+          if (!is_complete) changed |= !std::exchange(split[f], {}).empty();
+          is_complete &= axes.Size(split[f]) == rule.factors[f].size;
+        }
+      }
+    }
+  }
+}
+
 Placement PlacementOf(const AxisTable& axes, const FactorRule& rule, int64_t array,
                       const Split& split) {
   Placement placement;

@@ -66,6 +66,9 @@ std::optional<FactorRule> ManualEdgeRule(const AxisTable& axes, const Shape& out
 Split SplitOf(const AxisTable& axes, const FactorRule& rule, int64_t array,
               const Placement& placement);
 
+// Takes the axes from each factor that follows, in any dimension, one that is not split completely.
+void DropDiscontiguous(const AxisTable& axes, const FactorRule& rule, Split& split);
+
 // The placement that a split gives to an array. A factor's axes count only if all the factors
 // before it in the dimension are split completely, since a shard must be contiguous.
 Placement PlacementOf(const AxisTable& axes, const FactorRule& rule, int64_t array,

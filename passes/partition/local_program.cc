@@ -35,11 +35,33 @@ Instructions UnpackLeaves(Builder& b, Instruction* value) {
   return leaves;
 }
 
-// A sum of partial sums is a partial sum of the sums, and likewise for these others.
-bool IsLinear(Opcode opcode) {
+// In how many of its first operands an instruction is linear, so that it can work on each term of a
+// partial sum. The operands after those are indices.
+int64_t LinearOperandCount(const Instruction& instruction) {
   using enum Opcode;
-  constexpr Opcode kLinear[] = {kAdd, kSubtract, kNegate, kCopy, kReshape, kTranspose};
-  return std::ranges::count(kLinear, opcode) > 0;
+  switch (instruction.opcode()) {
+    case kBroadcast:
+    case kCopy:
+    case kDynamicSlice:
+    case kNegate:
+    case kReshape:
+    case kSlice:
+    case kTranspose: return 1;
+    case kAdd:
+    case kDynamicUpdateSlice:
+    case kSubtract: return 2;
+    case kConcatenate: return instruction.operand_count();
+    default: return 0;
+  }
+}
+
+// Whether to put off the reduction past a linear instruction although nobody has asked for that. It
+// must not come to move more bytes. And negating each term is not negating a sum that is zero.
+bool DelaysReduction(const Instruction& instruction) {
+  using enum Opcode;
+  const Opcode opcode = instruction.opcode();
+  if (opcode == kNegate || opcode == kSubtract) return IsInteger(instruction.shape().type());
+  return opcode == kAdd || opcode == kCopy || opcode == kReshape || opcode == kTranspose;
 }
 
 // Outside a shard_map, what touches the world or hidden state must happen once, and not on each
@@ -289,26 +311,36 @@ class ComputationRewriter {
   // If all operands are partial sums, and are placed alike, a linear instruction leaves them so.
   std::optional<SplitInstruction> SplitOverPartialSums(const Instruction& global,
                                                        const Node& node) {
-    if (!IsLinear(global.opcode())) return std::nullopt;
+    const int64_t linear = LinearOperandCount(global);
+    if (linear == 0) return std::nullopt;
     SplitInstruction local = {global};
-    for (const Instruction* operand : global.operands()) {
+    for (const Instruction* operand : global.operands().first(linear)) {
+      const bool is_asked = !ValueOf(LeavesOf(*operand)[0]).placement.partial.empty();
+      if (!is_asked && !DelaysReduction(global)) return std::nullopt;
       const std::optional<Shard> shard = PartialSum(*operand, global);
       if (!shard || shard->array->shape().type() != global.shape().type()) return std::nullopt;
-      // Negating each term is not negating their sum, where that is a zero.
-      const bool negates = global.is(Opcode::kNegate) || global.is(Opcode::kSubtract);
-      const bool is_asked = !ValueOf(LeavesOf(*operand)[0]).placement.partial.empty();
-      if (negates && !is_asked && !IsInteger(global.shape().type())) return std::nullopt;
       local.operands.push_back(shard->array);
       local.operand_placements.push_back(shard->placement);
     }
-    const Placement& first = local.operand_placements.front();
-    const Split split = SplitOf(axes_, node.rule, 0, first);
-    Placement& result =
-        local.results.emplace_back(PlacementOf(axes_, node.rule, node.rule.operand_count, split));
-    result.partial = first.partial;
-    // A reshape may have no place for an axis.
-    const bool keeps_axes = result.AllAxes().size() == first.AllAxes().size();
-    if (!keeps_axes || first != local.operand_placements.back()) return std::nullopt;
+
+    // The operands must be split just as the instruction can take them.
+    const Axes partial = local.operand_placements[0].partial;
+    Split split = SplitOf(axes_, node.rule, 0, local.operand_placements[0]);
+    for (size_t f = 0; f < split.size(); ++f) {
+      if (node.rule.factors[f].kind != Factor::Kind::kParallel) split[f].clear();
+    }
+    DropDiscontiguous(axes_, node.rule, split);
+    const auto placement_of = [&](int64_t array) {
+      return Placement{PlacementOf(axes_, node.rule, array, split).dimensions, partial};
+    };
+    for (int64_t i = 0; i < linear; ++i) {
+      if (local.operand_placements[i] != placement_of(i)) return std::nullopt;
+    }
+    for (int64_t i = linear; i < global.operand_count(); ++i) {
+      local.operand_placements.push_back(PlacementOf(axes_, node.rule, i, split));
+      local.operands.push_back(ShardOf(node.values[i], local.operand_placements.back()));
+    }
+    local.results = {placement_of(node.rule.operand_count)};
     return local;
   }
 

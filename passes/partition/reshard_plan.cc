@@ -21,17 +21,13 @@ class Planner {
   ReshardPlan Plan(const Placement& to) && {
     const Int64s padded = PaddedSizes(to);
     Placement halfway = to;
-    std::erase_if(halfway.partial, [&](Axis axis) {
-      return now_.reduction != to.reduction || !Contains(now_.partial, axis);
-    });
-    const Placement almost = halfway;
     Resize(padded);
     for (int64_t d = 0; d < rank(); ++d) {
       if (padded_[d] != padded[d]) halfway.dimensions[d].clear();
     }
     Reach(halfway);
     Resize(padded);
-    Reach(almost);
+    Reach(to);
     const Axes added = Without(to.partial, now_.partial);
     now_ = to;
     if (!added.empty()) Add({kMakePartial, added}, 0);
@@ -81,7 +77,8 @@ class Planner {
 
   void Reach(const Placement& target) {
     target_ = target;
-    while (Slice() || ReduceScatter() || AllReduce() || Permute() || AllToAll() || AllGather()) {
+    while (Slice() || ReduceScatter() || AllReduce() || Embed() || Permute() || AllToAll() ||
+           AllGather()) {
     }
     HILO_CHECK(now_.dimensions == target.dimensions);
   }
@@ -129,11 +126,24 @@ class Planner {
   }
 
   bool AllReduce() {
-    const Axes reduced = Without(now_.partial, target_.partial);
+    const bool may_stay = now_.reduction == target_.reduction;
+    const Axes reduced = may_stay ? Without(now_.partial, target_.partial) : now_.partial;
     if (reduced.empty()) return false;
     now_.partial = Without(now_.partial, reduced);
     Add({kAllReduce, reduced}, 2 * Others(reduced));
     return true;
+  }
+
+  bool Embed() {
+    for (int64_t d = 0; d < rank(); ++d) {
+      if (Surplus(d).empty() || !Contains(target_.partial, Surplus(d).back())) continue;
+      const Axis axis = now_.partial.emplace_back(Surplus(d).back());
+      now_.reduction = target_.reduction;
+      now_.dimensions[d].pop_back();
+      Add({kEmbed, {axis}, d}, 0);
+      return true;
+    }
+    return false;
   }
 
   // If every shard of the target lies within one of the present shards, then any free axes can cut

@@ -12,6 +12,7 @@ namespace hilo::partition {
 // For a shard of B bytes and axes of size n, each partition receives:
 //
 //   [-] -> [x]               slice            nothing
+//   [x] -> [-] partial x     embed            nothing
 //   [-] partial x -> [x]     reduce-scatter   B (n - 1) / n
 //   [x, -] -> [-, x]         all-to-all       B (n - 1) / n
 //   [x, y] -> [y, x]         permute          B
@@ -20,6 +21,7 @@ namespace hilo::partition {
 struct ReshardStep {
   enum class Kind : uint8_t {
     kSlice,
+    kEmbed,  // Puts the shard in its place among zeros.
     kReduceScatter,
     kAllToAll,
     kPermute,

@@ -256,6 +256,12 @@ Instruction* ShardBuilder::Apply(Instruction* x, const Placement& from, const Re
   const int64_t to = step.to_dimension;
   switch (step.kind) {
     case kSlice: return SliceAt(x, to, Offset(step.axes, step.sizes[to]), step.sizes[to]);
+    case kEmbed: {
+      const int64_t d = step.from_dimension;
+      Instructions starts(x->shape().rank(), Integer(kS64, 0));
+      starts[d] = Offset(step.axes, x->shape().dimension(d));
+      return DynamicUpdateSlice(Broadcast(NeutralZero(x->shape().type()), step.sizes), x, starts);
+    }
     case kReduceScatter:
       return Collective(Opcode::kReduceScatter, x, step.sizes, from, step.axes,
                         {{attr::kDimensions, {to}}});

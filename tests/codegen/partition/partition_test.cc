@@ -85,7 +85,7 @@ class Annotator {
     named.dimensions.resize(shape.rank());
     if (dice_.OneIn(10)) named.mesh.device_ids = dice_.Permutation(Product(mesh_.AxisSizes()));
     for (int64_t axis : dice_.Permutation(std::ssize(mesh_.axes))) {
-      if (may_be_unreduced && IsInteger(shape.type()) && dice_.OneIn(12)) {
+      if (may_be_unreduced && IsInteger(shape.type()) && dice_.OneIn(axis == 0 ? 3 : 12)) {
         named.unreduced.push_back({axis});
       } else if (shape.rank() > 0 && !dice_.OneIn(4)) {
         named.dimensions[dice_.Below(shape.rank())].axes.push_back({axis});
