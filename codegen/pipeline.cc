@@ -22,6 +22,7 @@
 #include "passes/fusion/library_dots.h"
 #include "passes/fusion/pack_weights.h"
 #include "passes/fusion/pad_convolutions.h"
+#include "passes/fusion/sink_masks.h"
 #include "passes/fusion/split_dots.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
@@ -140,7 +141,10 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   // No kernel reaches across a call, so a fusion that was given keeps its bounds.
   if (!optimize) passes.Add("fusions-to-calls", TurnFusionsIntoCalls);
 
-  if (optimize && device.stages) passes.Add("fuse-stages", With(FuseStages, *device.stages));
+  if (optimize && device.stages) {
+    if (!options.KeepsLoops()) passes.Add("sink-masks", SinkMasksIntoLoops);
+    passes.Add("fuse-stages", With(FuseStages, *device.stages));
+  }
   if (optimize) passes.Add("split-convolution-phases", With(SplitConvolutionPhases));
   if (optimize && device.prepares_convolutions) passes.Add("channels-last", PutChannelsLast);
   if (optimize && device.packs_weights) {

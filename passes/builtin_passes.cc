@@ -23,6 +23,7 @@
 #include "passes/fusion/library_dots.h"
 #include "passes/fusion/pack_weights.h"
 #include "passes/fusion/pad_convolutions.h"
+#include "passes/fusion/sink_masks.h"
 #include "passes/fusion/split_dots.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/split_scatters.h"
@@ -183,6 +184,7 @@ std::vector<PassDefinition> Table() {
     WithOptions("fuse-stages", "Fuses attention and other sums over all pairs, so that no pair is stored", FuseStages,
       {{"column-matmuls", &FuseStagesOptions::column_matmuls, "Lets a kernel also sum across its rows"},
        {"least-elements", &FuseStagesOptions::least_elements, "Fewer pairs than this stay as they are"}}),
+    {"sink-masks", "Makes a large mask inside the loop that reads it, so that it need not be stored", SinkMasksIntoLoops},
     {"fusions-to-calls", "Turns each fusion into a call", TurnFusionsIntoCalls},
     {"channels-last", "Transposes a convolution whose pixels come last", PutChannelsLast},
     {"pack-weights", "Lays out constant and loop-invariant weights of a dot once", PackWeights},

@@ -10,7 +10,7 @@
 namespace hilo {
 namespace {
 
-constexpr int kRegistersInLine = 2;
+// On a Zen 5, 4 and 8 were level.
 constexpr int kTilesInChunk = 8;
 
 int RegisterLanes(const Instruction& fusion, const Target& target) {
@@ -19,6 +19,23 @@ int RegisterLanes(const Instruction& fusion, const Target& target) {
   };
   const bool has_doubles = std::ranges::any_of(fusion.called_computation()->PostOrder(), is_double);
   return target.vector_bytes / (has_doubles ? 8 : 4);
+}
+
+// A block is two registers high, or four. An exponential is a long chain, and four of them side by
+// side took 40% of the time of two and two on a Zen 5. That was a tenth of an attention's gradient
+// with heads of 32, and nothing with heads of 64 or with 16 registers.
+int ChooseHeight(const KernelPlan& plan, int lanes, const Target& target) {
+  constexpr int64_t kDeepestMatmul = 48;
+  constexpr int64_t kEnoughBlocks = 32;
+  const int low = 2 * lanes;
+  const int high = 4 * lanes;
+  const KernelStage& first = plan.stages[0];
+  const bool is_shallow = first.kind == KernelStage::Kind::kOuterMatmul &&
+                          StepCount(*first.instructions[0]) <= kDeepestMatmul;
+  const bool fits_cache = plan.row_length * 4 * target.vector_bytes <= target.l2_bytes / 2;
+  const bool has_rows = RoundUp(plan.rows, high) == RoundUp(plan.rows, low) &&
+                        plan.batch * plan.rows >= kEnoughBlocks * high;
+  return target.vector_registers > 16 && is_shallow && fits_cache && has_rows ? high : low;
 }
 
 // `to` becomes the transpose of `from`, whose extents are multiples of the lanes of `type`.
@@ -43,7 +60,7 @@ RowBlock::RowBlock(ElementalEmitter& emitter, const Instruction& fusion)
       b(emitter.builder()),
       plan(PlanOf(fusion)),
       lanes(RegisterLanes(fusion, b.target())),
-      height(kRegistersInLine * lanes),
+      height(ChooseHeight(plan, lanes, b.target())),
       tile_lines(b.target().vector_registers > 16 ? 8 : 6),
       chunk(kTilesInChunk * tile_lines) {}
 

@@ -3,7 +3,7 @@
 // The lanes run along the rows. So a sweep never combines lanes, the scalars of the rows are
 // vectors, and a matmul only broadcasts its other operand, whatever that one's width.
 //
-//                 height = 2 registers
+//                 height: 2 or 4 registers
 //                +--------+--------+
 //     column 0   |        |        |  |
 //     column 1   |        |        |  | one chunk, which stays in the L1 cache

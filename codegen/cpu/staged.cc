@@ -19,11 +19,14 @@ namespace {
 using StageKind = KernelStage::Kind;
 
 // These are estimates, and were timed on two cores only.
-// A task packs the operands of its batch, unless its thread has just done so.
+//
+// A task packs the operands of its batch, unless its thread has just done so. With column matmuls
+// it also has sums of its own, as large as their results. So it should have several blocks, but
+// not where that would leave fewer tasks than kFewTasks.
+constexpr int64_t kFewTasks = 8;
 constexpr int64_t kEnoughTasks = 128;
 constexpr int64_t kLeastBlocksToPack = 4;
-// With column matmuls each task also has sums of its own, as large as their results.
-constexpr int64_t kEnoughTasksWithSums = 32;
+constexpr int64_t kEnoughTasksWithSums = 16;
 constexpr int64_t kMostTasksWithSumsInBatch = 8;
 constexpr int64_t kLeastBlocksWithSums = 16;
 
@@ -33,15 +36,17 @@ bool HasStage(const KernelPlan& plan, StageKind kind) {
 
 int64_t TasksInBatch(const RowBlock& block) {
   const KernelPlan& plan = block.plan;
+  const int64_t least = std::min(CeilDiv(kFewTasks, plan.batch), block.blocks());
   if (HasStage(plan, StageKind::kColumnMatmul)) {
     const int64_t wanted =
         std::min({CeilDiv(kEnoughTasksWithSums, plan.batch), kMostTasksWithSumsInBatch,
                   CeilDiv(block.blocks(), kLeastBlocksWithSums)});
-    return std::max(wanted, CeilDiv(block.blocks(), kLongestChain));
+    // Each block is one term of a task's sums.
+    return std::max({least, wanted, CeilDiv(block.blocks(), kLongestChain)});
   }
   const bool packs = HasStage(plan, StageKind::kOuterMatmul);
-  return std::min(CeilDiv(kEnoughTasks, plan.batch),
-                  CeilDiv(block.blocks(), packs ? kLeastBlocksToPack : 1));
+  return std::max(least, std::min(CeilDiv(kEnoughTasks, plan.batch),
+                                  CeilDiv(block.blocks(), packs ? kLeastBlocksToPack : 1)));
 }
 
 // The number of `instruction` among the fusion's results, unless only the kernel itself reads it.

@@ -1,9 +1,9 @@
 #include "codegen/cpu/staged_matmuls.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/cpu/loop_nest.h"
-#include "codegen/cpu/matmul_tile.h"
 #include "codegen/kernel/elementwise.h"
 #include "ir/contraction.h"
 
@@ -12,11 +12,24 @@ namespace {
 
 using StageKind = KernelStage::Kind;
 
+constexpr int kVectorsInTile = 2;
+
 // Whether two arrays of one shape are the same elements of one array.
 bool AreSameView(IndexContext& context, const Instruction& a, const Instruction& b) {
   if (a.shape() != b.shape()) return false;
   const Index at = context.Variable(a.shape().element_count());
   return BehindMoves(context, {&a, at}) == BehindMoves(context, {&b, at});
+}
+
+bool TakesWords(const Instruction& dot, StageKind kind, const RowBlock& block) {
+  constexpr int64_t kLeastFeatures = 16;  // Fewer do not repay making the words. Not measured.
+  const int64_t features = dot.operand(1)->shape().dimension(2);
+  const Target& target = block.b.target();
+  if (target.bf16_dot_intrinsic.empty() || dot.operand(0)->shape().type() != ElementType::kBF16 ||
+      block.lanes != target.vector_bytes / 4 || features < kLeastFeatures) {
+    return false;
+  }
+  return kind == StageKind::kRowMatmul || (kind == StageKind::kOuterMatmul && features % 2 == 0);
 }
 
 }  // namespace
@@ -38,6 +51,10 @@ StagedMatmul::StagedMatmul(const RowBlock& block, const KernelStage& stage, bool
   if (kind_ == StageKind::kOuterMatmul) {
     by_row_.operand = dot_.operand(0);
     row_tile_ = block.AllocateTile(block.RowStride(features_), type_);
+  }
+  if (TakesWords(dot_, kind_, block)) {
+    factor_words_.emplace(b_, (block.plan.row_length + block.tile_lines) * features_);
+    line_words_.emplace(b_, std::max(features_, block.chunk) * block.height);
   }
 }
 
@@ -77,7 +94,16 @@ Value StagedMatmul::LargestMagnitude(int64_t operand) const {
 }
 
 void StagedMatmul::PackForBatch() const {
-  if (!by_column_.operand || by_column_.is_shared) return;
+  if (by_column_.operand && !by_column_.is_shared) PackColumns();
+  if (!factor_words_) return;
+  if (kind_ == StageKind::kOuterMatmul) {
+    factor_words_->JoinNeighbours(by_column_.array, block_.plan.row_length * features_);
+  } else {
+    factor_words_->JoinLines(by_column_.array, b_.Index(block_.plan.row_length), features_);
+  }
+}
+
+void StagedMatmul::PackColumns() const {
   ElementalEmitter& emitter = block_.emitter;
   const int64_t count = block_.plan.row_length * features_;
   const auto source = [&](Index i) {
@@ -108,13 +134,21 @@ void StagedMatmul::PackForBlock() const {
     });
   });
   Measure(by_row_, block_.height * stride);
-  if (row_tile_) block_.RowsToTile(type_, features_, by_row_.array, row_tile_);
+  if (!row_tile_) return;
+  block_.RowsToTile(type_, features_, by_row_.array, row_tile_);
+  if (line_words_) line_words_->JoinLines(row_tile_, b_.Index(features_), block_.height);
+}
+
+// Few features take a part of a register, so that the sums stay about as small as the result.
+int64_t StagedMatmul::ColumnStride() const {
+  return std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(features_)),
+                  block_.RowStride(features_));
 }
 
 int64_t StagedMatmul::SumsSize() const {
   if (kind_ == StageKind::kRowMatmul)
     return (block_.RowStride(features_) + block_.tile_lines) * block_.height;
-  return RoundUp(block_.plan.row_length, block_.tile_lines) * ColumnStride();
+  return RoundUp(RoundUp(block_.plan.row_length, block_.tile_lines) * ColumnStride(), block_.lanes);
 }
 
 void StagedMatmul::Clear(Value sums) const {
@@ -135,40 +169,70 @@ void StagedMatmul::MultiplyChunk(Value first_column, Value sums) const {
   MultiplyColumns(first_column, columns, sums);
 }
 
+Values StagedMatmul::MultiplyLines(const TileShape& tile, Value factors, int64_t line_stride,
+                                   int64_t step_stride, Value lines, Value steps) const {
+  const Type type = factor_words_ ? Type::Unsigned(32) : RegisterType(type_);
+  const auto factor = [&](int i, Value step) {
+    return b_.Load(type, b_.Offset(factors, type, step * step_stride), i * line_stride);
+  };
+  const auto vector = [&](int v, Value step) {
+    return b_.Load(type.WithLanes(tile.lanes), b_.Offset(lines, type, step * block_.height),
+                   v * tile.lanes);
+  };
+  if (!factor_words_) return MultiplyTile(b_, type, tile, 0, steps, factor, vector);
+  return MultiplyTileOfWords(b_, tile, steps, factor_words_->CannotUnderflowWith(*line_words_),
+                             factor, vector);
+}
+
+void StagedMatmul::StoreTile(const TileShape& tile, const Values& sums, Value target,
+                             int64_t stride, bool adds) const {
+  for (int i = 0; i < tile.sums(); ++i) {
+    const int64_t place = i / tile.vectors * stride + i % tile.vectors * tile.lanes;
+    b_.Store(adds ? b_.Load(sums[i].type(), target, place) + sums[i] : sums[i], target, place);
+  }
+}
+
 // pairs[c][rows] = sum over k of by_column[c][k] * row_tile[k][rows]
 void StagedMatmul::MultiplyOuter(Value first_column, Value columns) const {
   const Type type = RegisterType(type_);
-  const TileShape tile = {block_.tile_lines, block_.height / block_.lanes, block_.lanes};
+  const TileShape tile = {block_.tile_lines, kVectorsInTile, block_.lanes};
+  const int64_t steps = factor_words_ ? features_ / 2 : features_;
+  const Value all_factors = factor_words_ ? factor_words_->words() : by_column_.array;
+  const Value lines = line_words_ ? line_words_->words() : row_tile_;
   b_.For(0, columns, tile.rows, [&](Value column) {
-    const Value factors = b_.Offset(by_column_.array, type, (first_column + column) * features_);
-    const Values sums = MultiplyTile(
-        b_, type, tile, 0, features_,
-        [&](int i, Value k) { return b_.Load(type, b_.Offset(factors, type, k), i * features_); },
-        [&](int v, Value k) {
-          return b_.Load(VectorType(), b_.Offset(row_tile_, type, k * block_.height),
-                         v * tile.lanes);
-        });
-    const Value lines = b_.Offset(pairs_, type, column * block_.height);
-    for (int i = 0; i < tile.sums(); ++i) b_.Store(sums[i], lines, i * tile.lanes);
+    const Value factors = b_.Offset(all_factors, type, (first_column + column) * steps);
+    b_.For(0, block_.height, tile.columns(), [&](Value row) {
+      const Values sums = MultiplyLines(tile, factors, /*line_stride=*/steps, /*step_stride=*/1,
+                                        b_.Offset(lines, type, row), b_.Index(steps));
+      StoreTile(tile, sums, b_.Offset(pairs_, type, column * block_.height + row), block_.height,
+                /*adds=*/false);
+    });
   });
 }
 
 // sums[n][rows] += sum over c of by_column[c][n] * pairs[c][rows]
 void StagedMatmul::MultiplyRows(Value first_column, Value columns, Value sums) const {
   const Type type = RegisterType(type_);
-  const auto lines = static_cast<int>(CeilDiv(features_, CeilDiv(features_, block_.tile_lines)));
-  const TileShape tile = {lines, block_.height / block_.lanes, block_.lanes};
+  const int64_t tiles = CeilDiv(features_, block_.tile_lines);
+  const TileShape tile = {static_cast<int>(CeilDiv(features_, tiles)), kVectorsInTile,
+                          block_.lanes};
+  Value steps = columns;
+  Value lines = pairs_;
+  Value first_factors = b_.Offset(by_column_.array, type, first_column * features_);
+  if (factor_words_) {
+    line_words_->JoinLines(pairs_, columns, block_.height);
+    steps = (columns + 1) >> 1;
+    lines = line_words_->words();
+    first_factors = b_.Offset(factor_words_->words(), type, (first_column >> 1) * features_);
+  }
   b_.For(0, features_, tile.rows, [&](Value feature) {
-    const Value factors = b_.Offset(by_column_.array, type, first_column * features_ + feature);
-    const Values own = MultiplyTile(
-        b_, type, tile, 0, columns,
-        [&](int i, Value c) { return b_.Load(type, b_.Offset(factors, type, c * features_), i); },
-        [&](int v, Value c) {
-          return b_.Load(VectorType(), b_.Offset(pairs_, type, c * block_.height), v * tile.lanes);
-        });
-    const Value target = b_.Offset(sums, type, feature * block_.height);
-    for (int i = 0; i < tile.sums(); ++i)
-      b_.Store(b_.Load(VectorType(), target, i * tile.lanes) + own[i], target, i * tile.lanes);
+    const Value factors = b_.Offset(first_factors, type, feature);
+    b_.For(0, block_.height, tile.columns(), [&](Value row) {
+      const Values own = MultiplyLines(tile, factors, /*line_stride=*/1, /*step_stride=*/features_,
+                                       b_.Offset(lines, type, row), steps);
+      StoreTile(tile, own, b_.Offset(sums, type, feature * block_.height + row), block_.height,
+                /*adds=*/true);
+    });
   });
 }
 
@@ -176,8 +240,9 @@ void StagedMatmul::MultiplyRows(Value first_column, Value columns, Value sums) c
 void StagedMatmul::MultiplyColumns(Value first_column, Value columns, Value sums) const {
   const Type type = RegisterType(type_);
   const int64_t stride = ColumnStride();
-  const TileShape tile = {block_.tile_lines, stride % (2 * block_.lanes) == 0 ? 2 : 1,
-                          block_.lanes};
+  const TileShape tile = {block_.tile_lines,
+                          stride % (kVectorsInTile * block_.lanes) == 0 ? kVectorsInTile : 1,
+                          static_cast<int>(std::min<int64_t>(block_.lanes, stride))};
   b_.For(0, columns, tile.rows, [&](Value column) {
     const Value factors = b_.Offset(pairs_, type, column * block_.height);
     b_.For(0, stride, tile.columns(), [&](Value feature) {
@@ -188,13 +253,11 @@ void StagedMatmul::MultiplyColumns(Value first_column, Value columns, Value sums
             return b_.Load(type, b_.Offset(factors, type, r), i * block_.height);
           },
           [&](int v, Value r) {
-            return b_.Load(VectorType(), b_.Offset(vectors, type, r * stride), v * tile.lanes);
+            const Value row = b_.Offset(vectors, type, r * block_.RowStride(features_));
+            return b_.Load(type.WithLanes(tile.lanes), row, v * tile.lanes);
           });
       const Value target = b_.Offset(sums, type, (first_column + column) * stride + feature);
-      for (int i = 0; i < tile.sums(); ++i) {
-        const int64_t place = i / tile.vectors * stride + i % tile.vectors * tile.lanes;
-        b_.Store(b_.Load(VectorType(), target, place) + own[i], target, place);
-      }
+      StoreTile(tile, own, target, stride, /*adds=*/true);
     });
   });
 }

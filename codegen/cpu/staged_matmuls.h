@@ -5,8 +5,11 @@
 #define HILO_CODEGEN_CPU_STAGED_MATMULS_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "codegen/cpu/bf16_words.h"
+#include "codegen/cpu/matmul_tile.h"
 #include "codegen/cpu/row_block.h"
 
 namespace hilo {
@@ -32,7 +35,7 @@ class StagedMatmul {
   // The elements of the array that the others add to: a tile of a row matmul, and for a column
   // matmul a row-major array of ColumnStride() elements for each column.
   int64_t SumsSize() const;
-  int64_t ColumnStride() const { return block_.RowStride(features_); }
+  int64_t ColumnStride() const;
   void Clear(Value sums) const;
   void Add(Value sums, Value more) const;
 
@@ -50,7 +53,13 @@ class StagedMatmul {
 
   Type VectorType() const { return RegisterType(type_).WithLanes(block_.lanes); }
   Packed AllocateColumns(const std::vector<StagedMatmul>& earlier) const;
+  void PackColumns() const;
   void Measure(const Packed& packed, int64_t count) const;
+  // The sum over the steps of factors[i * line_stride + step * step_stride] * lines[step][rows].
+  Values MultiplyLines(const TileShape& tile, Value factors, int64_t line_stride,
+                       int64_t step_stride, Value lines, Value steps) const;
+  void StoreTile(const TileShape& tile, const Values& sums, Value target, int64_t stride,
+                 bool adds) const;
   void MultiplyOuter(Value first_column, Value columns) const;
   void MultiplyRows(Value first_column, Value columns, Value sums) const;
   void MultiplyColumns(Value first_column, Value columns, Value sums) const;
@@ -66,6 +75,9 @@ class StagedMatmul {
   Packed by_column_;  // [C][features]
   Packed by_row_;     // From RowBlock::AllocateRows. A row matmul has its result there.
   Value row_tile_;    // Of an outer matmul, the transpose of that.
+  // Where the processor multiplies bf16: `by_column_`, and `row_tile_` or else `pairs_`, as words.
+  std::optional<BF16Words> factor_words_;
+  std::optional<BF16Words> line_words_;
 };
 
 }  // namespace hilo

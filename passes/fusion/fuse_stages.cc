@@ -27,8 +27,25 @@ constexpr int64_t kLeastRatioWithoutSoftmax = 16;
 constexpr int64_t kLeastShortSide = 64;
 constexpr int64_t kLeastLongSide = 256;
 
+// Code for each of 64 coordinates took 1.3 s longer to compile on a Zen 5, and saved 40 ms for each
+// million pairs. So a point with many coordinates needs many pairs.
+constexpr int64_t kFewCoordinates = 16;
+constexpr int64_t kLeastPairsForManyCoordinates = 1 << 22;
+constexpr int64_t kMostPointwiseCoordinates = 4;
+
+bool TakesTooLongToCompile(const PairRegion& region, const PairSpace& space) {
+  const int64_t pairs = space.axes.SizeOf(space.All());
+  return pairs < kLeastPairsForManyCoordinates &&
+         std::ranges::any_of(
+             region.members,
+             [&](const Instruction* member) {
+               return member->shape().element_count() > kFewCoordinates * pairs;
+             });
+}
+
 bool IsWorthFusing(const PairRegion& region, const PairSpace& space, const StageSchedule& schedule,
                    const FuseStagesOptions& options) {
+  if (TakesTooLongToCompile(region, space)) return false;
   const Int64s sides = {space.axes.SizeOf(space.sides[0]), space.axes.SizeOf(space.sides[1])};
   for (const StagedKernel& kernel : schedule.kernels) {
     if (sides[1 - kernel.column_side] < options.least_rows) return false;
@@ -36,9 +53,11 @@ bool IsWorthFusing(const PairRegion& region, const PairSpace& space, const Stage
   const auto [short_side, long_side] = std::ranges::minmax(sides);
   const bool has_long_sides = short_side >= kLeastShortSide && long_side >= kLeastLongSide;
   if (region.kind == PairKind::kFormula) {
+    // Ordinary kernels would store the distances, and have their lanes across the coordinates.
+    if (std::ranges::count(region.members, kReduce, &Instruction::opcode) > 0)
+      return short_side >= options.least_rows;
     // One reduce of an elementwise formula is an ordinary kernel, which stores no pairs either.
-    return has_long_sides && (region.sinks.size() > 1 || region.sinks[0]->is(kDot) ||
-                              std::ranges::count(region.members, kReduce, &Instruction::opcode));
+    return has_long_sides && (region.sinks.size() > 1 || region.sinks[0]->is(kDot));
   }
   int64_t depth = 0;
   for (const Instruction* member : region.members) {
@@ -50,8 +69,8 @@ bool IsWorthFusing(const PairRegion& region, const PairSpace& space, const Stage
   return sides[schedule.kernels[0].column_side] > depth;
 }
 
-// A dot of pairs that is no matmul, such as einsum("ijk,ijk->ij") or einsum("ij,ijk->ik"). In each
-// batch it has a vector for an operand, or only one step.
+// A dot of pairs that is no matmul, but works on the few coordinates of each pair. Examples are
+// einsum("ijk,ijk->ij"), einsum("ij,ijk->ik"), einsum("ijk,kl->ijl") and einsum("ijk,ijl->kl").
 bool IsPointwiseDot(const Instruction& dot, const PairArrays& arrays) {
   const ElementType type = dot.shape().type();
   if (!dot.is(kDot) || IsPinned(dot) || (type != ElementType::kF32 && type != ElementType::kF64) ||
@@ -60,7 +79,13 @@ bool IsPointwiseDot(const Instruction& dot, const PairArrays& arrays) {
     return false;
   }
   const Contraction matmul(dot);
-  return matmul.batch() > 1 && std::min({matmul.m(), matmul.n(), matmul.k()}) == 1;
+  const auto [narrow, wide] = std::ranges::minmax({matmul.m(), matmul.n()});
+  if (matmul.batch() > 1 && std::min(narrow, matmul.k()) == 1) return true;
+  if (narrow > kMostPointwiseCoordinates) return false;
+  const bool both_are_pairs =
+      arrays.KindOf(*dot.operand(1 - arrays.SummedOperand(dot))) != PairKind::kNone;
+  return matmul.k() <= kMostPointwiseCoordinates ||
+         (both_are_pairs && wide <= kMostPointwiseCoordinates);
 }
 
 Instruction* MultiplyAndReduce(const Instruction& dot) {
@@ -142,7 +167,8 @@ void ReplaceSinks(const PairRegion& region, const PairSpace& space, const StageS
 
 bool HasLargeArray(const Computation& computation, const FuseStagesOptions& options) {
   return std::ranges::any_of(computation.PostOrder(), [&](const Instruction* instruction) {
-    return instruction->shape().element_count() >= options.least_elements;
+    return instruction->shape().element_count() >=
+           std::min(options.least_elements, options.least_formula_elements);
   });
 }
 

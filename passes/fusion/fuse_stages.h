@@ -10,7 +10,7 @@
 namespace hilo {
 
 // The most coordinates of a point, or sums of one reduce in a row. A kernel has code for each.
-inline constexpr int64_t kMostCoordinates = 32;
+inline constexpr int64_t kMostCoordinates = 64;
 
 // What the target's emitter can do, and from what size that pays.
 struct FuseStagesOptions {
@@ -22,9 +22,10 @@ struct FuseStagesOptions {
   int64_t least_rows = 32;  // In one batch.
   int64_t most_features =
       256;  // The steps of an outer matmul, and the columns of another's result.
-  int64_t most_element_bytes = 8;          // Of the matmuls' sums.
-  int64_t most_outer_matmuls = INT64_MAX;  // Of one kernel.
-  int64_t least_elements = 1 << 15;        // Of the array of pairs.
+  int64_t most_element_bytes = 8;            // Of the matmuls' sums.
+  int64_t most_outer_matmuls = INT64_MAX;    // Of one kernel.
+  int64_t least_elements = 1 << 15;          // Of the pairs that a dot makes.
+  int64_t least_formula_elements = 1 << 12;  // Of those that broadcasts make.
 };
 
 // Makes fusions of the kind kStaged (ir/kernel_plan.h), each with its plan. It finds the arrays of

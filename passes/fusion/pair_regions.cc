@@ -109,7 +109,8 @@ PairArrays::Facts PairArrays::Classify(const Instruction& instruction) const {
     return instruction.is(kReduce) ? stored : Facts{PairKind::kProduct, count};
   if (joined.kind == PairKind::kNone && OnlyMoves(instruction))
     return {.source_size = std::min(joined.source_size, count)};
-  if (count < options_.least_elements || count / kLeastGrowth < joined.source_size) return stored;
+  if (count < options_.least_formula_elements || count / kLeastGrowth < joined.source_size)
+    return stored;
   joined.kind = PairKind::kFormula;
   return joined;
 }

@@ -40,8 +40,10 @@ std::optional<int64_t> DimensionInUser(const Instruction& user, const Instructio
   return place;
 }
 
-// Gives `user` its labels, and unifies them with those of its operands that are members.
-bool LabelFromOperands(PairSpace& space, const Instruction& user, InstructionSpan operands) {
+// Gives `user` its labels, and unifies them with those of its operands that are members. A
+// dimension below `least_size` stays an axis of its own.
+bool LabelFromOperands(PairSpace& space, const Instruction& user, InstructionSpan operands,
+                       int64_t least_size) {
   const Int64s own = space.axes.AddForDimensions(user.shape());
   for (const Instruction* operand : operands) {
     const auto found = space.labels.find(operand);
@@ -50,6 +52,7 @@ bool LabelFromOperands(PairSpace& space, const Instruction& user, InstructionSpa
     if (user.is(kReshape) && !space.axes.Unify(theirs, own)) return false;
     for (int64_t i = 0; !user.is(kReshape) && i < std::ssize(theirs); ++i) {
       const std::optional<int64_t> place = DimensionInUser(user, *operand, i);
+      if (operand->shape().dimension(i) < least_size) continue;
       if (place && !space.axes.Unify({theirs[i]}, {own[*place]})) return false;
     }
   }
@@ -57,11 +60,12 @@ bool LabelFromOperands(PairSpace& space, const Instruction& user, InstructionSpa
   return true;
 }
 
-bool LabelRegion(PairSpace& space, const PairRegion& region, const PairArrays& arrays) {
+bool LabelRegion(PairSpace& space, const PairRegion& region, const PairArrays& arrays,
+                 int64_t least_size) {
   for (const Instruction* member : region.members) {
     if (member->is(kDot)) {
       AddDot(space, *member, 0, space.axes.AddForDimensions(member->operand(0)->shape()));
-    } else if (!LabelFromOperands(space, *member, member->operands())) {
+    } else if (!LabelFromOperands(space, *member, member->operands(), least_size)) {
       return false;
     }
   }
@@ -69,7 +73,7 @@ bool LabelRegion(PairSpace& space, const PairRegion& region, const PairArrays& a
     const int64_t summed = arrays.SummedOperand(*sink);
     if (sink->is(kDot)) {
       AddDot(space, *sink, summed, Int64s(space.labels.at(sink->operand(summed))));
-    } else if (!LabelFromOperands(space, *sink, {sink->operand(0)})) {
+    } else if (!LabelFromOperands(space, *sink, {sink->operand(0)}, /*least_size=*/0)) {
       return false;
     }
   }
@@ -119,7 +123,9 @@ bool FindSides(PairSpace& space, const PairRegion& region, const Int64s& free) {
     // An outer matmul may have one row, as in a decoding step.
     if (member->is(kDot) || (!space.sides[0].empty() && !space.sides[1].empty())) return true;
   }
-  return false;
+  // Iotas have no array behind them, but two axes leave no choice.
+  if (free.size() == 2) space.sides = {Int64s{free[0]}, Int64s{free[1]}};
+  return free.size() == 2;
 }
 
 // Whether one operand of an outer matmul varies only along one side, and the other along the other.
@@ -152,7 +158,13 @@ Int64s PairSpace::ExtraAxes(const Instruction& sink) const {
 
 std::optional<PairSpace> FindPairSpace(const PairRegion& region, const PairArrays& arrays) {
   PairSpace space;
-  if (!LabelRegion(space, region, arrays)) return std::nullopt;
+  if (!LabelRegion(space, region, arrays, /*least_size=*/0)) return std::nullopt;
+  if (CommonAxes(space, region).empty()) {
+    // In d[i, j, a] * d[i, j, b] the coordinates appear twice. They need not be followed.
+    constexpr int64_t kMoreThanCoordinates = 5;
+    space = PairSpace();
+    if (!LabelRegion(space, region, arrays, kMoreThanCoordinates)) return std::nullopt;
+  }
   const Int64s common = CommonAxes(space, region);
   Int64s free = common;
   for (const auto& [dot, operands] : space.operand_labels)

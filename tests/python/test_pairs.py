@@ -13,7 +13,7 @@ Attention = Callable[[Array, Array, Array], Array]
 
 
 def scores(q: Array, k: Array) -> Array:
-    return jnp.einsum("bqhd,bkhd->bhqk", q, k) / q.shape[-1] ** 0.5
+    return jnp.einsum("bqhd,bkhd->bhqk", q, k) / jnp.sqrt(q.shape[-1])
 
 
 def mix(shares: Array, v: Array) -> Array:
@@ -82,14 +82,31 @@ def sigmoid(q: Array, k: Array, v: Array) -> Array:
     return mix(jax.nn.sigmoid(scores(q, k) - 4), v)
 
 
-ATTENTIONS: dict[str, Attention] = {
-    "plain": jax.nn.dot_product_attention,
-    **{
-        function.__name__: function
-        for function in [grouped, grouped_by_hand, repeated_heads, window_and_lengths]
-        + [additive_mask_and_slopes, soft_cap, dropout, divides_last, log_sum_exp, sigmoid]
-    },
-}
+def layers_in_a_scan(q: Array, k: Array, v: Array) -> Array:
+    documents = jnp.cumsum(k[:, :, 0, 0] > 2, axis=1)
+
+    @jax.checkpoint
+    def layer(x: Array, _: None) -> tuple[Array, None]:
+        same = documents[:, None, :, None] == documents[:, None, None]
+        return jax.nn.dot_product_attention(x, k, v, mask=same, is_causal=True), None
+
+    return lax.scan(layer, q, length=3)[0]
+
+
+ATTENTIONS: list[Attention] = [
+    jax.nn.dot_product_attention,
+    grouped,
+    grouped_by_hand,
+    repeated_heads,
+    window_and_lengths,
+    additive_mask_and_slopes,
+    soft_cap,
+    dropout,
+    divides_last,
+    log_sum_exp,
+    sigmoid,
+    layers_in_a_scan,
+]
 
 
 def forces(x: Array) -> Array:
@@ -119,6 +136,17 @@ def distances_by_einsum(x: Array) -> Array:
     return jnp.einsum("ij,ijk->ik", jnp.exp(-jnp.einsum("ijk,ijk->ij", apart, apart)), apart)
 
 
+def stress_in_a_skewed_box(x: Array) -> Array:
+    apart = (x[:, None] - x) @ (jnp.eye(3) + 0.1 * x[:3])
+    force = apart / ((apart**2).sum(-1, keepdims=True) + 1)
+    return jnp.einsum("ija,ijb->ab", apart, force) / len(x) ** 2
+
+
+def nearest_neighbours(x: Array) -> Array:
+    squared = ((x[:, None] - jnp.sin(x)) ** 2).sum(-1)
+    return squared.min(0) + squared.min(1)
+
+
 def several_systems(x: Array) -> Array:
     return jax.vmap(forces)(x.reshape(2, -1, 3))
 
@@ -139,15 +167,24 @@ def check(function: Callable[..., Array], small: list[np.ndarray], large: list[i
     assert temporary < max(large) ** 2 / 4
 
 
-@pytest.mark.parametrize("name", ATTENTIONS)
-def test_attention_and_its_gradient(name: str) -> None:
+@pytest.mark.parametrize("function", ATTENTIONS)
+def test_attention_and_its_gradient(function: Attention) -> None:
     arguments = np.random.default_rng(0).standard_normal((3, 2, 261, 4, 8), np.float32)
-    check(ATTENTIONS[name], list(arguments), [1, 16384, 4, 8])
+    check(function, list(arguments), [1, 16384, 4, 8])
 
 
 @pytest.mark.parametrize(
     "function",
-    [forces, energy, kernel_regression, kernel_by_matmul, distances_by_einsum, several_systems],
+    [
+        forces,
+        energy,
+        kernel_regression,
+        kernel_by_matmul,
+        distances_by_einsum,
+        stress_in_a_skewed_box,
+        nearest_neighbours,
+        several_systems,
+    ],
 )
 def test_sum_over_pairs_and_its_gradient(function: Callable[[Array], Array]) -> None:
     check(function, [np.random.default_rng(0).standard_normal((530, 3), np.float32)], [20000, 3])

@@ -162,7 +162,7 @@ Edit SetLast(Argument argument, double value) {
 TEST(Staged, AttentionAtAwkwardSizes) {
   EXPECT_EQ(Check({.masked = kNoMask}), absl::OkStatus());
   EXPECT_EQ(Check({.rows = 128, .columns = 192, .depth = 32, .features = 17}), absl::OkStatus());
-  EXPECT_EQ(Check({.rows = 600, .columns = 33, .depth = 2, .features = 3}), absl::OkStatus());
+  EXPECT_EQ(Check({.rows = 1070, .columns = 33, .depth = 2, .features = 3}), absl::OkStatus());
 }
 
 TEST(Staged, ARowOfMoreChunksThanOneChainTakes) {
@@ -178,6 +178,19 @@ TEST(Staged, ARowOfMoreChunksThanOneChainTakes) {
 TEST(Staged, OtherTypes) {
   EXPECT_EQ(Check({.type = "f64"}, {.absolute = 1e-14, .relative = 1e-12}), absl::OkStatus());
   EXPECT_EQ(Check({.type = "bf16"}, {.absolute = 1e-3, .relative = 1.0 / 128}), absl::OkStatus());
+}
+
+// Wide enough for the processor's bf16 dot product, which must not flush the denormal values.
+TEST(Staged, BF16Products) {
+  const Attention attention = {.type = "bf16", .depth = 18, .features = 17};
+  EXPECT_EQ(Check(attention, {.absolute = 4e-3, .relative = 1.0 / 128}), absl::OkStatus());
+  const Edit shrink = [](std::vector<Literal>& arguments) {
+    for (int64_t i = 0; i < arguments[kValue].shape().element_count(); ++i)
+      arguments[kValue].SetDouble(i, 1e-38 * (1 + arguments[kValue].GetDouble(i) / 2));
+  };
+  Attention forward = attention;
+  forward.has_gradient = false;
+  EXPECT_EQ(Check(forward.Text(), 1, {.relative = 1.0 / 32}, shrink, {{}}), absl::OkStatus());
 }
 
 // With equal scores each of 230 shares is 1 / 230, which bf16 rounds down by 0.3%. The exact sum of
