@@ -50,6 +50,11 @@ int64_t LinearOperandCount(const Instruction& instruction) {
     case kAdd:
     case kDynamicUpdateSlice:
     case kSubtract: return 2;
+    case kConvert: {  // Only a conversion that is exact.
+      const ElementType from = instruction.operand(0)->shape().type();
+      const ElementType to = instruction.shape().type();
+      return IsFloat(from) && IsFloat(to) && BitWidth(to) >= std::max(BitWidth(from), 32) ? 1 : 0;
+    }
     case kConcatenate: return instruction.operand_count();
     default: return 0;
   }
@@ -318,7 +323,8 @@ class ComputationRewriter {
       const bool is_asked = !ValueOf(LeavesOf(*operand)[0]).placement.partial.empty();
       if (!is_asked && !DelaysReduction(global)) return std::nullopt;
       const std::optional<Shard> shard = PartialSum(*operand, global);
-      if (!shard || shard->array->shape().type() != global.shape().type()) return std::nullopt;
+      const Instruction& like = global.is(Opcode::kConvert) ? *operand : global;
+      if (!shard || shard->array->shape().type() != like.shape().type()) return std::nullopt;
       local.operands.push_back(shard->array);
       local.operand_placements.push_back(shard->placement);
     }
