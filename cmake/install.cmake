@@ -9,7 +9,7 @@ set(HILO_STABLE_HEADERS
   # Modules, and how to build, read, write, verify and interpret them.
   ir/attributes.def ir/attributes.h ir/builder.h ir/computation.h ir/element_type.h
   ir/instruction.h ir/literal.h ir/mesh.h ir/metadata.h ir/module.h ir/opcode.h
-  ir/opcodes.def ir/shape.h ir/status.h ir/str_cat.h ir/verifier.h
+  ir/opcodes.def ir/shape.h ir/sharding.h ir/status.h ir/str_cat.h ir/verifier.h
   ir/formats/module_file.h ir/formats/module_proto.h ir/formats/npz.h ir/formats/parser.h
   ir/formats/printer.h ir/interpreter/interpreter.h
   # Writing and running passes. The built-in ones are reached by name, through the registry.
