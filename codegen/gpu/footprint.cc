@@ -41,9 +41,10 @@ bool AddTo(AffineRange& range, Index index, int64_t factor, absl::Span<const Ind
   return true;
 }
 
-std::optional<Footprint> FootprintIn(IndexContext& context, const Int64s& dimensions,
-                                     absl::Span<const Index> reads, absl::Span<const Index> loops) {
-  Footprint footprint = {dimensions};
+std::optional<TileFootprint> FootprintIn(IndexContext& context, const Int64s& dimensions,
+                                         absl::Span<const Index> reads,
+                                         absl::Span<const Index> loops) {
+  TileFootprint footprint = {dimensions};
   for (const Index read : reads) {
     const Indices coordinates = context.Delinearize(read, dimensions);
     for (size_t i = 0; i < coordinates.size(); ++i) {
@@ -85,21 +86,21 @@ int64_t AffineRange::SizeOverTile(Int64Span tile) const {
   return size;
 }
 
-int64_t Footprint::LinesOverTile(Int64Span tile) const {
+int64_t TileFootprint::LinesOverTile(Int64Span tile) const {
   Int64s sizes;
   for (size_t i = 0; i + 1 < coordinates.size(); ++i)
     sizes.push_back(coordinates[i].SizeOverTile(tile));
   return Product(sizes);
 }
 
-std::vector<Footprint> FindFootprints(IndexContext& context, Int64Span dimensions,
-                                      absl::Span<const Index> reads,
-                                      absl::Span<const Index> loops) {
+std::vector<TileFootprint> FindFootprints(IndexContext& context, Int64Span dimensions,
+                                          absl::Span<const Index> reads,
+                                          absl::Span<const Index> loops) {
   Int64s sizes;
   for (const int64_t size : dimensions) {
     if (size > 1) sizes.push_back(size);
   }
-  std::vector<Footprint> footprints;
+  std::vector<TileFootprint> footprints;
   if (sizes.empty() || std::ssize(sizes) > kMostDimensions) return footprints;
   // Bit i of `merges` joins dimension i + 1 to the one before.
   for (int merges = 0; merges < 1 << (sizes.size() - 1); ++merges) {

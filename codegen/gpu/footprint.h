@@ -25,7 +25,7 @@ struct AffineRange {
   int64_t SizeOverTile(Int64Span tile) const;
 };
 
-struct Footprint {
+struct TileFootprint {
   // The array's dimensions, some of them merged. The last one is contiguous: a box's line.
   Int64s dimensions;
   std::vector<AffineRange> coordinates;
@@ -35,8 +35,9 @@ struct Footprint {
 
 // All views of an array of `dimensions` in which each of `reads` has the same affine coordinates,
 // but for their offsets. `loops` are the variables of the nest; any others count as offsets.
-std::vector<Footprint> FindFootprints(IndexContext& context, Int64Span dimensions,
-                                      absl::Span<const Index> reads, absl::Span<const Index> loops);
+std::vector<TileFootprint> FindFootprints(IndexContext& context, Int64Span dimensions,
+                                          absl::Span<const Index> reads,
+                                          absl::Span<const Index> loops);
 
 // The bytes that a warp asks for, over those of the sectors that it touches, if its threads take
 // neighbouring positions of the nest and each reads one element at `read`. It is a sample of a few

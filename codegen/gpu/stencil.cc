@@ -37,7 +37,7 @@ constexpr int kBanks = 32;
 // An array that is read through shared memory.
 struct Box {
   const Instruction* parameter;
-  Footprint footprint;
+  TileFootprint footprint;
 
   int element_bytes() const { return ByteWidth(parameter->shape().type()); }
   // What a thread copies at once. The array's size is a multiple, so none reaches past its end.
@@ -179,7 +179,7 @@ class StencilEmitter {
       int64_t loads = 0;
       for (const Work& work : survey.work) loads += work.instruction == parameter ? work.steps : 0;
       std::optional<Box> best;
-      for (Footprint& footprint :
+      for (TileFootprint& footprint :
            FindFootprints(context_, parameter->shape().dimensions(), indices, loops_)) {
         const Box box = {parameter, std::move(footprint)};
         if (!best || box.Bytes(tile_) < best->Bytes(tile_)) best = box;
@@ -218,7 +218,7 @@ class StencilEmitter {
   }
 
   void CopyBox(const Box& box, ValueSpan origin, Value memory) const {
-    const Footprint& footprint = box.footprint;
+    const TileFootprint& footprint = box.footprint;
     const Int64s strides = RowMajorStrides(footprint.dimensions);
     const int in_word = box.word_bytes() / box.element_bytes();
     const int64_t words_of_line = box.Pitch(tile_) / in_word;

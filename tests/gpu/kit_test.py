@@ -187,6 +187,12 @@ class KitTest(unittest.TestCase):
         table = self.run_kit("bench", "--filter=good", hilo_run=flip, status=FAILED)
         self.assertIn("good/roots FAILED: result 0", table)
 
+    def test_races_generated_matmuls_and_attention(self):
+        table = self.run_kit("bench", "--filter=matmul f16", status=0)
+        self.assertIn("| class generated matmul | mean of 1 of 1 |", table)
+        table = self.run_kit("jax", "--filter=attention, gradient", status=0)
+        self.assertIn("| attention, gradient | agrees |", table)
+
     def test_races_programs_and_goes_on_after_a_crash(self):
         table = self.run_kit("jax", "--filter=suite|loop$", status=FAILED)
         self.assertIn("| a training loop | agrees |", table)

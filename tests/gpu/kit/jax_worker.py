@@ -2,6 +2,7 @@
 and the file for its answer.
 """
 
+import importlib
 import json
 import runpy
 import sys
@@ -88,6 +89,44 @@ def run_program(file: str, name: str, backend: str, repeats: int, outputs: str =
         return measure(jax.jit(function).lower(*arguments).compile, arguments, repeats, outputs)
 
 
+def attention_arguments(kind: str, length: int) -> list[np.ndarray]:
+    """Queries, keys and values, each of the shape (batch, length, heads, features)."""
+    rng = np.random.default_rng(0)
+    lengths = (1, 4 * length, 4 * length) if kind == "decoding" else (length,) * 3
+    return [rng.standard_normal((4, each, 8, 128), "f4") for each in lengths]
+
+
+def run_attention(kind: str, length: int, backend: str, repeats: int, outputs: str = "") -> Timing:
+    def attend(*arguments: jax.Array) -> Any:
+        if kind != "gradient":
+            return jax.nn.dot_product_attention(*arguments)
+        result, pull_back = jax.vjp(jax.nn.dot_product_attention, *arguments)
+        return pull_back(result)
+
+    narrow = [x.astype(jax.numpy.bfloat16) for x in attention_arguments(kind, length)]
+    arguments = jax.device_put(narrow, jax.devices(backend)[0])
+    return measure(jax.jit(attend).lower(*arguments).compile, arguments, repeats, outputs)
+
+
+def run_torch_attention(kind: str, length: int, repeats: int) -> Timing:
+    """PyTorch calls both vendors' GPUs "cuda", and wants the heads before the length."""
+    torch = importlib.import_module("torch")
+    arguments = [
+        torch.from_numpy(x).to("cuda", torch.bfloat16).transpose(1, 2)
+        for x in attention_arguments(kind, length)
+    ]
+    for x in arguments:
+        x.requires_grad_(kind == "gradient")
+
+    def attend() -> None:
+        result = torch.nn.functional.scaled_dot_product_attention(*arguments)
+        if kind == "gradient":
+            torch.autograd.grad(result, arguments, result.detach())
+        torch.cuda.synchronize()
+
+    return measure(lambda: attend, [], repeats, outputs="")
+
+
 def train(backend: str, repeats: int, outputs: str = "", donate: bool = False) -> Timing:
     """Each step takes the results of the one before. Saves the losses, and then the last state."""
     rng = np.random.default_rng(0)
@@ -106,7 +145,8 @@ def train(backend: str, repeats: int, outputs: str = "", donate: bool = False) -
 
 
 def main() -> None:
-    functions = {f.__name__: f for f in (describe, run_module, list_programs, run_program, train)}
+    served = describe, run_module, list_programs, run_program, train
+    functions = {f.__name__: f for f in (*served, run_attention, run_torch_attention)}
     for line in sys.stdin:
         function, arguments, answer = json.loads(line)
         draft = Path(answer).with_suffix(".draft")

@@ -24,6 +24,10 @@ COPY_COLUMNS = 16384  # Of the f32 array in the probe "copy".
 # With Hilo's flags. A loop that records its graph again and again is no faster than one with none.
 TRAINING_LOOPS = {"a training loop": [], "a training loop, no graphs": ["--use_graphs=false"]}
 
+# The type, and the rows, columns and steps in units of a quarter of the machine's rows.
+MATMULS = [("bf16", 2, 2, 2), ("f16", 1, 1, 1), ("bf16", 4, 1, 1), ("f32", 1, 1, 1)]
+ATTENTIONS = ("forward", "gradient", "decoding")
+
 Timing = dict[str, Any]  # hilo-run's report, or the same keys from jax_worker.py.
 
 
@@ -109,6 +113,47 @@ class Race:
             outcome.figures["Of copy"] = moved / run_seconds(ours) / self.copy_bandwidth
         return outcome
 
+    def race_matmul(self, type_: str, sizes: list[int], machine: Machine) -> Outcome:
+        """The library gets the product as a dot. As a convolution, it is generated."""
+        m, n, k = (max(size * machine.rows // 4, 16) for size in sizes)
+        spellings = {
+            "library": "dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
+            "generated": "convolution(a, b), dim_labels=bf_io->bf",
+        }
+        seconds = {}
+        for name, product in spellings.items():
+            module = machine.folder / f"{name}.hlo"
+            module.write_text(f"""ENTRY main {{
+              a = {type_}[{m},{k}] parameter(0)
+              b = {type_}[{k},{n}] parameter(1)
+              ROOT c = {type_}[{m},{n}] {product}
+            }}""")
+            outputs = f"--outputs={machine.folder / name}.npz"
+            seconds[name] = run_seconds(self.time_hilo_run(machine, module, outputs))
+        got, wanted = (machine.folder / f"{name}.npz" for name in ("generated", "library"))
+        arrays.require_close_norms(got, wanted, 1e-5 if type_ == "f32" else 0.01)
+        share = seconds["library"] / seconds["generated"]
+        return Outcome("agrees", {"Hilo, ms": 1e3 * seconds["generated"], "Of BLAS": share})
+
+    def race_attention(self, kind: str, machine: Machine) -> Outcome:
+        outputs = machine.folder / "hilo.npz"
+        attention = {"kind": kind, "length": machine.rows // 4}
+        ours = self.hilo.call(
+            "run_attention", backend="hilo", repeats=self.repeats, outputs=outputs, **attention
+        )
+        wanted = self.run_reference(machine, "run_attention", **attention)
+        arrays.require_close_norms(outputs, wanted, 0.02)
+        outcome = self.beside_peer(ours, "run_attention", **attention)
+        if machine.is_simulated:
+            return outcome
+        try:
+            with closing(Jax(machine, "cpu")) as worker:  # So that JAX leaves the GPU to PyTorch.
+                theirs = worker.call("run_torch_attention", repeats=self.repeats, **attention)
+            outcome.figures["PyTorch, ms"] = 1e3 * run_seconds(theirs)
+        except Failed as error:
+            outcome.left_out = f"PyTorch's time: {error}"
+        return outcome
+
     def race_program(self, file: Path, name: str, tolerance: float, machine: Machine) -> Outcome:
         outputs, program = machine.folder / "hilo.npz", {"file": file, "name": name}
         ours = self.hilo.call(
@@ -149,8 +194,18 @@ def modules(machine: Machine, table: Table) -> None:
     with closing(Race(machine)) as race:
         table.require(Check("XLA", race.find_peer))
         table.require(Check("a copy", race.time_copy))
+        matmuls = [
+            Check(
+                f"matmul {type_} {'x'.join(str(size * machine.rows // 4) for size in sizes)}",
+                partial(race.race_matmul, type_, sizes),
+                workload_class="generated matmul",
+                alone=True,
+            )
+            for type_, *sizes in MATMULS
+        ]
         table.run(
-            [
+            matmuls
+            + [
                 Check(
                     workload["name"],
                     partial(race.race_module, workload, text),
@@ -180,5 +235,9 @@ def programs(machine: Machine, table: Table) -> None:
                 Check(name, partial(race.race_training, flags), alone=True)
                 for name, flags in TRAINING_LOOPS.items()
             ]
-            table.run(loops + checks)
+            attentions = [
+                Check(f"attention, {kind}", partial(race.race_attention, kind), alone=True)
+                for kind in ATTENTIONS
+            ]
+            table.run(loops + attentions + checks)
             table.require(Check("a clean exit", lambda _: race.hilo.finish()))

@@ -21,10 +21,12 @@ FIGURES = {
     "XLA, ms": ".3f",
     "Speed-up": ".2f",
     "Of copy": ".0%",
+    "Of BLAS": ".0%",
+    "PyTorch, ms": ".3f",
     "Hilo compiles, s": ".2f",
     "XLA compiles, s": ".2f",
 }
-AVERAGED = ("Speed-up", "Of copy")
+AVERAGED = ("Speed-up", "Of copy", "Of BLAS")
 MOST_FAILURES_SHOWN = 20  # The log has them all.
 
 
