@@ -24,6 +24,7 @@ constexpr int kMostSumRegisters = 128;
 constexpr int kMostSumAndScoreRegisters = 128;
 constexpr int kMostRunsOfThread = 8;  // Of one operand, for one tile.
 // Each launch of a split kernel combines the partial sums of the one before, in every block.
+// Splits may be half as long where multiprocessors would otherwise be idle.
 constexpr int64_t kFewestColumnsOfSplit = 128;
 constexpr int64_t kMostSplits = 64;
 
@@ -138,6 +139,10 @@ bool FitsSharedMemory(const AttentionTiling& tiling, const Target& target) {
   });
 }
 
+int64_t BlocksOf(const AttentionTiling& tiling, const KernelPlan& plan) {  // Of one split.
+  return plan.batch * CeilDiv(plan.rows, tiling.rows());
+}
+
 // It starts from the largest tile, and gives up first columns, then the second stage, then rows.
 void ChooseTile(AttentionTiling& tiling, const KernelPlan& plan, const Target& target) {
   tiling.warps = static_cast<int>(std::min<int64_t>(
@@ -145,6 +150,8 @@ void ChooseTile(AttentionTiling& tiling, const KernelPlan& plan, const Target& t
   tiling.columns = static_cast<int>(
       std::clamp<int64_t>(CeilPowerOfTwo(plan.row_length), kFewestColumns, kMostColumns));
   tiling.stages = 2;
+  // Fewer rows share each key, but no multiprocessor is idle.
+  while (tiling.warps > 1 && BlocksOf(tiling, plan) < target.multiprocessors) tiling.warps /= 2;
   while (tiling.columns > kFewestColumns &&
          !(FitsRegisters(tiling, plan, target) && FitsSharedMemory(tiling, target))) {
     tiling.columns /= 2;
@@ -155,13 +162,13 @@ void ChooseTile(AttentionTiling& tiling, const KernelPlan& plan, const Target& t
 
 // A step of decoding has few rows, and too few blocks unless they divide the keys.
 void ChooseSplits(AttentionTiling& tiling, const KernelPlan& plan, const Target& target) {
-  const int64_t blocks = plan.batch * CeilDiv(plan.rows, tiling.rows());
+  const int64_t blocks = BlocksOf(tiling, plan);
   const int64_t tiles = CeilDiv(plan.row_length, tiling.columns);
   int64_t splits = 1;
   if (blocks * tiling.warps * target.warp_size < ThreadsToStart(target)) {
     const int64_t wanted = CeilDiv(ThreadsToFill(target), blocks * tiling.warps * target.warp_size);
-    splits = std::clamp<int64_t>(plan.row_length / kFewestColumnsOfSplit, 1,
-                                 std::min(wanted, kMostSplits));
+    const int64_t columns = kFewestColumnsOfSplit / (blocks < target.multiprocessors ? 2 : 1);
+    splits = std::clamp<int64_t>(plan.row_length / columns, 1, std::min(wanted, kMostSplits));
   }
   tiling.tiles_of_split = CeilDiv(tiles, splits);
   tiling.splits = CeilDiv(tiles, tiling.tiles_of_split);

@@ -76,12 +76,13 @@ struct Attention {
 
   // The sum of a row is grouped otherwise, so a share that lies on a tie may round the other way.
   // That moves a result by one step of the share's type, times a value of up to 2.
-  RunOptions Options() const {
+  RunOptions Options(int kernels) const {
     const double step = type == "bf16" ? 0x1p-7 : type == "f16" ? 0x1p-10 : 1e-5;
-    return {.least = -2, .most = 2, .bounds = {.absolute = step, .relative = 1e-5}};
+    return {.least = -2,
+            .most = 2,
+            .bounds = {.absolute = step, .relative = 1e-5},
+            .staged_fusions = kernels};
   }
-
-  int64_t BytesOfScores() const { return int64_t{4} * 2 * group * queries * keys; }
 };
 
 TEST_P(MatrixUnits, AgreeOnRandomAttentions) {
@@ -93,9 +94,7 @@ TEST_P(MatrixUnits, AgreeOnRandomAttentions) {
                                  .depth = choices.Of({7, 16, 40, 64, 128}),
                                  .features = choices.Of({5, 16, 24, 64, 80}),
                                  .reach = choices.Of({0, 100, 1000})};
-    const SimulatorCounters counters =
-        ExpectAgreement(attention.Text(kForwardResults), attention.Options());
-    EXPECT_LT(counters.bytes_written, attention.BytesOfScores());
+    ExpectAgreement(attention.Text(kForwardResults), attention.Options(1));
   });
 }
 
@@ -108,10 +107,7 @@ TEST_P(MatrixUnits, AgreeOnRandomGradientsOfAttention) {
                                  .depth = choices.Of({7, 16, 24}),
                                  .features = choices.Of({5, 16, 32}),
                                  .reach = choices.Of({0, 1000})};
-    const SimulatorCounters counters =
-        ExpectAgreement(attention.Text(kBackward), attention.Options());
-    EXPECT_LT(counters.bytes_written,
-              2 * attention.BytesOfScores());  // Unfused, it is over 3 times.
+    ExpectAgreement(attention.Text(kBackward), attention.Options(2));
   });
 }
 
@@ -119,19 +115,19 @@ TEST_P(MatrixUnits, DecodingSplitsTheKeysAndReadsThemOnce) {
   const Attention attention = {
       .group = 4, .queries = 1, .keys = 4101, .depth = 64, .features = 64, .reach = 4000};
   const SimulatorCounters counters =
-      ExpectAgreement(attention.Text(kForwardResults), attention.Options());
+      ExpectAgreement(attention.Text(kForwardResults), attention.Options(1));
   constexpr int64_t kBytesOfKeys = int64_t{4101} * 2 * 64 * 2;
   EXPECT_EQ(counters.launches, 5);  // The mask, three passes, and the sum of the splits.
   EXPECT_LT(counters.bytes_read, 3 * kBytesOfKeys);
   EXPECT_GT(counters.matrix_multiply_adds, 0);
 }
 
-// In a row with no visible key, -inf less -inf is NaN. No other row may suffer from that.
+// There are rows enough for blocks of several warps on the smaller devices, and no key is split
+// off. In a row with no visible key, -inf less -inf is NaN. No other row may suffer from that.
 TEST_P(MatrixUnits, AttentionKeepsANanInItsRow) {
   const Attention attention = {
-      .queries = 131, .keys = 140, .depth = 16, .features = 16, .reach = -3};
-  EXPECT_EQ(ExpectAgreement(attention.Text(kForwardResults), attention.Options()).launches,
-            2);  // One makes the mask.
+      .group = 8, .queries = 131, .keys = 70, .depth = 16, .features = 16, .reach = -3};
+  ExpectAgreement(attention.Text(kForwardResults), attention.Options(1));
 }
 
 }  // namespace

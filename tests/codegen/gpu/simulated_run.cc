@@ -1,10 +1,13 @@
 #include "tests/codegen/gpu/simulated_run.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <numeric>
 #include <random>
 
 #include "codegen/backend.h"
+#include "codegen/stages.h"
+#include "ir/kernel_plan.h"
 #include "tests/codegen/emitters/agreement.h"
 #include "tests/support/parse.h"
 #include "tests/support/status_macros.h"
@@ -33,6 +36,16 @@ std::vector<Literal> WholeNumbers(const Module& module, const RunOptions& option
     }
   }
   return arguments;
+}
+
+int64_t CountStagedFusions(const Module& module, const CompileOptions& target) {
+  PassManager passes;
+  EXPECT_OK(AddPlatformPasses(passes, target));
+  const std::unique_ptr<Module> copy = module.Clone();
+  EXPECT_OK(passes.Run(*copy).status());
+  return std::ranges::count_if(copy->entry()->PostOrder(), [](const Instruction* instruction) {
+    return HasPlan(*instruction) && PlanOf(*instruction).kind == FusionKind::kStaged;
+  });
 }
 
 }  // namespace
@@ -66,6 +79,8 @@ SimulatorCounters SimulatedRunOn::ExpectAgreement(std::string_view entry, const 
   CompileOptions target = target_;
   target.fast_math = options.fast_math;
   const auto module = ParseOrDie(StrCat(Reducers(), computations, "\nENTRY main {", entry, "\n}"));
+  if (options.staged_fusions)
+    EXPECT_EQ(CountStagedFusions(*module, target), *options.staged_fusions);
   const absl::StatusOr<SimulatorCounters> counters = CompareWithInterpreter(
       *module, options.arguments.empty() ? WholeNumbers(*module, options) : options.arguments,
       {target}, options.bounds);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <random>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,7 @@ struct RunOptions {
   std::vector<Literal> arguments;  // Used instead, if there are any.
   ErrorBounds bounds;
   bool fast_math = false;
+  std::optional<int> staged_fusions;  // How many the passes must make.
 };
 
 // For a test that chooses its own platform and architecture.
