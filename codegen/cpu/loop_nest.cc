@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/cpu/transpose_square.h"
+#include "codegen/kernel/transpose_square.h"
 
 namespace hilo {
 namespace {

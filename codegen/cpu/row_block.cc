@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/cpu/transpose_square.h"
 #include "codegen/kernel/loop_plan.h"
+#include "codegen/kernel/transpose_square.h"
 #include "ir/computation.h"
 
 namespace hilo {

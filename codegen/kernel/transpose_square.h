@@ -1,6 +1,6 @@
 // The transpose of a square of elements that lies in registers.
-#ifndef HILO_CODEGEN_CPU_TRANSPOSE_SQUARE_H_
-#define HILO_CODEGEN_CPU_TRANSPOSE_SQUARE_H_
+#ifndef HILO_CODEGEN_KERNEL_TRANSPOSE_SQUARE_H_
+#define HILO_CODEGEN_KERNEL_TRANSPOSE_SQUARE_H_
 
 #include "codegen/kernel/kernel_builder.h"
 
@@ -11,4 +11,4 @@ Values TransposeSquare(Values rows);
 
 }  // namespace hilo
 
-#endif  // HILO_CODEGEN_CPU_TRANSPOSE_SQUARE_H_
+#endif  // HILO_CODEGEN_KERNEL_TRANSPOSE_SQUARE_H_
