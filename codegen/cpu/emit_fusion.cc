@@ -40,7 +40,7 @@ FusionCode EmitCpuFusion(KernelBuilder& b, const Instruction& fusion) {
   switch (kernel_plan.kind) {
     case FusionKind::kLoop:
       if (std::optional<FusionCode> code = TryEmitDepthwise(emitter, kernel_plan)) return *code;
-      return EmitLoopFusion(emitter, kernel_plan);
+      return EmitLoopFusion(emitter, fusion);
     case FusionKind::kRow: return EmitRowFusion(emitter, kernel_plan);
     case FusionKind::kContraction: return EmitMatmul(emitter, kernel_plan);
     case FusionKind::kFft: return EmitFft(emitter, kernel_plan);

@@ -4,9 +4,27 @@
 
 #include "codegen/cpu/copy_runs.h"
 #include "codegen/cpu/loop_nest.h"
+#include "ir/module.h"
 
 namespace hilo {
 namespace {
+
+// A long chain of operations, such as a random number's, waits for each result unless a trip fills
+// several registers. With four, paths of a stochastic equation took 0.6 of the time on a Zen 5, and
+// the program took half as long again to compile. So only a kernel inside a loop gets them.
+constexpr int kRegistersOfLongChain = 4;
+constexpr int64_t kLeastOperationsOfChain = 100;
+constexpr int64_t kMostOperationsOfChain = 600;
+
+bool IsLongChainInLoop(const Instruction& fusion) {
+  if (&fusion.parent() == fusion.module().entry()) return false;
+  int64_t operations = 0;
+  for (const Instruction* instruction : fusion.called_computation()->PostOrder()) {
+    if (instruction->is(Opcode::kGather) || HasSteps(*instruction)) return false;
+    operations += IsElementwise(instruction->opcode());
+  }
+  return operations >= kLeastOperationsOfChain && operations <= kMostOperationsOfChain;
+}
 
 // Emits the tasks of `nest` as the kernel's tasks from `first` on.
 void EmitAsTasks(KernelBuilder& b, const LoopNest& nest, int64_t first, LoopNest::Body body) {
@@ -79,11 +97,14 @@ FusionCode EmitInterleaved(ElementalEmitter& emitter, const Instruction& concate
 
 }  // namespace
 
-FusionCode EmitLoopFusion(ElementalEmitter& emitter, const KernelPlan& analysis) {
-  const int64_t count = analysis.results[0]->shape().element_count();
-  const auto demand = [&](Index at) { return DemandOfResults(analysis.results, count, at); };
-  return EmitAsKernel(emitter.builder(), LoopNest(emitter, count, demand),
-                      [&](Index at) { emitter.StoreResults(analysis.results, count, at); });
+FusionCode EmitLoopFusion(ElementalEmitter& emitter, const Instruction& fusion) {
+  const std::vector<const Instruction*>& results = PlanOf(fusion).results;
+  const int64_t count = results[0]->shape().element_count();
+  const auto demand = [&](Index at) { return DemandOfResults(results, count, at); };
+  const LoopNest nest(emitter, count, demand,
+                      IsLongChainInLoop(fusion) ? kRegistersOfLongChain : 1);
+  return EmitAsKernel(emitter.builder(), nest,
+                      [&](Index at) { emitter.StoreResults(results, count, at); });
 }
 
 FusionCode EmitUpdateSlice(ElementalEmitter& emitter, const Instruction& update_slice) {

@@ -7,7 +7,7 @@
 
 namespace hilo {
 
-FusionCode EmitLoopFusion(ElementalEmitter& emitter, const KernelPlan& analysis);
+FusionCode EmitLoopFusion(ElementalEmitter& emitter, const Instruction& fusion);
 FusionCode EmitUpdateSlice(ElementalEmitter& emitter, const Instruction& update_slice);
 // One nest of loops for each piece.
 FusionCode EmitConcatenate(ElementalEmitter& emitter, const Instruction& concatenate);

@@ -42,15 +42,23 @@ FusionCode OneLaunch(const KernelBuilder& b, int64_t tasks, double cost) {
                         .cost = static_cast<int64_t>(std::min(cost, 1e18))}}};
 }
 
-LoopNest::LoopNest(ElementalEmitter& emitter, int64_t size, DemandAt demand)
+LoopNest::LoopNest(ElementalEmitter& emitter, int64_t size, DemandAt demand, int registers)
     : emitter_(emitter),
       demand_(demand),
       plan_(PlanLoops(emitter, size, demand, {.may_tile = true})) {
+  if (plan_.lane_loop >= 0 && plan_.tile_loop < 0) WidenLanes(registers);
   if (plan_.tile_loop >= 0) {
     DivideIntoTiles();
   } else if (plan_.cost > 4 * kLeastTaskCycles && !plan_.extents.empty() && !plan_.is_unrolled) {
     DivideIntoTasks();
   }
+}
+
+void LoopNest::WidenLanes(int registers) {
+  const int register_lanes = emitter_.builder().target().vector_bytes / 4;
+  const int most_lanes = std::min(plan_.lanes, register_lanes) * registers;
+  const int64_t extent = plan_.extents[plan_.lane_loop];
+  while (plan_.lanes < most_lanes && extent % (2 * plan_.lanes) == 0) plan_.lanes *= 2;
 }
 
 void LoopNest::DivideIntoTasks() {

@@ -14,8 +14,9 @@ class LoopNest {
  public:
   using Body = absl::FunctionRef<void(Index position)>;
 
-  // Plans loops over [0, size). `demand` must outlive the nest.
-  LoopNest(ElementalEmitter& emitter, int64_t size, DemandAt demand);
+  // Plans loops over [0, size). `demand` must outlive the nest. A trip fills at least `registers`,
+  // as far as that leaves no tail.
+  LoopNest(ElementalEmitter& emitter, int64_t size, DemandAt demand, int registers = 1);
 
   int64_t tasks() const { return Product(task_extents_); }
   double cost() const { return plan_.cost; }
@@ -24,6 +25,7 @@ class LoopNest {
   void EmitAll(Body body) const;
 
  private:
+  void WidenLanes(int registers);
   void DivideIntoTasks();
   void DivideIntoTiles();
   void EmitChunks(Index outer, Value begin, Value end, Body body) const;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "passes/loops/extension.h"
-#include "passes/simplify/trip_count.h"
 #include "passes/simplify/tuple_editing.h"
 
 namespace hilo {
@@ -112,8 +111,10 @@ void ChunkCloner::CloneAll(const Computation& source, const ComputationLanes& la
     const Int64s& dimensions = lanes.dimensions[id];
     Instructions arrays;
     if (model->is(Opcode::kWhile)) {
-      arrays = CloneWhile(*model, GetAll(*model->operand(0), dimensions), dimensions,
-                          lanes.callees.at(id), nullptr);
+      const bool has_sums = own_loop && own_loop->inner_loops.contains(model);
+      arrays =
+          CloneWhile(*model, GetAll(*model->operand(0), dimensions), dimensions,
+                     lanes.callees.at(id), has_sums ? &own_loop->inner_loops.at(model) : nullptr);
     } else if (model->is(Opcode::kConditional)) {
       arrays = CloneConditional(*model, dimensions, lanes.callees.at(id));
     } else if (lanes.reductions.contains(id)) {
@@ -137,6 +138,17 @@ ChunkCloner ChunkCloner::Enter(Builder& callee, const Computation& source, const
   return inner;
 }
 
+// In the order of StackedSumShapes. The copy of an inner loop has its stacks after its carries.
+Instructions ChunkCloner::PartsOfSums(const LoopLanes& lanes) const {
+  Instructions parts;
+  for (const Instruction* sum : lanes.sums) parts.push_back(ChunkOf(*sum, 0));
+  for (const auto& [inner, inner_lanes] : lanes.inner_loops) {
+    const Instructions& arrays = copies_.at(inner).arrays;
+    parts.insert(parts.end(), arrays.begin() + std::ssize(inner_lanes.carries), arrays.end());
+  }
+  return parts;
+}
+
 // The new state is the old one, the first lane, and for `own_loop` a count of the trips and a stack
 // for each lane sum.
 Instructions ChunkCloner::CloneWhile(const Instruction& loop, Instructions state,
@@ -145,13 +157,10 @@ Instructions ChunkCloner::CloneWhile(const Instruction& loop, Instructions state
                                      const LoopLanes* own_loop) {
   Builder b(target_, loop);
   const int64_t carries = std::ssize(state);
-  const Instructions sums = own_loop ? own_loop->sums : Instructions();
+  const Shapes sums = own_loop ? StackedSumShapes(loop, *own_loop) : Shapes();
   state.push_back(first_lane_);
   if (!sums.empty()) state.push_back(b.Integer(ElementType::kS64, 0));
-  for (const Instruction* sum : sums) {
-    const Int64s sizes = Concatenated({*KnownTripCount(loop)}, sum->shape().dimensions());
-    state.push_back(b.Zeros(Shape(sum->shape().type(), sizes)));
-  }
+  for (const Shape& stack : sums) state.push_back(b.Zeros(stack));
   Instruction* init = b.Tuple(state);
 
   const Computation& old_condition = *loop.while_condition();
@@ -175,9 +184,10 @@ Instructions ChunkCloner::CloneWhile(const Instruction& loop, Instructions state
   if (!sums.empty()) {
     Instruction* trip = state[carries + 1];
     state[carries + 1] = body.Add(trip, body.Integer(ElementType::kS64, 1));
+    const Instructions parts = stepper.PartsOfSums(*own_loop);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       Instruction*& stack = state[carries + 2 + i];
-      stack = SetRow(body, stack, trip, stepper.ChunkOf(*sums[i], 0));
+      stack = SetRow(body, stack, trip, parts[i]);
     }
   }
   body.Return(body.Tuple(state));

@@ -54,6 +54,7 @@ class ChunkCloner {
                 const LoopLanes* own_loop);
   Instructions CloneWhile(const Instruction& loop, Instructions state, const Int64s& dimensions,
                           const std::vector<ComputationLanes>& callees, const LoopLanes* own_loop);
+  Instructions PartsOfSums(const LoopLanes& lanes) const;
   Instructions CloneConditional(const Instruction& conditional, const Int64s& dimensions,
                                 const std::vector<ComputationLanes>& branches);
   ChunkCloner Enter(Builder& callee, const Computation& source, const Shape& state,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -23,6 +24,7 @@ constexpr double kCopiedBytesPerCycle = 8;         // What enters or leaves a ch
 constexpr double kCyclesPerKernelThread = 12'000;  // As kCostPerThread of the CPU's pool.
 constexpr double kEfficiencyOfSplitKernels = 0.8;
 constexpr double kTripsIfUnknown = 16;
+constexpr double kWaitingOfOneVector = 0.5;  // For its own results, as a share of its work.
 // A chunk whose arrays of one trip are larger than this no longer works in the first cache.
 constexpr double kCachedArrayBytes = 16 << 10;
 constexpr double kSlowdownPerDoubling = 0.08;
@@ -51,7 +53,11 @@ struct ChunkCycles {
   double per_vector_of_lanes = 0;
 
   double For(int64_t lanes) const {
-    return fixed + per_lane * static_cast<double>(lanes) + per_vector_of_lanes * Vectors(lanes);
+    // A kernel overlaps up to four vectors of lanes, if they divide evenly.
+    const int64_t overlapped = lanes % kVectorLanes == 0 ? std::gcd(lanes / kVectorLanes, 4) : 1;
+    const double waiting = 1 + kWaitingOfOneVector / static_cast<double>(overlapped);
+    return fixed + per_lane * static_cast<double>(lanes) +
+           per_vector_of_lanes * Vectors(lanes) * waiting;
   }
 };
 
@@ -203,8 +209,8 @@ class CostModel {
       if (region_.Contains(first) || IsRemadeForEachUse(first)) continue;
       AddCopy(first.shape(), lanes.carries[carry], first.is(Opcode::kTranspose));
     }
-    for (const Instruction* sum : lanes.sums) {
-      const double bytes = static_cast<double>(sum->shape().byte_size()) * TripsOf(loop);
+    for (const Shape& stack : StackedSumShapes(loop, lanes)) {
+      const auto bytes = static_cast<double>(stack.byte_size());
       sum_bytes_ += bytes;
       copies_.fixed += 2 * bytes / kCopiedBytesPerCycle;  // Written, and read again.
     }

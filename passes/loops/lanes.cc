@@ -87,6 +87,11 @@ bool MarkUsersOfSums(const Computation& body, LoopLanes& lanes) {
     if (!part.instructions[user->id()]) pending.push_back(user);
     part.instructions[user->id()] = true;
   };
+  for (const auto& [inner, inner_lanes] : lanes.inner_loops) {
+    for (const Use& read : inner->uses()) {
+      if (inner_lanes.awaits_sums.carries[read.user->tuple_index()]) mark(read.user);
+    }
+  }
   while (!pending.empty()) {
     const Instruction* instruction = pending.back();
     pending.pop_back();
@@ -130,8 +135,17 @@ bool MarkPartAfterLanes(const Instruction& loop, LoopLanes& lanes) {
     part.instructions[instruction->id()] = true;
     if (HasLanes(body_lanes.dimensions[instruction->id()])) return false;
     if (body_lanes.reductions.contains(instruction->id())) continue;
-    if (instruction->is(Opcode::kGetTupleElement) && instruction->operand(0) == body.parameter(0)) {
+    const Instruction* tuple =
+        instruction->is(Opcode::kGetTupleElement) ? instruction->operand(0) : nullptr;
+    if (tuple == body.parameter(0)) {
       mark_carry(instruction->tuple_index());
+    } else if (tuple && lanes.inner_loops.contains(tuple)) {
+      // The inner loop's own part after the lanes gives it, from that part's first values.
+      const std::vector<bool>& carries = lanes.inner_loops.at(tuple).after_lanes.carries;
+      if (!carries[instruction->tuple_index()]) return false;
+      for (int64_t i = 0; i < std::ssize(carries); ++i) {
+        if (carries[i]) pending.push_back(tuple->operand(0)->operand(i));
+      }
     } else {
       pending.insert(pending.end(), instruction->operands().begin(), instruction->operands().end());
     }
@@ -147,7 +161,7 @@ bool PostponeSums(const Instruction& loop, LoopLanes& lanes) {
   const Computation& body = *loop.while_body();
   lanes.awaits_sums = {std::vector<bool>(body.id_bound()), std::vector<bool>(lanes.carries.size())};
   lanes.after_lanes = lanes.awaits_sums;
-  if (lanes.sums.empty()) return true;
+  if (!lanes.has_sums()) return true;
   return KnownTripCount(loop).value_or(0) > 0 && body.root()->is(Opcode::kTuple) &&
          !IsReadWhole(*body.parameter(0)) && MarkUsersOfSums(body, lanes) &&
          MarkPartAfterLanes(loop, lanes);
@@ -191,8 +205,7 @@ class LaneAnalysis::Classes {
     const auto has_lanes_twice = [&](Array array) { return CountIn(array, lane_class) > 1; };
     if (std::ranges::any_of(all_arrays_, has_lanes_twice)) return std::nullopt;
     lanes.carries = DimensionsIn(carries_, lane_class);
-    if (!DescribeCallees(visits_, lane_class, lanes.callees, &lanes.sums)) return std::nullopt;
-    if (!PostponeSums(loop_, lanes)) return std::nullopt;
+    if (!DescribeLoop(visits_, lane_class, lanes)) return std::nullopt;
     return lanes;
   }
 
@@ -347,31 +360,37 @@ class LaneAnalysis::Classes {
     return dimensions;
   }
 
-  // Fills in `lanes` for the computations of one caller. False if one of them reduces over the
-  // lanes in a way that is not allowed. Lane sums are allowed if `sums` is there to take them.
-  bool DescribeCallees(const std::vector<Visit>& visits, Node lane_class,
-                       std::vector<ComputationLanes>& lanes, Instructions* sums) {
-    lanes.resize(visits.size());
-    for (size_t i = 0; i < visits.size(); ++i) {
-      if (!Describe(visits[i], lane_class, lanes[i])) return false;
-    }
-    const Instruction& caller = *visits[0].caller;
-    if (!caller.is(Opcode::kWhile)) {
-      return std::ranges::all_of(lanes, [](const auto& each) { return each.reductions.empty(); });
-    }
-    if (!lanes[0].reductions.empty() && !IsMaskedAlongLanes(caller, lanes[0], lanes[1])) {
+  // These three fill in `lanes`. They are false if something reduces over the lanes in a way that
+  // is not allowed.
+  bool DescribeLoop(const std::vector<Visit>& visits, Node lane_class, LoopLanes& lanes) {
+    const Instruction& loop = *visits[0].caller;
+    lanes.callees.resize(2);
+    ComputationLanes& condition = lanes.callees[0];
+    ComputationLanes& body = lanes.callees[1];
+    if (!Describe(visits[0], lane_class, condition, nullptr) ||
+        !Describe(visits[1], lane_class, body, &lanes) ||
+        (!condition.reductions.empty() && !IsMaskedAlongLanes(loop, condition, body))) {
       return false;
     }
-    if (lanes[1].reductions.empty()) return true;
-    if (!sums) return false;
-    for (Instruction* instruction : caller.while_body()->PostOrder()) {
-      if (lanes[1].reductions.contains(instruction->id())) sums->push_back(instruction);
+    for (Instruction* instruction : loop.while_body()->PostOrder()) {
+      if (!body.reductions.contains(instruction->id())) continue;
+      if (!CanBeSummedInParts(*instruction)) return false;
+      lanes.sums.push_back(instruction);
     }
-    return std::ranges::all_of(*sums,
-                               [](const Instruction* sum) { return CanBeSummedInParts(*sum); });
+    return PostponeSums(loop, lanes);
   }
 
-  bool Describe(const Visit& visit, Node lane_class, ComputationLanes& lanes) {
+  bool DescribeBranches(const std::vector<Visit>& visits, Node lane_class,
+                        std::vector<ComputationLanes>& lanes) {
+    for (const Visit& visit : visits) {
+      ComputationLanes& branch = lanes.emplace_back();
+      if (!Describe(visit, lane_class, branch, nullptr) || !branch.reductions.empty()) return false;
+    }
+    return true;
+  }
+
+  // `owner` is the loop whose body it is, if any. Only there may an inner loop have lane sums.
+  bool Describe(const Visit& visit, Node lane_class, ComputationLanes& lanes, LoopLanes* owner) {
     for (const Arrays& arrays : visit.arrays) {
       lanes.dimensions.push_back(DimensionsIn(arrays, lane_class));
     }
@@ -381,9 +400,20 @@ class LaneAnalysis::Classes {
       if (HasLanes(lanes.dimensions[id])) return false;
       lanes.reductions[id] = reduction.axis;
     }
-    return std::ranges::all_of(visit.callees, [&](const auto& entry) {
-      return DescribeCallees(entry.second, lane_class, lanes.callees[entry.first], nullptr);
-    });
+    for (const auto& [id, visits] : visit.callees) {
+      const Instruction& caller = *visits[0].caller;
+      if (caller.is(Opcode::kConditional)) {
+        if (!DescribeBranches(visits, lane_class, lanes.callees[id])) return false;
+        continue;
+      }
+      LoopLanes inner = {.carries = lanes.dimensions[id]};
+      if (!DescribeLoop(visits, lane_class, inner)) return false;
+      lanes.callees[id] = inner.callees;
+      if (!inner.has_sums()) continue;
+      if (!owner || !caller.operand(0)->is(Opcode::kTuple) || IsReadWhole(caller)) return false;
+      owner->inner_loops.emplace(&caller, std::move(inner));
+    }
+    return true;
   }
 
   // Whether the condition's only reduction is the "any" of a masked loop, and each lane is masked
@@ -406,6 +436,18 @@ class LaneAnalysis::Classes {
   std::vector<Array> all_arrays_;
   int64_t instructions_ = 0;
 };
+
+Shapes StackedSumShapes(const Instruction& loop, const LoopLanes& lanes) {
+  Shapes shapes;
+  for (const Instruction* sum : lanes.sums) shapes.push_back(sum->shape());
+  for (const auto& [inner, inner_lanes] : lanes.inner_loops) {
+    for (const Shape& shape : StackedSumShapes(*inner, inner_lanes)) shapes.push_back(shape);
+  }
+  for (Shape& shape : shapes) {
+    shape = Shape(shape.type(), Concatenated({*KnownTripCount(loop)}, shape.dimensions()));
+  }
+  return shapes;
+}
 
 bool HasLanes(Int64Span dimensions) {
   return std::ranges::any_of(dimensions, [](int64_t i) { return i != kNoDimension; });

@@ -38,16 +38,27 @@ struct LoopPart {
   std::vector<bool> carries;
 };
 
+struct ById {
+  bool operator()(const Instruction* a, const Instruction* b) const { return a->id() < b->id(); }
+};
+
 struct LoopLanes {
   int64_t count = 0;
   Int64s carries;                         // The dimension of each, or kNoDimension.
   std::vector<ComputationLanes> callees;  // The condition and the body.
 
-  Instructions sums;     // The lane sums. All are in the loop's own body, which has a trip count.
+  // A loop with lane sums has a trip count. They are in its own body, or in those of inner loops.
+  Instructions sums;
+  std::map<const Instruction*, LoopLanes, ById> inner_loops;
   LoopPart awaits_sums;  // What depends on them. It has no lanes.
-  LoopPart
-      after_lanes;  // That, the condition, and all else that those need. It has no lanes either.
+  LoopPart after_lanes;  // That, the condition, and all else that those need. It has none either.
+
+  bool has_sums() const { return !sums.empty() || !inner_loops.empty(); }
 };
+
+// For each lane sum of `loop`, first its own and then those of each inner loop: the shape of that
+// sum's values on all trips, with a first dimension for each loop around it.
+Shapes StackedSumShapes(const Instruction& loop, const LoopLanes& lanes);
 
 bool HasLanes(Int64Span dimensions);
 

@@ -7,12 +7,12 @@
 #include "absl/container/flat_hash_map.h"
 #include "ir/status.h"
 #include "ir/worklist.h"
+#include "passes/loops/after_lanes.h"
 #include "passes/loops/chunk_cloner.h"
 #include "passes/loops/chunk_cost.h"
 #include "passes/loops/extension.h"
 #include "passes/loops/lane_region.h"
 #include "passes/simplify/simplify.h"
-#include "passes/simplify/trip_count.h"
 
 namespace hilo {
 namespace {
@@ -112,42 +112,6 @@ class ChunkLoop {
   Instruction* loop_ = nullptr;
 };
 
-// Runs the part of `loop` that comes after the lanes, with the finished `sums` of all trips.
-// `state` has the first values of that part's carries. Gives a loop whose state begins with the
-// same carries.
-Instruction* RunPartAfterLanes(const Instruction& loop, const LoopLanes& lanes, Instructions state,
-                               InstructionSpan sums) {
-  Builder b(loop);
-  const int64_t counter = std::ssize(state);
-  state.push_back(b.Integer(kIndexType, 0));
-  state.insert(state.end(), sums.begin(), sums.end());
-  Instruction* init = b.Tuple(state);
-
-  Builder condition = b.NewComputation("has_sums");
-  Instruction* done = condition.GetTupleElement(condition.Parameter(init->shape()), counter);
-  condition.Return(condition.Compare(Direction::kLt, done,
-                                     condition.Integer(kIndexType, *KnownTripCount(loop))));
-
-  const Computation& source = *loop.while_body();
-  Builder body = b.NewComputation("use_sums");
-  Instructions copies(source.id_bound());
-  state = ArraysOf(body, copies[source.parameter(0)->id()] = body.Parameter(init->shape()));
-  for (int64_t i = 0; i < std::ssize(sums); ++i) {
-    copies[lanes.sums[i]->id()] = GetRow(body, state[counter + 1 + i], state[counter]);
-  }
-  for (const Instruction* model : source.PostOrder()) {
-    if (!lanes.after_lanes.instructions[model->id()] || copies[model->id()]) continue;
-    Instructions operands;
-    for (const Instruction* operand : model->operands()) operands.push_back(copies[operand->id()]);
-    copies[model->id()] = body.computation().AddClone(*model, operands);
-  }
-  for (int64_t i = 0; i < counter; ++i) {
-    if (lanes.after_lanes.carries[i]) state[i] = copies[source.root()->operand(i)->id()];
-  }
-  state[counter] = body.Add(state[counter], body.Integer(kIndexType, 1));
-  return b.While(init, &condition.computation(), body.Return(body.Tuple(state)));
-}
-
 // Replaces the members of a region by a ChunkLoop.
 class RegionSplitter {
  public:
@@ -226,17 +190,17 @@ class RegionSplitter {
       }
       state.push_back(first);
     }
+    Builder b(member);
     Instructions sums;
-    for (int64_t i = 0; i < std::ssize(lanes.sums); ++i) {
-      Builder b(outer_.computation(), *lanes.sums[i]);
-      sums.push_back(b.ReduceSum(loop_.Rows(sum_carries_.at(&member)[i]), {0}));
+    for (const int64_t carry : sum_carries_.at(&member)) {
+      sums.push_back(b.ReduceSum(loop_.Rows(carry), {0}));
     }
-    return RunPartAfterLanes(member, lanes, std::move(state), sums);
+    return RunPartAfterLanes(b, member, lanes, std::move(state), sums);
   }
 
   void RedirectUsers(Instruction& member) {
     const LoopLanes* lanes = LanesOfLoop(member);
-    Instruction* after_lanes = lanes && !lanes->sums.empty() ? FinishSums(member, *lanes) : nullptr;
+    Instruction* after_lanes = lanes && lanes->has_sums() ? FinishSums(member, *lanes) : nullptr;
     Instructions arrays;
     bool has_results = false;
     for (int64_t leaf = 0; leaf < member.shape().leaf_count(); ++leaf) {
@@ -283,7 +247,7 @@ absl::StatusOr<std::optional<ChunkLayout>> ForcedLayout(const SplitLanesOptions&
 
 // Of several dimensions that could hold the lanes, it prefers the longest.
 std::optional<ChunkChoice> ForcedChoice(const LaneRegion& region, const ChunkLayout& layout) {
-  const auto has_sums = [](const auto& entry) { return !entry.second.sums.empty(); };
+  const auto has_sums = [](const auto& entry) { return entry.second.has_sums(); };
   const bool overlaps = region.lane_count % layout.lanes != 0;
   if (region.lane_count <= layout.lanes ||
       (overlaps && std::ranges::any_of(region.loops, has_sums))) {

@@ -1,5 +1,7 @@
 #include "absl/strings/substitute.h"
+#include "ir/str_cat.h"
 #include "tests/codegen/emitters/agreement.h"
+#include "tests/support/loop_text.h"
 
 namespace hilo {
 namespace {
@@ -51,6 +53,26 @@ TEST(LoopTest, MathFunctionsInSeries) {
     })",
                                                        size),
                                       {.relative = 1e-5}));
+  }
+}
+
+// Inside a loop, such a kernel takes as many registers in a trip as divide its length.
+TEST(LoopTest, ALongChainInALoop) {
+  for (const int size : {24, 96, 128}) {
+    const std::string shape = StrCat("u32[3,", size, "]");
+    std::string body = StrCat("x0 = ", shape, " broadcast(key), dimensions={1}\n");
+    for (int i = 0; i < 60; ++i) {
+      StrAppend(body, "x", i + 1, " = ", shape, " xor(", shape, " multiply(x", i, ", x), x", i,
+                ")\n");
+    }
+    const LoopText loop = {
+        .name = "loop",
+        .trips = 9,
+        .carries = {{"x", shape, "first", "x60"}, {"key", StrCat("u32[", size, "]"), "key"}},
+        .body = body};
+    EXPECT_TRUE(AgreesWithInterpreter(StrCat(
+        loop.Computations(), "ENTRY main { first = ", shape, " parameter(0)\n key = u32[", size,
+        "] parameter(1)\n", loop.Instructions(), "ROOT r = ", shape, " not(loop.x) }")));
   }
 }
 

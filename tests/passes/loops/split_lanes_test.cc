@@ -224,6 +224,28 @@ TEST(SplitLanes, FinishesSumsOverTheLanesAfterwards) {
   EXPECT_EQ(CountInstructions(*module, Opcode::kDynamicUpdateSlice, "f32[9,6,4]"), 1);
 }
 
+TEST(SplitLanes, FinishesTheSumsOfInnerLoopsToo) {
+  const LoopText inner = {
+      .name = "inner",
+      .trips = 10,
+      .carries = {{"x", "f32[12,4]", "x", "f32[12,4] sine(x)"},
+                  {"part", "f32[4]", "start", "f32[4] subtract(sum, part)"}},
+      .body = "sum = f32[4] reduce(x, f32[] constant(0)), dimensions={0}, to_apply=add_f32"};
+  const LoopText outer = {
+      .name = "outer",
+      .trips = 9,
+      .carries = {{"x", "f32[12,4]", "", "f32[12,4] exponential(inner.x)"},
+                  {"total", "f32[4]", "", "f32[4] subtract(f32[4] add(inner.part, sum), total)"}},
+      .body = R"(start = f32[4] broadcast(f32[] convert(i)), dimensions={}
+        sum = f32[4] reduce(x, f32[] constant(0)), dimensions={0}, to_apply=add_f32
+      )" + inner.Instructions()};
+  const std::string text = ModuleOfLoop(outer, inner.Computations());
+  ExpectSplit(text, kSums, {4, 6});
+  const std::unique_ptr<Module> module = Simplified(text);
+  RunPasses(*module, "split-lanes{lanes=6}");
+  EXPECT_EQ(CountInstructions(*module, Opcode::kExp, "f32[6,4]"), 1);
+}
+
 TEST(SplitLanes, StopsBeforeALoopWhoseLanesDependOnASum) {
   const std::string text = ScanAndGradient("f32[4,12] subtract(product, shift)");
   ExpectSplit(text, kSums, {6});
