@@ -189,7 +189,7 @@ class BlockingChooser {
     return std::max(AllPanels() / CeilDiv(WantedTasks(), other_tasks), least_panels);
   }
 
-  // At most `most`. A last strip that is narrower than the others costs masks in all of them.
+  // At most `most`. A last strip that is narrower than the others costs masks or more code.
   int64_t EvenPanels(int64_t most) const {
     most = std::clamp<int64_t>(most, 1, AllPanels());
     const int64_t even = LargestDivisor(AllPanels(), most);

@@ -23,8 +23,6 @@ class DotProduct {
   // An operand's element in the narrow type in which it is packed.
   Element ReadRow(const MatmulArrays& arrays, OperandElement element) const;
   Element ReadColumn(const MatmulArrays& arrays, OperandElement element) const;
-  ElementType row_type() const { return row_type_; }
-  ElementType column_type() const { return column_type_; }
 
   // `row` is one word and `columns` a vector of them.
   Value Accumulate(Value row, Value columns, Value sums) const;
