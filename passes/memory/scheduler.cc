@@ -117,6 +117,17 @@ PartialSchedule LowMemorySchedule(const ScheduleGraph& graph) {
   return best;
 }
 
+// The opcode of what a start runs.
+Opcode StartedOpcode(const Instruction& start) {
+  return (start.is(Opcode::kAsyncStart) ? *start.called_computation()->root() : start).opcode();
+}
+
+// Its operand is mostly a weight, so it is ready from the first, however late its use is.
+bool StartsGather(const Instruction& instruction) {
+  return instruction.is(Opcode::kAllGatherStart) ||
+         (instruction.is(Opcode::kAsyncStart) && StartedOpcode(instruction) == Opcode::kAllGather);
+}
+
 // Follows `base`, but lets nodes run ahead of their turn: starts as soon as they can, and other
 // work while the next in turn is a done. What is live at any time is live at that turn of `base` or
 // was made ahead of it, so bounding the latter bounds the extra memory.
@@ -134,6 +145,7 @@ class LatencyHider {
   PartialSchedule Run() && {
     for (NodeId id : base_) {
       if (schedule_.IsReady(id)) Offer(id);
+      if (IsAsyncStart(opcode(id))) unplaced_starts_.insert(ranks_[id]);
     }
     for (NodeId turn : base_) {
       if (schedule_.IsPlaced(turn)) {
@@ -143,9 +155,11 @@ class LatencyHider {
       const bool is_done = IsAsyncDone(opcode(turn));
       while (!schedule_.IsPlaced(turn)) {
         const bool is_full = in_flight_ >= max_in_flight_;
+        const bool has_start = HasStartToAdvance();
         // A start that waits for this done would find no work left to go beside it.
-        const bool saves_work = is_full && !starts_.empty() && has_work_since_start_;
-        const bool advanced = Advance(views_, turn) || (!is_full && Advance(starts_, turn)) ||
+        const bool saves_work = is_full && has_start && has_work_since_start_;
+        const bool advanced = Advance(views_, turn) ||
+                              (!is_full && has_start && Advance(starts_, turn)) ||
                               (is_done && !saves_work && Advance(work_, turn));
         if (!advanced) Place(turn);
       }
@@ -155,6 +169,8 @@ class LatencyHider {
 
  private:
   using RankSet = std::set<NodeId>;
+
+  static constexpr int64_t kMostStartsToPass = 2;  // A layer's own all-reduces. Not tuned.
 
   Opcode opcode(NodeId id) const { return graph_.nodes[id].instruction->opcode(); }
   int64_t Bytes(NodeId id) const {
@@ -168,6 +184,17 @@ class LatencyHider {
     return is_free ? views_ : work_;
   }
 
+  // A gather goes early only if it is among the next few starts. One for a distant layer would stay
+  // in flight until then, and keep the collectives in between from overlapping.
+  bool HasStartToAdvance() const {
+    if (starts_.empty()) return false;
+    const NodeId rank = *starts_.begin();
+    if (!StartsGather(*graph_.nodes[base_[rank]].instruction)) return true;
+    auto next = unplaced_starts_.begin();
+    for (int64_t ahead = 0; ahead < kMostStartsToPass && *next != rank; ++ahead) ++next;
+    return *next == rank;
+  }
+
   void Offer(NodeId id) {
     if (!schedule_.IsEarly(id) && !IsAsyncDone(opcode(id))) QueueOf(id).insert(ranks_[id]);
   }
@@ -175,6 +202,7 @@ class LatencyHider {
   void Place(NodeId id) {
     RankSet& queue = QueueOf(id);
     queue.erase(ranks_[id]);
+    unplaced_starts_.erase(ranks_[id]);
     if (&queue != &views_ && !IsAsyncDone(opcode(id))) has_work_since_start_ = &queue == &work_;
     in_flight_ += IsAsyncStart(opcode(id)) - IsAsyncDone(opcode(id));
     schedule_.Place(id, [&](NodeId changed) { Offer(changed); });
@@ -203,14 +231,8 @@ class LatencyHider {
   RankSet views_;  // Each holds the ranks of ready nodes.
   RankSet starts_;
   RankSet work_;
+  RankSet unplaced_starts_;  // Ready or not.
 };
-
-bool StartsCollective(const Instruction& instruction) {
-  if (!IsAsyncStart(instruction.opcode())) return false;
-  const bool is_wrapper = instruction.is(Opcode::kAsyncStart);
-  return IsCollective(
-      (is_wrapper ? *instruction.called_computation()->root() : instruction).opcode());
-}
 
 // An order for low memory may leave all the gradients of a backward pass to its end, where nothing
 // is left to hide their all-reduces. So one that sends each as soon as it can replaces `base`, if
@@ -220,8 +242,11 @@ PartialSchedule HideLatency(const ScheduleGraph& graph, PartialSchedule base,
   int64_t spare_bytes =
       std::max(options.extra_bytes, base.peak_bytes() / 100 * options.extra_percent);
   Order collectives = base.order();
-  std::erase_if(collectives,
-                [&](NodeId id) { return !StartsCollective(*graph.nodes[id].instruction); });
+  // Gathers stay by their uses, or all the layers' weights would be waited for before the first.
+  std::erase_if(collectives, [&](NodeId id) {
+    const Instruction& x = *graph.nodes[id].instruction;
+    return !IsAsyncStart(x.opcode()) || !IsCollective(StartedOpcode(x)) || StartsGather(x);
+  });
   if (!collectives.empty()) {
     PartialSchedule eager =
         ListSchedule(graph, DepthFirstOrder(graph, collectives), Priority::kFreeStepsFirst);
