@@ -1,10 +1,13 @@
 #include "runtime/collectives/communicator.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "ir/status.h"
@@ -19,19 +22,54 @@ struct PendingSend {
   enum { kWaiting, kBeingCopied, kDelivered } stage = kWaiting;
 };
 
+// A peer mostly comes soon, and waking a thread that sleeps takes long. On the sharded transformer
+// of the manual, with four ranks on two cores, 0.2 and 2 ms did alike, and a tenth better than
+// none.
+constexpr std::chrono::microseconds kTimeBeforeSleep(200);
+
+// Tells one rank that something has changed for it. Both calls need the mutex of the run.
+class Signal {
+ public:
+  using Clock = PeerProgress::Clock;
+
+  void Notify() {
+    count_.fetch_add(1, std::memory_order_relaxed);
+    changed_.notify_all();
+  }
+
+  // Yields until `sleep_at`, or sleeps until `deadline` if that is past. It may return early.
+  void Wait(std::unique_lock<std::mutex>& lock, Clock::time_point sleep_at,
+            Clock::time_point deadline) {
+    if (Clock::now() >= sleep_at) {
+      changed_.wait_until(lock, deadline);
+      return;
+    }
+    const int64_t seen = count_.load(std::memory_order_relaxed);
+    lock.unlock();
+    while (count_.load(std::memory_order_relaxed) == seen && Clock::now() < sleep_at) {
+      std::this_thread::yield();
+    }
+    lock.lock();
+  }
+
+ private:
+  std::condition_variable changed_;
+  std::atomic<int64_t> count_ = 0;  // Only a hint. The mutex orders all else.
+};
+
 // What the ranks of one run share. The mutex guards all of it.
 struct SharedState {
   explicit SharedState(int64_t ranks) : changed(ranks), has_finished(ranks) {}
 
   void WakeAll() {
-    for (std::condition_variable& of_rank : changed) of_rank.notify_all();
+    for (Signal& of_rank : changed) of_rank.Notify();
   }
 
   std::mutex mutex;
   // By sender and receiver.
   std::map<std::pair<int64_t, int64_t>, std::deque<PendingSend*>> queues;
   // These three are by rank. A rank is woken only by what concerns it.
-  std::vector<std::condition_variable> changed;
+  std::vector<Signal> changed;
   std::vector<PeerProgress> progress;
   std::vector<bool> has_finished;
   absl::Status failure;
@@ -42,6 +80,8 @@ class LocalCommunicator final : public Communicator {
   LocalCommunicator(Mesh mesh, int64_t rank, std::shared_ptr<SharedState> shared)
       : Communicator(mesh, rank), shared_(std::move(shared)) {}
 
+  bool is_within_process() const override { return true; }
+
   absl::Status Exchange(std::string_view what, std::span<const Message> sends,
                         std::span<const Message> receives) override {
     HILO_ASSIGN_OR_RETURN(const Rendezvous call, Enter(what, PeersOf(sends, receives)));
@@ -50,16 +90,16 @@ class LocalCommunicator final : public Communicator {
     Lock lock(shared_->mutex);
     for (const auto& [peer, bytes] : sends) {
       shared_->queues[{rank(), peer}].push_back(&pending.emplace_back(PendingSend{what, bytes}));
-      shared_->changed[peer].notify_all();
+      shared_->changed[peer].Notify();
     }
     for (const Message& message : receives) Receive(lock, call, message);
     for (size_t i = 0; i < sends.size(); ++i) {
       WaitFor(lock, call, sends[i].peer, [&] { return pending[i].stage != PendingSend::kWaiting; });
     }
     // After a failure no one takes another send, but a copy that has begun must end.
-    shared_->changed[rank()].wait(lock, [&] {
-      return std::ranges::count(pending, PendingSend::kBeingCopied, &PendingSend::stage) == 0;
-    });
+    while (std::ranges::count(pending, PendingSend::kBeingCopied, &PendingSend::stage) > 0) {
+      Wait(lock, call, PeerProgress::Clock::now() + PeerProgress::kGracePeriod);
+    }
     return shared_->failure;
   }
 
@@ -99,6 +139,10 @@ class LocalCommunicator final : public Communicator {
 
   PeerProgress& progress() const { return shared_->progress[rank()]; }
 
+  void Wait(Lock& lock, const Rendezvous& call, PeerProgress::Clock::time_point deadline) const {
+    shared_->changed[rank()].Wait(lock, call.since + kTimeBeforeSleep, deadline);
+  }
+
   // Keeps `status` if it is the first failure, and gives the first.
   absl::Status RecordFailure(const absl::Status& status) {
     if (!status.ok() && shared_->failure.ok()) {
@@ -125,7 +169,7 @@ class LocalCommunicator final : public Communicator {
                                                 ", which has finished"))
             .ok();
       }
-      shared_->changed[rank()].wait_until(lock, progress().DeadlineOf(call));
+      Wait(lock, call, progress().DeadlineOf(call));
     }
     return shared_->failure.ok();
   }
@@ -148,7 +192,7 @@ class LocalCommunicator final : public Communicator {
     std::ranges::copy(send.bytes, message.bytes.begin());
     lock.lock();
     send.stage = PendingSend::kDelivered;
-    shared_->changed[message.peer].notify_all();
+    shared_->changed[message.peer].Notify();
   }
 
   const std::shared_ptr<SharedState> shared_;

@@ -44,6 +44,8 @@ class Communicator {
 
   Mesh mesh() const { return mesh_; }
   int64_t rank() const { return rank_; }
+  // Whether all ranks are threads of this process, so that an exchange is work for its cores.
+  virtual bool is_within_process() const { return false; }
 
   // Returns when all of these have been sent and received. Each peer makes one matching call, and
   // the two ends of a message must agree on its size.

@@ -8,6 +8,7 @@
 
 #include "ir/status.h"
 #include "runtime/client/host_call_context.h"
+#include "runtime/collectives/communicator.h"
 #include "runtime/collectives/host_collectives.h"
 
 namespace hilo {
@@ -72,6 +73,20 @@ absl::Status BytecodeRunner::Run(const Execution& execution, std::byte* scratch)
   absl::Status status = RunGuarded(code_.ops.data(), Role::kMain);
   if (async_thread_) async_thread_->Drain();
   return status;
+}
+
+// Where the ranks of this process fill all the cores, a second thread for their exchanges would
+// hide nothing, and cost two more switches of threads for each.
+bool BytecodeRunner::RunsAsyncBodiesAtOnce() const {
+  const Communicator* peers = execution_->communicator;
+  return peers != nullptr && peers->is_within_process() && peers->mesh().size() >= pool_.threads();
+}
+
+absl::StatusOr<int64_t> BytecodeRunner::StartAsync(const BytecodeOp* body) {
+  const auto run = [this, body] { return RunGuarded(body, Role::kAsync); };
+  if (!RunsAsyncBodiesAtOnce()) return async_thread_->Start(run);
+  HILO_RETURN_IF_ERROR(run());
+  return 0;
 }
 
 // Repeated runs mostly get the addresses of the last one, and then there is nothing to do.
@@ -139,11 +154,11 @@ absl::Status BytecodeRunner::RunFrom(const BytecodeOp* op, Role role) {
       case BytecodeOp::Kind::kAsyncGroup:
         HILO_RETURN_IF_ERROR(RunAsyncGroup(current, scratch));
         break;
-      case BytecodeOp::Kind::kStartAsync:
-        counters[current.slot] =
-            async_thread_->Start([this, op] { return RunGuarded(op, Role::kAsync); });
+      case BytecodeOp::Kind::kStartAsync: {
+        HILO_ASSIGN_OR_RETURN(counters[current.slot], StartAsync(op));
         op = ops + current.target;
         break;
+      }
       case BytecodeOp::Kind::kAwait:
         HILO_RETURN_IF_ERROR(async_thread_->Await(counters[current.slot]));
         break;
@@ -242,7 +257,9 @@ void BytecodeRunner::RunProfiledKernel(const BytecodeOp& op, const Job& job, Rol
 }
 
 std::string BytecodeRunner::RowName(Role role, int64_t thread) const {
-  if (role == Role::kAsync && thread == 0) return StrCat(device_name_, " async thread");
+  if (role == Role::kAsync && thread == 0 && !RunsAsyncBodiesAtOnce()) {
+    return StrCat(device_name_, " async thread");
+  }
   return StrCat(device_name_, " thread ", thread_ + thread);
 }
 

@@ -41,6 +41,8 @@ class BytecodeRunner {
   // `thread` is that of the pool which it runs on.
   BytecodeRunner(const Bytecode& code, ThreadPool& pool, std::string device_name, int thread = 0);
 
+  bool RunsAsyncBodiesAtOnce() const;
+  absl::StatusOr<int64_t> StartAsync(const BytecodeOp* body);  // Gives the ticket to wait for.
   void Relocate(std::span<void* const> allocations);
   template <bool kProfiled>
   absl::Status RunFrom(const BytecodeOp* op, Role role);
