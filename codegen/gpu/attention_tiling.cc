@@ -23,6 +23,8 @@ constexpr int kFewestColumns = 16;
 constexpr int kMostSumRegisters = 128;
 constexpr int kMostSumAndScoreRegisters = 128;
 constexpr int kMostRunsOfThread = 8;  // Of one operand, for one tile.
+// Two blocks then fit on a multiprocessor of sm_90, and code for sm_80 also runs on sm_86.
+constexpr int64_t kMostSharedBytes = 99 << 10;
 // Each launch of a split kernel combines the partial sums of the one before, in every block.
 // Splits may be half as long where multiprocessors would otherwise be idle.
 constexpr int64_t kFewestColumnsOfSplit = 128;
@@ -135,7 +137,7 @@ bool FitsRegisters(const AttentionTiling& tiling, const KernelPlan& plan, const 
 bool FitsSharedMemory(const AttentionTiling& tiling, const Target& target) {
   return std::ranges::all_of(tiling.passes, [&](const Pass& pass) {
     return tiling.ResidentBytes(pass) + tiling.WorkingBytes(pass, target) <=
-           target.max_shared_memory_bytes;
+           std::min(target.max_shared_memory_bytes, kMostSharedBytes);
   });
 }
 

@@ -123,6 +123,18 @@ int64_t BytesOfColumn(const FusionJob& job) {
   return std::max<int64_t>(bytes, 4);
 }
 
+// The warps of a team meet in shared memory, with an array for each accumulator. If the fusion has
+// so many that those might not fit, a team is one warp.
+int WidestTeam(const FusionJob& job, int threads) {
+  constexpr int64_t kLargestAccumulator = 16;
+  int64_t accumulators = 0;
+  for (const Instruction* instruction : job.fusion.called_computation()->PostOrder()) {
+    if (HasSteps(*instruction)) accumulators += instruction->shape().leaf_count();
+  }
+  const int64_t bytes = accumulators * kLargestAccumulator * (threads / job.target().warp_size);
+  return bytes > job.target().shared_memory_bytes ? job.target().warp_size : threads;
+}
+
 // What a row fusion reads and writes at one column of a row.
 Demand DemandOfColumn(FusionKernel& kernel, Index row, Index column) {
   const auto& plan = kernel.job().kernel_plan;
@@ -153,9 +165,10 @@ int UnrollAlongRow(Workload workload, int64_t trips, int lanes, int64_t bytes_of
 void EmitGpuRows(FusionJob& job) {
   const int64_t rows = job.kernel_plan.rows;
   const int64_t length = job.kernel_plan.row_length;
-  const int widest =
+  const int most_threads =
       length > kThreadsPerBlock * kTripsOfThread * 4 ? kWidestTeam : kThreadsPerBlock;
-  FusionKernel kernel(job, {.most_threads = widest});
+  const int widest = WidestTeam(job, most_threads);
+  FusionKernel kernel(job, {.most_threads = most_threads});
   IndexContext& context = kernel.context();
 
   const Index any_row = context.Variable(rows);
@@ -201,7 +214,8 @@ SharedStepsPlan PlanAlongSteps(FusionKernel& kernel, int64_t size, int64_t steps
                                int most_lanes) {
   const int spare = LanesToSpare(kernel.target(), size * steps / kTripsOfThread);
   const int lanes = ChooseLanes(kernel.emitter(), steps, at_step, std::clamp(most_lanes, 1, spare));
-  return {.teams = TeamsAlongRows(kernel.target(), size, steps / lanes, kThreadsPerBlock),
+  return {.teams = TeamsAlongRows(kernel.target(), size, steps / lanes,
+                                  WidestTeam(kernel.job(), kThreadsPerBlock)),
           .step_lanes = lanes};
 }
 
