@@ -142,8 +142,10 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   if (!optimize) passes.Add("fusions-to-calls", TurnFusionsIntoCalls);
 
   if (optimize && device.stages) {
-    if (!options.KeepsLoops()) passes.Add("sink-masks", SinkMasksIntoLoops);
-    passes.Add("fuse-stages", With(FuseStages, *device.stages));
+    PassManager& stages = passes.AddPipeline("stages");
+    stages.MarkOptional();
+    if (!options.KeepsLoops()) stages.Add("sink-masks", SinkMasksIntoLoops);
+    stages.Add("fuse-stages", With(FuseStages, *device.stages));
   }
   if (optimize) passes.Add("split-convolution-phases", With(SplitConvolutionPhases));
   if (optimize && device.prepares_convolutions) passes.Add("channels-last", PutChannelsLast);

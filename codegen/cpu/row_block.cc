@@ -26,6 +26,7 @@ int RegisterLanes(const Instruction& fusion, const Target& target) {
 // with heads of 32, and nothing with heads of 64 or with 16 registers.
 int ChooseHeight(const KernelPlan& plan, int lanes, const Target& target) {
   constexpr int64_t kDeepestMatmul = 48;
+  constexpr int64_t kWideSums = 128;
   constexpr int64_t kEnoughBlocks = 32;
   const int low = 2 * lanes;
   const int high = 4 * lanes;
@@ -35,7 +36,12 @@ int ChooseHeight(const KernelPlan& plan, int lanes, const Target& target) {
   const bool fits_cache = plan.row_length * 4 * target.vector_bytes <= target.l2_bytes / 2;
   const bool has_rows = RoundUp(plan.rows, high) == RoundUp(plan.rows, low) &&
                         plan.batch * plan.rows >= kEnoughBlocks * high;
-  return target.vector_registers > 16 && is_shallow && fits_cache && has_rows ? high : low;
+  // Each block reads and writes all sums of a column matmul, so wide ones want fewer blocks.
+  const KernelStage& last = plan.stages.back();
+  const bool has_wide_sums = last.kind == KernelStage::Kind::kColumnMatmul &&
+                             last.instructions[0]->shape().dimension(2) >= kWideSums;
+  const bool gains = (is_shallow && fits_cache) || has_wide_sums;
+  return target.vector_registers > 16 && gains && has_rows ? high : low;
 }
 
 // `to` becomes the transpose of `from`, whose extents are multiples of the lanes of `type`.

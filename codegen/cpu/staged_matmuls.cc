@@ -184,6 +184,17 @@ Values StagedMatmul::MultiplyLines(const TileShape& tile, Value factors, int64_t
                              factor, vector);
 }
 
+// It saved up to a tenth of a gradient with heads of 128 on a busy Zen 5, and nothing of a forward
+// pass with heads of 64.
+void StagedMatmul::Prefetch(Value first, int64_t count) const {
+  constexpr int64_t kLeastFeatures = 64;
+  constexpr int64_t kBytesInCacheLine = 64;
+  if (features_ < kLeastFeatures) return;
+  b_.For(0, count * ByteWidth(type_), kBytesInCacheLine, [&](Value byte) {
+    b_.Prefetch(b_.Offset(first, Type::Unsigned(8), byte), CacheLevel::kL2);
+  });
+}
+
 void StagedMatmul::StoreTile(const TileShape& tile, const Values& sums, Value target,
                              int64_t stride, bool adds) const {
   for (int i = 0; i < tile.sums(); ++i) {
@@ -227,6 +238,10 @@ void StagedMatmul::MultiplyRows(Value first_column, Value columns, Value sums) c
   }
   b_.For(0, features_, tile.rows, [&](Value feature) {
     const Value factors = b_.Offset(first_factors, type, feature);
+    // The tiles cross the rows of the factors, so each fetches a share of the next chunk's.
+    const int64_t chunk_lines = factor_words_ ? block_.chunk / 2 : block_.chunk;
+    Prefetch(b_.Offset(first_factors, type, (feature + features_) * chunk_lines),
+             tile.rows * chunk_lines);
     b_.For(0, block_.height, tile.columns(), [&](Value row) {
       const Values own = MultiplyLines(tile, factors, /*line_stride=*/1, /*step_stride=*/features_,
                                        b_.Offset(lines, type, row), steps);
@@ -247,6 +262,8 @@ void StagedMatmul::MultiplyColumns(Value first_column, Value columns, Value sums
     const Value factors = b_.Offset(pairs_, type, column * block_.height);
     b_.For(0, stride, tile.columns(), [&](Value feature) {
       const Value vectors = b_.Offset(by_row_.array, type, feature);
+      const Value next_tiles = b_.Offset(sums, type, (first_column + column + tile.rows) * stride);
+      Prefetch(b_.Offset(next_tiles, type, feature * tile.rows), tile.columns() * tile.rows);
       const Values own = MultiplyTile(
           b_, type, tile, 0, block_.rows_in_use,
           [&](int i, Value r) {

@@ -58,6 +58,7 @@ class StagedMatmul {
   // The sum over the steps of factors[i * line_stride + step * step_stride] * lines[step][rows].
   Values MultiplyLines(const TileShape& tile, Value factors, int64_t line_stride,
                        int64_t step_stride, Value lines, Value steps) const;
+  void Prefetch(Value first, int64_t count) const;
   void StoreTile(const TileShape& tile, const Values& sums, Value target, int64_t stride,
                  bool adds) const;
   void MultiplyOuter(Value first_column, Value columns) const;

@@ -21,8 +21,13 @@ using enum Opcode;
 // How many times as long as the outer matmuls are deep both sides must be. A kernel that computes
 // the pairs again pays for those matmuls again, and saves only memory traffic. And without a
 // softmax the region may be a layer of a narrow network, for which the matmul kernel is made.
+// On a Zen 5, gradients with ratios of 1.5 to 4 were about level with ordinary kernels.
 constexpr int64_t kLeastRatioToRecompute = 4;
 constexpr int64_t kLeastRatioWithoutSoftmax = 16;
+// Deeper matmuls outweigh the work on the pairs, as in the last layer of a language model. Their
+// gradient is slower in a staged kernel, and is fused only where the pairs would take much memory.
+constexpr int64_t kDeepMatmul = 128;
+constexpr int64_t kLeastRatioOfDeepGradient = 16;
 // Of a region without a softmax. Shorter sides are features more often than points.
 constexpr int64_t kLeastShortSide = 64;
 constexpr int64_t kLeastLongSide = 256;
@@ -65,8 +70,13 @@ bool IsWorthFusing(const PairRegion& region, const PairSpace& space, const Stage
   }
   if (!schedule.normalizes_rows)
     return has_long_sides && short_side >= kLeastRatioWithoutSoftmax * depth;
+  const StagedKernel& first = schedule.kernels[0];
+  const bool sums_both_sides =
+      std::ranges::count(first.sinks, 1 - first.column_side, &StagedSink::summed_side) > 0;
+  if (depth > kDeepMatmul && (schedule.kernels.size() > 1 || sums_both_sides))
+    return short_side >= kLeastRatioOfDeepGradient * depth;
   if (schedule.kernels.size() > 1) return short_side >= kLeastRatioToRecompute * depth;
-  return sides[schedule.kernels[0].column_side] > depth;
+  return sides[first.column_side] > depth;
 }
 
 // A dot of pairs that is no matmul, but works on the few coordinates of each pair. Examples are
