@@ -160,8 +160,11 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
   if (device.prepares_convolutions) passes.Add("pad-convolutions", PadConvolutions);
   const bool isolates_dots = optimize && device.has_matmul_library;
   if (isolates_dots) passes.Add("isolate-library-dots", IsolateLibraryDots);
-  if (optimize && device.gives_loops_threads && !options.KeepsLoops())
-    passes.Add("overlap-loops", OverlapLoops);
+  if (optimize && device.gives_loops_threads && !options.KeepsLoops()) {
+    PassManager& overlap = passes.AddPipeline("overlap");
+    overlap.MarkOptional();
+    overlap.Add("overlap-loops", OverlapLoops);
+  }
   passes.Add("tuple-simplifier", SimplifyTuples);
   passes.Add("dce", EliminateDeadCode);
   passes.Add("fusion", With(Fuse, device.fusion));

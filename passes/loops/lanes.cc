@@ -1,7 +1,6 @@
 #include "passes/loops/lanes.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -20,6 +19,7 @@ namespace {
 // These bound the time of the analysis, and the depth of its recursion and of the cloner's.
 constexpr int64_t kMostInstructions = 50'000;
 constexpr int kDeepestNesting = 8;
+constexpr size_t kMostClassesTried = 6;
 
 using Node = int32_t;  // One dimension of one array.
 
@@ -180,20 +180,15 @@ class LaneAnalysis::Classes {
     return VisitLoop(loop_, carries_, 0, visits_);
   }
 
+  // A class with few dimensions has little of the loop's work, so only the largest are tried.
   std::vector<LoopLanes> All() {
+    std::vector<Candidate> candidates = FindCandidates();
+    std::ranges::sort(candidates);
+    candidates.resize(std::min(candidates.size(), kMostClassesTried));
     std::vector<LoopLanes> all;
-    std::set<Node> tried;
-    const Instruction* next_state = loop_.while_body()->root();
-    for (int64_t carry = 0; carry < std::ssize(carries_); ++carry) {
-      const Instruction* next =
-          next_state->is(Opcode::kTuple) ? next_state->operand(carry) : nullptr;
-      if (next && next->is(Opcode::kGetTupleElement) && next->operand(0)->is(Opcode::kParameter)) {
-        continue;
-      }
-      for (int64_t i = 0; i < carries_[carry].rank; ++i) {
-        if (!tried.insert(Find(carries_[carry][i])).second) continue;
-        if (std::optional<LoopLanes> lanes = Along(carry, i)) all.push_back(*std::move(lanes));
-      }
+    for (const Candidate& candidate : candidates) {
+      std::optional<LoopLanes> lanes = Along(candidate.carry, candidate.dimension);
+      if (lanes) all.push_back(*std::move(lanes));
     }
     return all;
   }
@@ -210,6 +205,38 @@ class LaneAnalysis::Classes {
   }
 
  private:
+  // A class, by one of its dimensions. The largest sorts first.
+  struct Candidate {
+    int64_t negated_size = 0;
+    int64_t carry = 0;
+    int64_t dimension = 0;
+
+    auto operator<=>(const Candidate&) const = default;
+  };
+
+  // The classes that are not mixed, and that a carry which changes has a dimension in.
+  std::vector<Candidate> FindCandidates() {
+    Int64s sizes(parent_.size());
+    for (Node node = 0; node < std::ssize(parent_); ++node) ++sizes[Find(node)];
+    std::vector<Candidate> candidates;
+    const Instruction* next_state = loop_.while_body()->root();
+    for (int64_t carry = 0; carry < std::ssize(carries_); ++carry) {
+      const Instruction* next =
+          next_state->is(Opcode::kTuple) ? next_state->operand(carry) : nullptr;
+      if (next && next->is(Opcode::kGetTupleElement) && next->operand(0)->is(Opcode::kParameter)) {
+        continue;
+      }
+      for (int64_t i = 0; i < carries_[carry].rank; ++i) {
+        const Node root = Find(carries_[carry][i]);
+        const int64_t size = std::exchange(sizes[root], 0);  // So each class is taken once.
+        if (size > 0 && !is_mixed_[root] && loop_.shape().element(carry).dimension(i) > 1) {
+          candidates.push_back({-size, carry, i});
+        }
+      }
+    }
+    return candidates;
+  }
+
   Array NewArray(int64_t rank) {
     const Array array = {static_cast<Node>(parent_.size()), static_cast<int32_t>(rank)};
     for (int64_t i = 0; i < rank; ++i) parent_.push_back(array[i]);

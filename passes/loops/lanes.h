@@ -75,7 +75,7 @@ class LaneAnalysis {
   explicit LaneAnalysis(const Instruction& loop);
   ~LaneAnalysis();
 
-  // Each way to divide the loop: one for each class of two or more lanes that the loop changes.
+  // The ways to divide the loop along its largest classes, among those that it changes.
   std::vector<LoopLanes> All();
   // The one that has the lanes in `dimension` of `carry`.
   std::optional<LoopLanes> Along(int64_t carry, int64_t dimension);
