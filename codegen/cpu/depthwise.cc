@@ -138,7 +138,8 @@ class DepthwiseEmitter {
     const int64_t vectors =
         Product({shape_.images, shape_.y.pixels, shape_.x.pixels, shape_.channels}) /
         blocking_.lanes;
-    return OneLaunch(b_, tasks, static_cast<double>(vectors * (Taps() / 2 + kCyclesToMoveVector)));
+    const int64_t cycles_per_vector = Taps() / 2 + kCyclesToMoveVector;
+    return OneLaunch(b_, tasks, static_cast<double>(vectors * cycles_per_vector));
   }
 
  private:
