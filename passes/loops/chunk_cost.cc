@@ -302,8 +302,8 @@ class CostModel {
   void AddTransposes(const Instruction& instruction, const Axis& axis, double times) {
     const auto add = [&](const Shape& array, int64_t lane_dimension) {
       if (lane_dimension == kNoDimension) return;
-      const double cycles =
-          times * static_cast<double>(array.element_count() / lanes_) * kCyclesPerOperation;
+      const int64_t elements = array.element_count() / lanes_;  // Of one lane.
+      const double cycles = times * static_cast<double>(elements) * kCyclesPerOperation;
       if (lane_dimension != 0) lanes_first_.per_lane += cycles;
       if (lane_dimension != array.rank() - 1) lanes_last_.per_lane += cycles;
     };
