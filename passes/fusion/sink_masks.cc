@@ -101,12 +101,21 @@ void Sink(Loop& loop, int64_t carry, const Recipe& recipe) {
   loop.body().root()->SetOperand(carry, Unpack(b, state, carry));
 }
 
+// Such as a triangle of ones, or the matrix of a finite difference. A matmul reads that from memory
+// faster than it can be made.
+bool IsMultiplied(const Loop& loop, int64_t carry) {
+  const auto is_dot = [](const Use& use) { return use.user->is(kDot); };
+  return std::ranges::any_of(loop.body().parameter(0)->uses(), [&](const Use& read) {
+    return loop.Reads(read.user, carry) && std::ranges::any_of(read.user->uses(), is_dot);
+  });
+}
+
 bool SinkMasks(Loop& loop) {
   bool changed = false;
   for (int64_t carry = 0; carry < loop.size(); ++carry) {
     Instruction* first = loop.First(carry);
     if (!first || first->shape().element_count() < kLeastElements || !loop.Next(carry) ||
-        !loop.IsUnchanged(carry)) {
+        !loop.IsUnchanged(carry) || IsMultiplied(loop, carry)) {
       continue;
     }
     const std::optional<Recipe> recipe = RecipeOf(first);
