@@ -48,9 +48,21 @@ bool TakesTooLongToCompile(const PairRegion& region, const PairSpace& space) {
              });
 }
 
+// Each kernel computes the pairs again, and an unrolled iteration such as Sinkhorn's has a kernel
+// for each step. On a Zen 5, 10 to 40 kernels over half a million pairs took 2 to 10 times as long
+// as storing them. The gradient of a softmax along both sides needs six kernels. The limit on
+// memory is an estimate.
+constexpr size_t kMostKernels = 6;
+constexpr int64_t kMostPairsToStore = 1 << 26;
+
+bool RecomputesTooOften(const PairSpace& space, const StageSchedule& schedule) {
+  return schedule.kernels.size() > kMostKernels &&
+         space.axes.SizeOf(space.All()) <= kMostPairsToStore;
+}
+
 bool IsWorthFusing(const PairRegion& region, const PairSpace& space, const StageSchedule& schedule,
                    const FuseStagesOptions& options) {
-  if (TakesTooLongToCompile(region, space)) return false;
+  if (TakesTooLongToCompile(region, space) || RecomputesTooOften(space, schedule)) return false;
   const Int64s sides = {space.axes.SizeOf(space.sides[0]), space.axes.SizeOf(space.sides[1])};
   for (const StagedKernel& kernel : schedule.kernels) {
     if (sides[1 - kernel.column_side] < options.least_rows) return false;
