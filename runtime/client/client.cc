@@ -5,6 +5,7 @@
 #include "ir/status.h"
 #include "runtime/client/bad_alloc.h"
 #include "runtime/client/client_state.h"
+#include "runtime/client/default_floating_point.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/interpreter_device.h"
 #include "runtime/cpu/library/host_library.h"
@@ -44,6 +45,11 @@ WorkQueue* Client::State::QueueOf(const ManagedDevice& device) const {
   return is_own ? &queues[ordinal] : nullptr;
 }
 
+void Client::State::AwaitRoomOn(const ManagedDevice& device) const {
+  WorkQueue* queue = QueueOf(device);
+  if (queue != nullptr && options.memory_limit > 0) queue->Drain();
+}
+
 const Executable& LoadedExecutable::executable() const { return state_->executable; }
 
 int LoadedExecutable::device() const { return state_->device->ordinal(); }
@@ -54,6 +60,7 @@ uint64_t LoadedExecutable::TakeRngRun() const { return state_->TakeRngRun(); }
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
   return CatchingBadAlloc([&]() -> absl::StatusOr<Client> {
+    const DefaultFloatingPoint floating_point;  // For the threads that the devices start.
     auto state = std::make_shared<State>(options, options.custom_calls);
     HILO_RETURN_IF_ERROR(RegisterHostLibrary(state->all_custom_calls));
     HILO_ASSIGN_OR_RETURN(std::vector<std::unique_ptr<Device>> devices, CreateDevices(options));
@@ -85,7 +92,9 @@ int64_t Client::peak_bytes_in_use(int device) const {
 
 std::optional<SimulatorCounters> Client::simulator_counters(int device) const {
   const auto found = state_->FindDevice(device);
-  return found.ok() ? (*found)->device().counters() : std::nullopt;
+  if (!found.ok() || !IsSimulator(platform())) return std::nullopt;
+  state_->queues[device].Drain();  // The counts are those of all the runs that have been started.
+  return (*found)->device().counters();
 }
 
 absl::StatusOr<LoadedExecutable> Client::Load(const Executable& executable,
@@ -99,6 +108,7 @@ absl::StatusOr<LoadedExecutable> Client::Load(const Executable& executable,
     }
     HILO_ASSIGN_OR_RETURN(std::shared_ptr<ManagedDevice> device,
                           state_->FindDevice(options.device));
+    state_->AwaitRoomOn(*device);
     auto loaded = std::make_shared<LoadedExecutable::State>(std::move(device), executable);
     HILO_RETURN_IF_ERROR(LoadOnDevice(*state_, options, *loaded));
     return LoadedExecutable(std::move(loaded));

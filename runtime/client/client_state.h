@@ -23,13 +23,18 @@ struct Client::State {
   absl::StatusOr<std::shared_ptr<ManagedDevice>> FindDevice(int ordinal) const;
   // Null if the device is another client's.
   WorkQueue* QueueOf(const ManagedDevice& device) const;
+  // Comes before the caller's thread allocates on `device`. Under a memory limit it waits for the
+  // queued runs, which hold their arguments. Otherwise a loop that transfers a batch for each run
+  // would get ahead of the device, and whether it fits would depend on timing.
+  void AwaitRoomOn(const ManagedDevice& device) const;
 
   ClientOptions options;
   CustomCallRegistry all_custom_calls;  // Those of `options`, and Hilo's own.
   std::vector<std::shared_ptr<ManagedDevice>> devices;
   // One for each device. No job holds the client, so its last handle can wait for them all.
   std::unique_ptr<WorkQueue[]> queues;
-  // Ranks that wait for each other enter their queues under this, so all have the same order.
+  // A job that waits for another device's queue is submitted under this, so that all queues have
+  // such jobs in one order. Those are the ranks of a run that communicates, and copies.
   std::mutex collective_launch;
 };
 

@@ -10,6 +10,7 @@
 #include "ir/status.h"
 #include "runtime/checks/check_log.h"
 #include "runtime/client/bad_alloc.h"
+#include "runtime/client/default_floating_point.h"
 #include "runtime/collectives/communicator.h"
 
 namespace hilo {
@@ -188,6 +189,7 @@ void DeviceRun::Commit(const std::shared_ptr<Event>& done) {
 }
 
 absl::Status DeviceRun::Perform() {
+  const DefaultFloatingPoint floating_point;
   absl::Status status = CatchingBadAlloc([&] { return RunProgram(); });
   const std::shared_ptr<Communicator> communicator = std::move(communicator_);
   if (status.ok() || communicator == nullptr) return status;

@@ -114,6 +114,7 @@ absl::StatusOr<std::vector<Results>> RunRanksHere(const Client::State& client,
   for (const DeviceRun& run : runs) {
     WorkQueue* queue = client.QueueOf(*run.loaded().device);
     if (queue != nullptr && run.loaded().communicates) queue->Drain();
+    client.AwaitRoomOn(*run.loaded().device);
   }
   for (DeviceRun& run : runs) run.Commit(/*done=*/nullptr);
   std::vector<absl::Status> statuses(runs.size());
@@ -163,7 +164,10 @@ absl::StatusOr<Results> Client::Execute(const LoadedExecutable& loaded,
     if (loaded.state().mesh.size() != 1) return WrongRankCount(loaded.state(), 1);
     DeviceRun run(loaded, options);
     HILO_RETURN_IF_ERROR(run.Accept(arguments));
-    if (Blocks(*state_, loaded.state(), options)) return RunHere(run);
+    if (Blocks(*state_, loaded.state(), options)) {
+      state_->AwaitRoomOn(*loaded.state().device);
+      return RunHere(run);
+    }
     WorkQueue& queue = *state_->QueueOf(*loaded.state().device);
     if (IsQuick(run, queue)) return RunHere(run);
     HILO_RETURN_IF_ERROR(queue.Start());

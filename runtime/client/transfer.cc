@@ -1,4 +1,5 @@
 // Copies between the host and a device, and between two devices.
+#include <mutex>
 #include <utility>
 
 #include "ir/status.h"
@@ -92,6 +93,7 @@ absl::StatusOr<Buffer> Client::TransferBytesToDevice(const Shape& shape,
   return CatchingBadAlloc([&]() -> absl::StatusOr<Buffer> {
     HILO_RETURN_IF_ERROR(CheckHostBytes(shape, bytes));
     HILO_ASSIGN_OR_RETURN(std::shared_ptr<ManagedDevice> target, state_->FindDevice(device));
+    state_->AwaitRoomOn(*target);
     HILO_ASSIGN_OR_RETURN(DeviceMemory memory,
                           AllocateCopy(*target, shape, CopyDirection::kToDevice, bytes.data()));
     return Buffer(std::make_shared<Buffer::State>(target, shape, std::move(memory)));
@@ -143,9 +145,11 @@ absl::StatusOr<Buffer> Client::CopyToDevice(const Buffer& buffer, int device) co
       return absl::OkStatus();
     };
     if (can_copy_now) {
+      state_->AwaitRoomOn(*target);
       done->Set(job());
     } else {
       HILO_RETURN_IF_ERROR(state_->queues[device].Start());
+      const std::scoped_lock lock(state_->collective_launch);
       state_->queues[device].Submit(std::move(job), done);
     }
     return Buffer(copy);

@@ -1,6 +1,5 @@
 #include "runtime/client/work_queue.h"
 
-#include <cfenv>
 #include <system_error>
 #include <utility>
 
@@ -12,7 +11,7 @@ namespace {
 
 // A waiting job holds its arguments, so a loop that feeds batches must not run far ahead. Not
 // tuned.
-constexpr size_t kMostWaiting = 32;
+constexpr int64_t kMostUnfinished = 32;
 
 }  // namespace
 
@@ -37,7 +36,7 @@ absl::Status WorkQueue::Start() {
 
 void WorkQueue::Submit(std::function<absl::Status()> job, std::shared_ptr<Event> done) {
   std::unique_lock lock(mutex_);
-  job_finished_.wait(lock, [&] { return waiting_.size() < kMostWaiting; });
+  job_finished_.wait(lock, [&] { return unfinished_ < kMostUnfinished; });
   waiting_.push_back({std::move(job), std::move(done)});
   ++submitted_;
   ++unfinished_;
@@ -51,8 +50,6 @@ void WorkQueue::Drain() {
 }
 
 void WorkQueue::Work() {
-  // A thread inherits these settings, and the one that started this may have flushed denormals.
-  std::fesetenv(FE_DFL_ENV);
   std::unique_lock lock(mutex_);
   while (true) {
     has_work_.wait(lock, [&] { return is_closing_ || !waiting_.empty(); });

@@ -1,7 +1,8 @@
 // The runs and copies that wait for one device. One thread does them, in the order of submission.
 //
 // A job may wait for the events of its buffers. That cannot deadlock, since a buffer exists only
-// once the job that computes it has been submitted: a job waits only for earlier ones.
+// once the job that computes it has been submitted: a job waits only for earlier ones. The ranks of
+// a run also wait for each other, so they count as one job (Client::State::collective_launch).
 #ifndef HILO_RUNTIME_CLIENT_WORK_QUEUE_H_
 #define HILO_RUNTIME_CLIENT_WORK_QUEUE_H_
 

@@ -1,7 +1,6 @@
 // The table of functions that a PJRT host calls. Each entry only unpacks its call.
 #include <algorithm>
 #include <array>
-#include <cfenv>
 #include <exception>
 #include <memory>
 #include <new>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "ir/status.h"
+#include "runtime/client/default_floating_point.h"
 #include "runtime/commands/program.h"
 #include "tools/pjrt/abi.h"
 #include "tools/pjrt/array.h"
@@ -46,20 +46,6 @@ using abi::Text;
 Error* ToError(const absl::Status& status) { return status.ok() ? nullptr : new Error{status}; }
 Text ToText(std::string_view text) { return Text(text); }
 std::string_view FromText(Text text) { return {text.data, text.size}; }
-
-// XLA compiles on threads that flush denormals. Folded constants must keep theirs, and so must the
-// threads that we start, which inherit the setting.
-class DefaultFloatingPoint {
- public:
-  DefaultFloatingPoint() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatingPoint() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
 
 // Makes entries from lambdas, whose parameter gives the type of the call.
 class Table {
@@ -168,7 +154,6 @@ void AddPlugin(Table& table) {
 
 void AddClient(Table& table) {
   table.Set(kClientCreate, [](abi::ClientCreate& call) -> absl::Status {
-    const DefaultFloatingPoint floating_point;
     HILO_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, Backend::Create(call.options));
     call.result = backend.release();
     return absl::OkStatus();
@@ -360,7 +345,7 @@ absl::Status FillOptimizedProgram(abi::OptimizedProgram& call) {
 void AddExecutables(Table& table) {
   using Handle = ExecutableHandle;
   table.Set(kClientCompile, [](abi::ClientCompile& call) -> absl::Status {
-    const DefaultFloatingPoint floating_point;
+    const DefaultFloatingPoint floating_point;  // For constant folding.
     HILO_ASSIGN_OR_RETURN(std::shared_ptr<Compiled> compiled,
                           Compiled::Create(*call.object, FromText(call.code->format),
                                            FromText(call.code->bytes), FromText(call.options)));
