@@ -57,13 +57,14 @@ class ColumnSums {
 // next block builds on, so the sums of positive numbers never fall, and a zero changes nothing.
 class Scanner {
  public:
-  Scanner(ElementalEmitter& emitter, const KernelPlan& analysis, const Lines& lines, bool backwards)
+  Scanner(ElementalEmitter& emitter, const KernelPlan& kernel_plan, const Lines& lines,
+          bool backwards)
       : emitter_(emitter),
         b_(emitter.builder()),
-        analysis_(analysis),
+        kernel_plan_(kernel_plan),
         lines_(lines),
         backwards_(backwards),
-        reduction_(emitter, *analysis.hero),
+        reduction_(emitter, *kernel_plan.hero),
         begins_with_initial_(!backwards || reduction_.commutes()) {}
 
   // A contiguous line: whole vectors, and then single elements.
@@ -146,7 +147,7 @@ class Scanner {
  private:
   int LanesFor(int64_t extent) const {
     int bytes = 4;
-    for (const Shape& array : analysis_.hero->shape().Leaves())
+    for (const Shape& array : kernel_plan_.hero->shape().Leaves())
       bytes = std::max(bytes, ByteWidth(ComponentType(array.type())));
     return static_cast<int>(
         std::min<int64_t>(b_.target().vector_bytes / bytes, std::bit_floor<uint64_t>(extent)));
@@ -166,7 +167,7 @@ class Scanner {
   }
 
   void Write(Index at, ValueSpan sum) const {
-    StoreHeroResults(emitter_, analysis_, at,
+    StoreHeroResults(emitter_, kernel_plan_, at,
                      begins_with_initial_ ? reduction_.Result(sum) : reduction_.Finish(sum));
   }
 
@@ -203,7 +204,7 @@ class Scanner {
 
   ElementalEmitter& emitter_;
   KernelBuilder& b_;
-  const KernelPlan& analysis_;
+  const KernelPlan& kernel_plan_;
   const Lines& lines_;
   const bool backwards_;
   const Reduction reduction_;
@@ -214,14 +215,14 @@ class Scanner {
 }  // namespace
 
 absl::StatusOr<FusionCode> EmitRunningSum(KernelModule& module, const Instruction& fusion) {
-  const KernelPlan& analysis = PlanOf(fusion);
-  const RunningSum sum = *MatchRunningSum(*analysis.hero);
-  const Shape& shape = analysis.hero->operand(0)->shape();
+  const KernelPlan& kernel_plan = PlanOf(fusion);
+  const RunningSum sum = *MatchRunningSum(*kernel_plan.hero);
+  const Shape& shape = kernel_plan.hero->operand(0)->shape();
   const Lines lines(shape, sum.dimension);
   const int64_t tasks = lines.outer * CeilDiv(lines.inner, kColumnsPerTask);
   return EmitTasks(module, fusion, tasks, shape.element_count(),
                    [&](ElementalEmitter& emitter, Value task) {
-                     const Scanner scanner(emitter, analysis, lines, sum.backwards);
+                     const Scanner scanner(emitter, kernel_plan, lines, sum.backwards);
                      lines.inner == 1 ? scanner.ScanRow(task) : scanner.ScanColumns(task);
                    });
 }

@@ -17,10 +17,11 @@ constexpr int64_t kMergeCycles = 16;
 // Sorts the positions of one line, and then moves each operand's elements once.
 class LineSorter {
  public:
-  LineSorter(ElementalEmitter& emitter, const KernelPlan& analysis, const Lines& lines, Value line)
+  LineSorter(ElementalEmitter& emitter, const KernelPlan& kernel_plan, const Lines& lines,
+             Value line)
       : emitter_(emitter),
         b_(emitter.builder()),
-        analysis_(analysis),
+        kernel_plan_(kernel_plan),
         lines_(lines),
         line_(emitter.Bind(line, lines.count())) {}
 
@@ -56,12 +57,12 @@ class LineSorter {
   Value PositionAt(Value order, Value rank) const { return b_.Load(b_.index_type(), order, rank); }
 
   Elements ElementsAt(Index along) const {
-    return GetOperands(emitter_, *analysis_.hero, analysis_.hero->operand_count(),
+    return GetOperands(emitter_, *kernel_plan_.hero, kernel_plan_.hero->operand_count(),
                        lines_.Position(emitter_.context(), line_, along));
   }
 
   void Move(Index from, Index to) const {
-    StoreHeroResults(emitter_, analysis_, lines_.Position(emitter_.context(), line_, to),
+    StoreHeroResults(emitter_, kernel_plan_, lines_.Position(emitter_.context(), line_, to),
                      ElementsAt(from));
   }
 
@@ -71,7 +72,7 @@ class LineSorter {
     Elements arguments;
     for (size_t i = 0; i < first.size(); ++i)
       arguments.insert(arguments.end(), {first[i], second[i]});
-    return EmitScalarComputation(b_, *analysis_.hero->called_computation(), arguments)[0].real;
+    return EmitScalarComputation(b_, *kernel_plan_.hero->called_computation(), arguments)[0].real;
   }
 
   void Merge(Value from, Value to, Value begin, Value middle, Value end) const {
@@ -87,7 +88,7 @@ class LineSorter {
 
   ElementalEmitter& emitter_;
   KernelBuilder& b_;
-  const KernelPlan& analysis_;
+  const KernelPlan& kernel_plan_;
   const Lines& lines_;
   Index line_;
 };
@@ -95,15 +96,15 @@ class LineSorter {
 }  // namespace
 
 absl::StatusOr<FusionCode> EmitSort(KernelModule& module, const Instruction& fusion) {
-  const KernelPlan& analysis = PlanOf(fusion);
-  const Instruction& sort = *analysis.hero;
+  const KernelPlan& kernel_plan = PlanOf(fusion);
+  const Instruction& sort = *kernel_plan.hero;
   const Lines lines(sort.operand(0)->shape(), sort.dimensions()[0]);
   const std::vector<SortKey> keys = MatchSortKeys(*sort.called_computation());
   const bool by_keys = !keys.empty() && lines.length > 1 && lines.length <= kLongestKeyedLine;
   const int64_t cost = lines.count() * lines.length * std::bit_width<uint64_t>(lines.length) *
                        (by_keys ? kKeyedCycles : kMergeCycles);
   return EmitTasks(module, fusion, lines.count(), cost, [&](ElementalEmitter& emitter, Value line) {
-    const LineSorter sorter(emitter, analysis, lines, line);
+    const LineSorter sorter(emitter, kernel_plan, lines, line);
     by_keys ? sorter.SortByKeys(fusion, keys) : sorter.SortByMerging();
   });
 }

@@ -146,8 +146,8 @@ Value EmitLeast(ElementalEmitter& emitter, const LineKeys& keys, int64_t k) {
 }  // namespace
 
 absl::StatusOr<FusionCode> EmitTopK(KernelModule& module, const Instruction& fusion) {
-  const KernelPlan& analysis = PlanOf(fusion);
-  const Instruction& top_k = *analysis.hero;
+  const KernelPlan& kernel_plan = PlanOf(fusion);
+  const Instruction& top_k = *kernel_plan.hero;
   const Instruction* operand = top_k.operand(0);
   const Lines rows(operand->shape(), operand->shape().rank() - 1);
   const Lines results(top_k.shape().element(0), operand->shape().rank() - 1);
@@ -171,7 +171,7 @@ absl::StatusOr<FusionCode> EmitTopK(KernelModule& module, const Instruction& fus
     const auto store = [&](Index rank, Index along) {
       const Value position = emitter.indices().Emit(along).PerLane();
       StoreHeroResults(
-          emitter, analysis, results.Position(context, row, rank),
+          emitter, kernel_plan, results.Position(context, row, rank),
           {element(along), {kPositionType, Convert(position, RegisterType(kPositionType))}});
     };
     ForEachInOrder(emitter, EmitLeast(emitter, keys, results.length), results.length, rows.length,

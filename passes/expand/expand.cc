@@ -83,10 +83,9 @@ absl::Status CheckSupported(const Instruction& instruction) {
 }
 
 absl::Status CheckPrimitive(const Instruction& instruction) {
-  const FusionKind kind =
-      IsPrimitive(instruction.opcode()) ? FusionKind::kLoop : KindOf(instruction);
-  if (kind == FusionKind::kFft || kind == FusionKind::kSmallMatrices) return absl::OkStatus();
   const Opcode opcode = instruction.opcode();
+  // Some instructions of another opcode have a kernel of their own, as a small solve does.
+  if (!IsPrimitive(opcode) && KindOf(instruction) != FusionKind::kLoop) return absl::OkStatus();
   const auto refusal = [&](const auto&... cause) {
     return Unimplemented(UserName(instruction), ": ", opcode, cause...);
   };

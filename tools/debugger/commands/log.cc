@@ -38,7 +38,7 @@ std::string Headline(const CheckLog& log) {
                 " of ", site.place.instruction, place.empty() ? "" : StrCat(" (", place, ")"), ".");
 }
 
-// The answer comes last, where it stays on the scanner.
+// The answer comes last, where it stays on the screen.
 std::string Text(const CheckLog& log) {
   std::string text;
   for (const CheckEntry& entry : log.entries) StrAppend(text, Describe(log, entry), "\n");

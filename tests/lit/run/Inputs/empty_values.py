@@ -4,7 +4,8 @@ import re
 import subprocess
 import sys
 
-DEBUG_COMMANDS = ["nan", "determinism", "diverge", "memory", "reduce", "log"]
+DEBUG_USAGE = subprocess.check_output(["hilo-debug", "--help"], text=True)
+DEBUG_COMMANDS = re.findall(r"^  ([a-z]+)  ", DEBUG_USAGE, re.MULTILINE)
 TOOLS = ["hilo-run", "hilo-exec", "hilo-opt", *(f"hilo-debug {name}" for name in DEBUG_COMMANDS)]
 LISTS = {"--passes", "--print-after", "--disable-passes"}
 
