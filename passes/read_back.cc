@@ -68,6 +68,10 @@ bool ReadBack(Instruction& fusion, const Instruction& update) {
   copy->Set(attr::kFusionKind, "kLoop");
   SetPlan(*copy, PlanKernel(*body));
   copy->set_name(fusion.module().FreshName("read-back"));
+  // The array's readers rely on this check, so the log must have it ahead of their outputs.
+  for (Instruction* user : fusion.Users()) {
+    if (user != copy) user->AddControlPredecessor(copy);
+  }
   return true;
 }
 

@@ -16,6 +16,7 @@ namespace record = check_record;
 
 enum BufferArgument : uint8_t { kData, kRecord, kTrips, kBufferCount };
 enum ImmediateArgument : uint8_t { kBytes, kTasks, kLoops, kCapacity, kImmediateCount };
+constexpr int kSecondCapacity = kImmediateCount;  // Only the kernel for both checks has it.
 
 constexpr Type kWord = Type::Unsigned(64);
 
@@ -38,12 +39,13 @@ Value Combine(AtomicOperation operation, Value a, Value b) {
   return operation == AtomicOperation::kXor ? a ^ b : Max(a, b);
 }
 
+// A measure may have more values than its kind does. Those are a checksum's, whose record follows.
 class Checker {
  public:
-  Checker(KernelBuilder& b, CheckKind kind, ElementType type)
+  Checker(KernelBuilder& b, CheckKind kind, Measure measure)
       : b_(b),
         kind_(kind),
-        measure_(MeasureFor(kind, type)),
+        measure_(std::move(measure)),
         register_(Type::Unsigned(std::max<int>(measure_.unit.bits, 32))),
         lanes_(8 * b.target().vector_bytes /
                (b.target().is_gpu() ? measure_.unit.bits : register_.bits)),
@@ -182,7 +184,7 @@ class Checker {
         Equal(tasks, all), [&] { return share; },
         [&] {
           for (size_t i = 0; i + 1 < share.size(); ++i) {
-            b_.Atomic(measure_.combinations[i], header, record::kSums + i, share[i]);
+            b_.Atomic(measure_.combinations[i], SumAt(i), 0, share[i]);
           }
           b_.Fence(b_.target().device_scope, /*release=*/true);
           const Value before =
@@ -194,40 +196,61 @@ class Checker {
         });
     const Value is_whole = totals.back();
     totals.pop_back();
-    b_.If(is_whole, [&] { Append(totals); });
+    b_.If(is_whole, [&] {
+      const size_t own = record::ValueWords(kind_);
+      Append(kind_, b_.Buffer(kRecord), b_.Immediate(kCapacity), ValueSpan(totals).first(own));
+      if (totals.size() == own) return;
+      Append(CheckKind::kChecksum, SecondRecord(), b_.Immediate(kSecondCapacity),
+             ValueSpan(totals).subspan(own));
+    });
   }
 
   Values TakeSums() {
-    const auto take = [&](int64_t place) {
-      return b_.Atomic(AtomicOperation::kExchange, b_.Buffer(kRecord), place, b_.Integer(kWord, 0));
+    const auto take = [&](Value words, int64_t place) {
+      return b_.Atomic(AtomicOperation::kExchange, words, place, b_.Integer(kWord, 0));
     };
     b_.Fence(b_.target().device_scope, /*release=*/false);
-    take(record::kFinishedTasks);
+    take(b_.Buffer(kRecord), record::kFinishedTasks);
     Values sums;
-    for (int i = 0; i < record::ValueWords(kind_); ++i) sums.push_back(take(record::kSums + i));
+    for (size_t i = 0; i < measure_.combinations.size(); ++i) sums.push_back(take(SumAt(i), 0));
     sums.push_back(b_.Bool(true));
     return sums;
   }
 
-  Value Header(int64_t place) { return b_.Load(kWord, b_.Buffer(kRecord), place); }
-  void SetHeader(int64_t place, Value value) { b_.Store(value, b_.Buffer(kRecord), place); }
+  Value SecondRecord() {
+    const Value entry_words = b_.Immediate(kLoops) + record::ValueWords(kind_);
+    return b_.Offset(b_.Buffer(kRecord), kWord,
+                     b_.Immediate(kCapacity) * entry_words + record::kHeaderWords);
+  }
+
+  // The address at which the shares of one of the measure's values meet.
+  Value SumAt(int64_t value) {
+    const int64_t own = record::ValueWords(kind_);
+    return value < own ? b_.Offset(b_.Buffer(kRecord), kWord, b_.Index(record::kSums + value))
+                       : b_.Offset(SecondRecord(), kWord, b_.Index(record::kSums + value - own));
+  }
+
+  // These three work on the record that Append was last given.
+  Value Header(int64_t place) { return b_.Load(kWord, record_, place); }
+  void SetHeader(int64_t place, Value value) { b_.Store(value, record_, place); }
 
   void StoreEntry(Value number, ValueSpan values) {
     const Value loops = b_.Immediate(kLoops);
     const Value place = Convert(number, loops.type()) * (loops + values.size());
-    const Value entry = b_.Offset(b_.Buffer(kRecord), kWord, place + record::kHeaderWords);
+    const Value entry = b_.Offset(record_, kWord, place + record::kHeaderWords);
     for (size_t i = 0; i < values.size(); ++i) b_.Store(values[i], entry, i);
     b_.For(0, loops, 1, [&](Value i) {
       b_.Store(b_.Load(kWord, b_.Buffer(kTrips), i), entry, i + values.size());
     });
   }
 
-  void Append(ValueSpan values) {
+  void Append(CheckKind kind, Value words, Value entries, ValueSpan values) {
+    record_ = words;
     const Value run = Header(record::kRuns);
-    const Value capacity = Convert(b_.Immediate(kCapacity), kWord);
+    const Value capacity = Convert(entries, kWord);
     SetHeader(record::kRuns, run + 1);
-    kind_ == CheckKind::kFloat ? AppendFloatCheck(values, run, capacity)
-                               : AppendChecksum(values, run, capacity);
+    kind == CheckKind::kFloat ? AppendFloatCheck(values, run, capacity)
+                              : AppendChecksum(values, run, capacity);
   }
 
   void AppendFloatCheck(ValueSpan values, Value run, Value capacity) {
@@ -264,6 +287,7 @@ class Checker {
   const int lanes_;
   const int vector_bytes_;  // In memory.
   const Value vectors_;     // The whole ones in the buffer.
+  Value record_;
 };
 
 Launch DivideWork(const Target& target, int64_t bytes) {
@@ -291,12 +315,32 @@ Launch CheckKernelEmitter::Check(const CheckSite& site) {
   if (is_new) {
     KernelBuilder b(module_, is_float ? StrCat("float_check_", type) : "checksum",
                     {kBufferCount, kImmediateCount, threads});
-    Checker checker(b, site.kind, type);
+    Checker checker(b, site.kind, MeasureFor(site.kind, type));
     module_.target().is_gpu() ? checker.EmitForGpu(threads) : checker.EmitForCpu();
     known->second = b.kernel();
   }
   launch.kernel = first_kernel_ + known->second;
   launch.immediates = {bytes, launch.tasks, std::ssize(site.loops), site.capacity};
+  return launch;
+}
+
+// A checksum's unit is a word, so only floats of that width can share its loads. On a GPU the two
+// together would take more registers, to a gain that has not been measured.
+bool CheckKernelEmitter::CanCheckBoth(const Shape& shape) const {
+  return !module_.target().is_gpu() && ComponentType(shape.type()) == ElementType::kF32;
+}
+
+Launch CheckKernelEmitter::CheckBoth(const CheckSite& float_check, const CheckSite& checksum) {
+  if (!check_both_) {
+    KernelBuilder b(module_, "float_check_and_checksum", {kBufferCount, kImmediateCount + 1, 1});
+    Checker(b, CheckKind::kFloat, FloatAndChecksumMeasure()).EmitForCpu();
+    check_both_ = b.kernel();
+  }
+  const int64_t bytes = checksum.shape.byte_size();
+  Launch launch = DivideWork(module_.target(), bytes);
+  launch.kernel = first_kernel_ + *check_both_;
+  launch.immediates = {bytes, launch.tasks, std::ssize(checksum.loops), float_check.capacity,
+                       checksum.capacity};
   return launch;
 }
 

@@ -21,12 +21,15 @@ class CheckKernelEmitter final : public CheckKernels {
       : module_(module), first_kernel_(first_kernel) {}
 
   Launch Check(const CheckSite& site) override;
+  bool CanCheckBoth(const Shape& shape) const override;
+  Launch CheckBoth(const CheckSite& float_check, const CheckSite& checksum) override;
   Launch CountTrip() override;
 
  private:
   KernelModule& module_;
   const int32_t first_kernel_;
   std::map<std::tuple<CheckKind, ElementType, int>, int32_t> checks_;  // The int is the threads.
+  std::optional<int32_t> check_both_;
   std::optional<int32_t> count_trip_;
 };
 

@@ -1,5 +1,8 @@
 #include "codegen/checks/measures.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "runtime/checks/check_site.h"
 
 namespace hilo {
@@ -71,6 +74,20 @@ Measure MeasureFor(CheckKind kind, ElementType type) {
     measure.were_all_finite = [type](ValueSpan totals) { return HasFiniteRange(type, totals); };
   }
   return measure;
+}
+
+Measure FloatAndChecksumMeasure() {
+  Measure both = MeasureFor(CheckKind::kFloat, ElementType::kF32);
+  const Measure checksum = MeasureFor(CheckKind::kChecksum, ElementType::kU32);
+  std::ranges::copy(checksum.combinations, std::back_inserter(both.combinations));
+  for (Measure::Formula* formula : {&both.of, &both.assuming_finite}) {
+    *formula = [of_float = *formula](Value word, Value position) {
+      Values values = of_float(word, position);
+      std::ranges::copy(MeasureWord(word, position), std::back_inserter(values));
+      return values;
+    };
+  }
+  return both;
 }
 
 }  // namespace hilo

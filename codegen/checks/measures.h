@@ -30,6 +30,9 @@ struct Measure {
 // `type` is a real float type. A checksum ignores it.
 Measure MeasureFor(CheckKind kind, ElementType type);
 
+// The values of a float check of f32, and then those of a checksum, from one load of each word.
+Measure FloatAndChecksumMeasure();
+
 }  // namespace hilo
 
 #endif  // HILO_CODEGEN_CHECKS_MEASURES_H_

@@ -86,6 +86,7 @@ struct Scope {
 struct Writes {
   SliceMap any;
   SliceMap several;  // By more than one command.
+  SliceMap whole;    // All but the updates whose slices are read back and checked.
 };
 
 // A buffer of a command.
@@ -175,7 +176,8 @@ class Inserter {
   // Each loop has counters of its own for all the loops around it, since another may run beside it.
   Splice EnterLoop(const Command& loop, Scope& outer) {
     Splice splice;
-    HoistInputs(loop, ForgetWrites(loop, outer), outer, splice.before);
+    HoistInputs(loop, FindWrites(loop), outer, splice.before);
+    ForgetWrites(loop, outer);  // What was just checked may be one of them.
     const int64_t trips = loop.As<WhileCommand>()->trip_count.value_or(kAssumedTrips);
     const Scope inner = {
         .loops = Concatenated(outer.loops, {std::ssize(sites_)}),
@@ -215,7 +217,7 @@ class Inserter {
       if (IsLeaf(command)) {
         for (const CheckedBuffer& input : BuffersToCheck(command, CheckRole::kInput)) {
           const BufferSlice& slice = input.buffer.slice;
-          if (writes.any.Overlaps(slice) && !Accumulates(command, slice, writes)) continue;
+          if (writes.whole.Overlaps(slice) && !Accumulates(command, slice, writes)) continue;
           if (hoisted_.emplace(&command, input.number).second) Check(input, outer, out);
         }
       } else if (!command.As<ConditionalCommand>()) {
@@ -229,19 +231,40 @@ class Inserter {
     }
   }
 
-  // Drops the earlier checks of all that `command` writes, at any depth, and returns those writes.
-  static Writes ForgetWrites(const Command& command, Scope& scope) {
-    Writes writes;
+  // Drops the earlier checks of all that `command` writes, at any depth.
+  static void ForgetWrites(const Command& command, Scope& scope) {
     Walk(command, [&](const Command& nested) {
       for (const BufferUse& use : nested.buffer_uses()) {
         if (use.access == Access::kRead) continue;
-        if (writes.any.Overlaps(use.slice)) writes.several.Merge(use.slice);
-        writes.any.Merge(use.slice);
         for (SliceMap& checked : scope.checked) checked.Erase(use.slice);
       }
       return absl::OkStatus();
     }).IgnoreError();
+  }
+
+  Writes FindWrites(const Command& loop) const {
+    Writes writes;
+    Walk(loop, [&](const Command& nested) {
+      std::optional<BufferSlice> sliced = UpdatedArray(nested);
+      if (sliced && !is_update_accepted_.at(nested.name)) sliced.reset();
+      for (const BufferUse& use : nested.buffer_uses()) {
+        if (use.access == Access::kRead) continue;
+        if (writes.any.Overlaps(use.slice)) writes.several.Merge(use.slice);
+        writes.any.Merge(use.slice);
+        if (use.slice != sliced) writes.whole.Merge(use.slice);
+      }
+      return absl::OkStatus();
+    }).IgnoreError();
     return writes;
+  }
+
+  // The array that `command` updates, if it is an update whose slice is read back.
+  std::optional<BufferSlice> UpdatedArray(const Command& command) const {
+    if (!command.As<KernelCommand>() || !is_update_accepted_.contains(command.name)) {
+      return std::nullopt;
+    }
+    const auto size = [](const BufferUse& use) { return use.slice.size; };
+    return std::ranges::max(command.buffer_uses(), {}, size).slice;
   }
 
   // A read-back stands for its update's output, so the filter judges the update.
@@ -255,11 +278,7 @@ class Inserter {
     std::vector<CheckedBuffer> buffers;
     if (!IsChecked(command, role)) return buffers;
     const BufferUses uses = command.buffer_uses();
-    std::optional<BufferSlice> sliced;
-    if (command.As<KernelCommand>() && is_update_accepted_.contains(command.name)) {
-      sliced =
-          std::ranges::max(uses, {}, [](const BufferUse& use) { return use.slice.size; }).slice;
-    }
+    const std::optional<BufferSlice> sliced = UpdatedArray(command);
     int32_t number = 0;
     for (const auto& [slice, shape, access] : uses) {
       if (access == Access::kScratch ||
@@ -276,6 +295,7 @@ class Inserter {
 
   void Check(const CheckedBuffer& checked_buffer, Scope& scope, std::vector<Command>& out) {
     const auto& [slice, shape] = checked_buffer.buffer;
+    bool has_float_kernel = false;
     for (const CheckKind kind : kinds_) {
       if (kind == CheckKind::kFloat && !IsFloat(ComponentType(shape.type()))) continue;
       const auto number = static_cast<int32_t>(sites_.size());
@@ -286,6 +306,12 @@ class Inserter {
       owners_.push_back(shares ? *earlier : number);
       if (shares) continue;
       checked.Replace(slice, number);
+      if (has_float_kernel && kernels_.CanCheckBoth(shape)) {
+        paired_.insert(number - 1);
+        out.back().name = StrCat("float-check+checksum:", checked_buffer.command->name);
+        continue;
+      }
+      has_float_kernel = kind == CheckKind::kFloat;
       out.push_back({CheckCommand{kind, checked_buffer.buffer, number, {}, {}, Words(scope.trips)},
                      {},
                      StrCat(kind == CheckKind::kFloat ? "float-check:" : "checksum:",
@@ -339,6 +365,20 @@ class Inserter {
     }
   }
 
+  // The two records of one kernel stay side by side.
+  bool IsWithSmallRecords(int32_t site) const {
+    const int32_t other = site + paired_.contains(site) - paired_.contains(site - 1);
+    return record::IsSmall(sites_[site]) && record::IsSmall(sites_[other]);
+  }
+
+  void GiveRecordAndKernel(CheckCommand& check) {
+    const CheckSite& site = sites_[check.site];
+    const CheckSite* checksum = paired_.contains(check.site) ? &sites_[check.site + 1] : nullptr;
+    const int64_t bytes = record::Bytes(site) + (checksum ? record::Bytes(*checksum) : 0);
+    check.record = Words({log_, site.offset, bytes});
+    check.launch = checksum ? kernels_.CheckBoth(site, *checksum) : kernels_.Check(site);
+  }
+
   // Gives each site its record, and makes the program clear the records before it starts.
   void PlaceRecords() {
     std::vector<Command> clears;
@@ -348,7 +388,7 @@ class Inserter {
     };
     for (const bool small : {true, false}) {
       for (size_t i = 0; i < sites_.size(); ++i) {
-        if (owners_[i] != i || record::IsSmall(sites_[i]) != small) continue;
+        if (owners_[i] != i || IsWithSmallRecords(i) != small) continue;
         sites_[i].offset = Allocate(record::Bytes(sites_[i])).offset;
         if (!small) clear(sites_[i].offset, kWordBytes * record::kHeaderWords);
       }
@@ -359,11 +399,7 @@ class Inserter {
       sites_[i].capacity = sites_[owners_[i]].capacity;
     }
     WalkMutable(program_.root, [&](Command& command) {
-      if (auto* check = std::get_if<CheckCommand>(&command.kind)) {
-        const CheckSite& site = sites_[check->site];
-        check->record = Words({log_, site.offset, record::Bytes(site)});
-        check->launch = kernels_.Check(site);
-      }
+      if (auto* check = std::get_if<CheckCommand>(&command.kind)) GiveRecordAndKernel(*check);
       return absl::OkStatus();
     }).IgnoreError();
     program_.root.children.insert(program_.root.children.begin(), clears.begin(), clears.end());
@@ -384,7 +420,8 @@ class Inserter {
   std::vector<CheckKind> kinds_;
   absl::flat_hash_map<std::string, bool> is_update_accepted_;  // Of those that are read back.
   int64_t log_bytes_ = 0;
-  std::vector<int32_t> owners_;  // For each site, the one whose kernel fills its record.
+  std::vector<int32_t> owners_;          // For each site, the one whose kernel fills its record.
+  absl::flat_hash_set<int32_t> paired_;  // Float checks whose kernel fills the next site's too.
 
   // Inputs that were checked before their loop, by their command and their number.
   absl::flat_hash_set<std::pair<const Command*, int32_t>> hoisted_;

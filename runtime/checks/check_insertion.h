@@ -16,7 +16,10 @@ class CheckKernels {
  public:
   virtual ~CheckKernels() = default;
   virtual Launch Check(const CheckSite& site) = 0;  // For a CheckCommand.
-  virtual Launch CountTrip() = 0;                   // Adds 1 to its one buffer, an s64.
+  // One kernel for two sites of one buffer. The checksum's record follows the float check's.
+  virtual bool CanCheckBoth(const Shape& shape) const = 0;
+  virtual Launch CheckBoth(const CheckSite& float_check, const CheckSite& checksum) = 0;
+  virtual Launch CountTrip() = 0;  // Adds 1 to its one buffer, an s64.
 };
 
 struct CheckOptions {
@@ -35,6 +38,7 @@ struct CheckOptions {
 // No buffer is read twice. An input that has not been written since its last check shares that
 // check's record, and one that a loop never writes is checked before the loop. So is a large one
 // that only its own command writes: after the first trip it is that command's last output.
+// So is an array that the loop writes only in slices that are read back.
 absl::Status InsertChecks(Program& program, CheckKernels& kernels,
                           const CheckOptions& options = {});
 

@@ -1,8 +1,11 @@
 #include "runtime/checks/check_log.h"
 
 #include <algorithm>
+#include <limits>
+#include <numeric>
 #include <utility>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "ir/status.h"
@@ -70,6 +73,50 @@ void DecodeChecksumRecord(const CheckSite& site, int32_t number, Words record,
                      .folded_runs = runs - site.capacity});
 }
 
+// `places` are those of entries, in the order of their sites, and in one trip of each of the
+// `depth` outer loops. Within each loop at that depth, this groups them by trip.
+void GroupByTrip(const CheckLog& log, std::span<size_t> places, size_t depth) {
+  constexpr int64_t kNoLoop = -1;
+  constexpr int64_t kFoldedTrip = std::numeric_limits<int64_t>::max();
+  const auto loop_of = [&](size_t place) {
+    const Int64s& loops = log.site(log.entries[place]).loops;
+    return depth < loops.size() ? loops[depth] : kNoLoop;
+  };
+  for (auto begin = places.begin(), end = begin; begin != places.end(); begin = end) {
+    const int64_t loop = loop_of(*begin);
+    end = std::find_if(begin, places.end(), [&](size_t place) { return loop_of(place) != loop; });
+    if (loop == kNoLoop) continue;
+    absl::btree_map<int64_t, std::vector<size_t>> by_trip;
+    for (auto place = begin; place != end; ++place) {
+      const CheckEntry& entry = log.entries[*place];
+      by_trip[entry.folded_runs > 0 ? kFoldedTrip : entry.iterations[depth]].push_back(*place);
+    }
+    for (auto& [trip, group] : by_trip) {
+      if (trip != kFoldedTrip) GroupByTrip(log, group, depth + 1);
+      begin = std::copy(group.begin(), group.end(), begin);
+    }
+  }
+}
+
+// Takes entries from the order of their sites to that of RunsBefore. Sorting the entries themselves
+// by that function takes a good part of the time of a loop's checks.
+void SortByTrips(CheckLog& log) {
+  std::vector<size_t> sources(log.entries.size());  // For each place, where its entry is now.
+  std::iota(sources.begin(), sources.end(), 0);
+  GroupByTrip(log, sources, 0);
+  for (size_t start = 0; start < sources.size(); ++start) {
+    if (sources[start] == start) continue;
+    CheckEntry first = std::move(log.entries[start]);
+    size_t place = start;
+    while (sources[place] != start) {
+      log.entries[place] = std::move(log.entries[sources[place]]);
+      place = std::exchange(sources[place], place);
+    }
+    log.entries[place] = std::move(first);
+    sources[place] = place;
+  }
+}
+
 }  // namespace
 
 // Sites are numbered in the order of the program's text. Within a loop the trip counts for more.
@@ -92,8 +139,13 @@ absl::StatusOr<CheckLog> ReadCheckLog(
   int64_t small_end = 0;
   absl::flat_hash_map<int64_t, std::vector<uint64_t>> large;
   std::vector<const CheckSite*> large_sites;
+  int64_t large_begin = std::numeric_limits<int64_t>::max();
   for (const CheckSite& site : *sites) {
-    if (record::IsSmall(site)) {
+    if (!record::IsSmall(site)) large_begin = std::min(large_begin, site.offset);
+  }
+  for (const CheckSite& site : *sites) {
+    // A small record lies among the large ones if it shares its kernel with one of them.
+    if (site.offset < large_begin) {
       small_end = std::max(small_end, site.offset + record::Bytes(site));
     } else if (large.try_emplace(site.offset, record::kHeaderWords).second) {
       large_sites.push_back(&site);
@@ -118,18 +170,26 @@ absl::StatusOr<CheckLog> ReadCheckLog(
   HILO_RETURN_IF_ERROR(read(ranges));
 
   CheckLog log = {.sites = std::move(sites)};
+  const auto record_of = [&](const CheckSite& site) {
+    const auto found = large.find(site.offset);
+    return found != large.end() ? Words(found->second) : Words(small).subspan(site.offset / 8);
+  };
+  size_t most_entries = 0;
+  for (const CheckSite& site : *log.sites) {
+    most_entries +=
+        std::min<uint64_t>(record_of(site)[record::kRuns], site.capacity) + record::kFloatEntries;
+  }
+  log.entries.reserve(most_entries);
   for (int32_t i = 0; i < std::ssize(*log.sites); ++i) {
     const CheckSite& site = (*log.sites)[i];
-    const auto found = large.find(site.offset);
-    const Words words =
-        found != large.end() ? found->second : Words(small).subspan(site.offset / 8);
+    const Words words = record_of(site);
     (site.kind == CheckKind::kFloat ? DecodeFloatRecord : DecodeChecksumRecord)(site, i, words,
                                                                                 log.entries);
   }
   const auto order = [&](const CheckEntry& a, const CheckEntry& b) {
     return RunsBefore(*log.sites, a, b);
   };
-  if (!std::ranges::is_sorted(log.entries, order)) std::ranges::sort(log.entries, order);
+  if (!std::ranges::is_sorted(log.entries, order)) SortByTrips(log);
   return log;
 }
 
