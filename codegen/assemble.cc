@@ -1,11 +1,13 @@
 #include "codegen/assemble.h"
 
+#include <memory>
 #include <utility>
 
 #include "codegen/checks/kernels.h"
 #include "codegen/command_emitter.h"
 #include "codegen/cpu/whole_loop.h"
 #include "ir/status.h"
+#include "passes/memory/rematerialization.h"
 #include "passes/read_back.h"
 #include "runtime/commands/dependencies.h"
 
@@ -31,7 +33,9 @@ absl::StatusOr<Program> Assemble(const Module& source, const Module& optimized,
       EmitProgram(optimized, options, [&](const Instruction& fusion) -> const FusionCode& {
         return set.CodeOf(fusion);
       }));
-  program.source = source.Clone();
+  std::unique_ptr<Module> kept = source.Clone();
+  SetRematerializationNote(*kept, options.memory_limit > 0 ? RematerializationNote(optimized) : "");
+  program.source = std::move(kept);
   if (options.float_check || options.checksums)
     HILO_RETURN_IF_ERROR(AddChecks(optimized, set, program));
   program.options.arch = target.arch;

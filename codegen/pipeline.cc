@@ -1,6 +1,7 @@
 // The passes between a user's module and its kernels, from top to bottom.
 #include <optional>
 
+#include "codegen/memory_limit.h"
 #include "codegen/stages.h"
 #include "ir/dynamic/padder.h"
 #include "ir/host_transfers.h"
@@ -178,6 +179,7 @@ absl::Status AddPlatformPasses(PassManager& passes, const CompileOptions& option
     });
   });
   passes.Add("latency-hiding-scheduler", With(Schedule));
+  if (options.memory_limit > 0) passes.Add("rematerialization", With(FitMemoryLimit, options));
   return absl::OkStatus();
 }
 

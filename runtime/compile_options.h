@@ -28,6 +28,10 @@ struct CompileOptions {
   bool checksums = false;
   std::string check_filter;
 
+  // If the module's arrays need more bytes than this on a device, values are computed again rather
+  // than kept, until they fit. The results keep their bits. 0 means no limit.
+  int64_t memory_limit = 0;
+
   bool KeepsLoops() const { return keep_loops || float_check || checksums; }
   bool operator==(const CompileOptions&) const = default;
 };

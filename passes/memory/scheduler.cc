@@ -258,7 +258,8 @@ PartialSchedule HideLatency(const ScheduleGraph& graph, PartialSchedule base,
   return LatencyHider(graph, base, options.max_in_flight, spare_bytes).Run();
 }
 
-// The computations that run as sequences of commands, with the slots of each.
+}  // namespace
+
 absl::flat_hash_map<const Computation*, std::vector<Tie>> FindSequences(const Module& module) {
   absl::flat_hash_map<const Computation*, std::vector<Tie>> slots;
   slots[module.entry()] = EntryTies(module);
@@ -276,8 +277,6 @@ absl::flat_hash_map<const Computation*, std::vector<Tie>> FindSequences(const Mo
   }
   return slots;
 }
-
-}  // namespace
 
 absl::StatusOr<bool> Schedule(Module& module, const ScheduleOptions& options) {
   constexpr int64_t kLargestPercent = 10'000;

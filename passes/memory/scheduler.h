@@ -3,9 +3,12 @@
 #define HILO_PASSES_MEMORY_SCHEDULER_H_
 
 #include <cstdint>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "ir/module.h"
+#include "passes/memory/leaves.h"
 
 namespace hilo {
 
@@ -25,6 +28,9 @@ struct ScheduleOptions {
 //
 // Takes any verified module, and marks it as scheduled.
 absl::StatusOr<bool> Schedule(Module& module, const ScheduleOptions& options = {});
+
+// The computations that run as sequences of commands, each with its slots for BuildScheduleGraph.
+absl::flat_hash_map<const Computation*, std::vector<Tie>> FindSequences(const Module& module);
 
 }  // namespace hilo
 

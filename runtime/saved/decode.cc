@@ -27,7 +27,8 @@ absl::StatusOr<CompileOptions> Decode(const saved::Options& in) {
                         .num_replicas = in.num_replicas(),
                         .float_check = in.float_check(),
                         .checksums = in.checksums(),
-                        .check_filter = in.check_filter()};
+                        .check_filter = in.check_filter(),
+                        .memory_limit = in.memory_limit()};
 }
 
 Launch Decode(const saved::Launch& in) {

@@ -37,6 +37,7 @@ void Encode(const CompileOptions& options, saved::Options& out) {
   out.set_float_check(options.float_check);
   out.set_checksums(options.checksums);
   out.set_check_filter(options.check_filter);
+  out.set_memory_limit(options.memory_limit);
 }
 
 void Encode(const Launch& launch, saved::Launch& out) {

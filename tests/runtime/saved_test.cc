@@ -54,7 +54,8 @@ TEST(SavedExecutable, KeepsEveryKindOfCommandWithItsFieldsAndOrigins) {
                      .num_replicas = 3,
                      .float_check = true,
                      .checksums = true,
-                     .check_filter = "dot"};
+                     .check_filter = "dot",
+                     .memory_limit = 1 << 20};
   const Executable original(program);
   ASSERT_OK_AND_ASSIGN(const Executable loaded, Reload(original));
 

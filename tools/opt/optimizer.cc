@@ -10,6 +10,7 @@
 #include "ir/formats/printer.h"
 #include "ir/status.h"
 #include "ir/verifier.h"
+#include "passes/memory/rematerialization.h"
 #include "tools/cli/process.h"
 #include "tools/opt/artifacts.h"
 
@@ -84,6 +85,9 @@ absl::StatusOr<std::string> Optimizer::Run(const ModuleFile& file) {
   }
   const std::unique_ptr<Module> source = request_.needs_back_end() ? module.Clone() : nullptr;
   HILO_RETURN_IF_ERROR(platform_.Run(module).status());
+  if (request_.runs_platform_passes && request_.compile.memory_limit > 0) {
+    if (const std::string note = RematerializationNote(module); !note.empty()) cli::Note(note);
+  }
   HILO_ASSIGN_OR_RETURN(std::string artifact, MakeArtifact(request_, source.get(), module));
   if (dumps) {
     const std::string kind = request_.emit_proto ? "pb" : request_.stage;

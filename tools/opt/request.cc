@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "ir/status.h"
+#include "runtime/device/byte_size.h"
 #include "tools/cli/process.h"
 #include "tools/opt/artifacts.h"
 
@@ -65,6 +66,11 @@ void AddCompileFlags(cli::Flags& flags, CompileOptions& options) {
   flags.Add("float_check", &options.float_check, "Compiles in the NaN and infinity checkers");
   flags.Add("checksums", &options.checksums, "Compiles in the checksum kernels");
   flags.Add("check_filter", &options.check_filter, "REGEX", "Checks only the commands that match");
+  flags.AddParsed("memory_limit", "BYTES", "Computes values again until a run fits: 4096, 512MiB",
+                  [&options](std::string_view text) -> absl::Status {
+                    HILO_ASSIGN_OR_RETURN(options.memory_limit, ParseBytes(text));
+                    return absl::OkStatus();
+                  });
 }
 
 void AddDebugFlags(cli::Flags& flags, Request& request, int64_t& pass_limit) {
@@ -123,9 +129,9 @@ void WarnOfIdleFlags(const cli::Flags& flags, const Request& request) {
     flags.WarnIfGiven({"verify-values"}, "without --passes, --platform or --stage");
   }
   if (!request.runs_platform_passes) {
-    flags.WarnIfGiven(
-        {"arch", "fast_math", "run_hlo_passes", "float_check", "checksums", "check_filter"},
-        "without --platform or --stage");
+    flags.WarnIfGiven({"arch", "fast_math", "run_hlo_passes", "float_check", "checksums",
+                       "check_filter", "memory_limit"},
+                      "without --platform or --stage");
   } else if (!request.compile.float_check && !request.compile.checksums) {
     flags.WarnIfGiven({"check_filter"}, "without --float_check or --checksums");
   }

@@ -56,7 +56,8 @@ std::string PipelineFlags(const Request& request) {
       flags, " --platform=", options.platform, options.arch.empty() ? "" : " --arch=", options.arch,
       options.fast_math ? " --fast_math" : "",
       options.run_hlo_passes ? "" : " --run_hlo_passes=false",
-      options.float_check ? " --float_check" : "", options.checksums ? " --checksums" : "");
+      options.float_check ? " --float_check" : "", options.checksums ? " --checksums" : "",
+      options.memory_limit > 0 ? StrCat(" --memory_limit=", options.memory_limit) : "");
 }
 
 }  // namespace

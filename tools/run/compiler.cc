@@ -6,8 +6,10 @@
 #include "codegen/cache.h"
 #include "codegen/compile.h"
 #include "ir/status.h"
+#include "passes/memory/rematerialization.h"
 #include "runtime/client.h"
 #include "runtime/collectives/ranks.h"
+#include "runtime/commands/program.h"
 #include "tools/cli/process.h"
 #include "tools/cli/progress.h"
 #include "tools/run/source.h"
@@ -20,6 +22,15 @@ CompileOptions OptionsOf(const Options& request) {
   options.keep_loops |=
       !request.load.save_buffers_directory.empty() || !request.load.flip_instruction.empty();
   return options;
+}
+
+// Whether its allocations alone pass a limit that it was not compiled for.
+bool NeedsLowerLimit(const Executable& saved, int64_t limit) {
+  if (limit == 0 || limit == saved.options().memory_limit) return false;
+  for (const Allocation& allocation : saved.program().allocations) {
+    if ((limit -= allocation.size) < 0) return true;
+  }
+  return false;
 }
 
 // How the saved program is not what `request` asks for, or empty.
@@ -43,6 +54,7 @@ std::string FindDifference(const Request& request, const Source& source) {
       {wanted.checksums && !saved.checksums, "no --checksums"},
       {wants_checks && wanted.check_filter != saved.check_filter, "another --check_filter"},
       {wanted.keep_loops && !saved.KeepsLoops(), "loops that cannot be watched"},
+      {NeedsLowerLimit(*source.saved, wanted.memory_limit), "another --memory_limit"},
   };
   for (const auto& [differs, what] : differences) {
     if (differs) return StrCat("it was compiled with ", what);
@@ -58,6 +70,16 @@ absl::Status TryToLoad(const Request& request, const Executable& saved) {
   LoadOptions load;
   load.elided_constants = request.load.elided_constants;
   return client.Load(saved, load).status();
+}
+
+absl::StatusOr<Executable> CompileOrReuse(const Module& module, const CompileOptions& options,
+                                          const std::string& cache_directory) {
+  const cli::Progress progress("compiling");
+  if (cache_directory.empty()) return Compile(module, options);
+  HILO_ASSIGN_OR_RETURN(const CachedExecutable cached,
+                        CompileWithCache(module, options, cache_directory));
+  if (!cached.stored.ok()) cli::Warn(StrCat("not cached: ", cached.stored.message()));
+  return cached.executable;
 }
 
 }  // namespace
@@ -81,12 +103,11 @@ absl::StatusOr<Executable> CompileFor(const Options& request, const Module& modu
     HILO_ASSIGN_OR_RETURN(const Client client, Client::Create({.platform = options.platform}));
     if (options.arch.empty()) options.arch = client.arch();
   }
-  const cli::Progress progress("compiling");
-  if (request.cache_directory.empty()) return Compile(module, options);
-  HILO_ASSIGN_OR_RETURN(const CachedExecutable cached,
-                        CompileWithCache(module, options, request.cache_directory));
-  if (!cached.stored.ok()) cli::Warn(StrCat("not cached: ", cached.stored.message()));
-  return cached.executable;
+  HILO_ASSIGN_OR_RETURN(const Executable executable,
+                        CompileOrReuse(module, options, request.cache_directory));
+  const std::string note = RematerializationNote(executable.source());
+  if (!note.empty()) cli::Note(note);
+  return executable;
 }
 
 }  // namespace hilo::run

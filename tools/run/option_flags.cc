@@ -100,8 +100,9 @@ void AddDeviceFlags(cli::Flags& flags, Options& options) {
   AddInteger(flags, "threads", client.threads, "CPU threads; by default one for each usable core",
              1, kMostThreads);
   flags.AddParsed("memory_limit", "BYTES", "Bounds each device's memory: 4096, 512MiB",
-                  [&client](std::string_view text) -> absl::Status {
-                    HILO_ASSIGN_OR_RETURN(client.memory_limit, ParseBytes(text));
+                  [&options](std::string_view text) -> absl::Status {
+                    HILO_ASSIGN_OR_RETURN(options.client.memory_limit, ParseBytes(text));
+                    options.compile.memory_limit = options.client.memory_limit;
                     return absl::OkStatus();
                   });
   flags.Add("launch_blocking", &client.launch_blocking, "Waits for each kernel, to name a fault's");

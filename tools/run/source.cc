@@ -15,6 +15,7 @@ void AdoptOptions(const CompileOptions& saved, Request& request) {
   CompileOptions& options = request.compile;
   if (!request.given.fast_math) options.fast_math = saved.fast_math;
   if (!request.given.run_hlo_passes) options.run_hlo_passes = saved.run_hlo_passes;
+  if (options.memory_limit == 0) options.memory_limit = saved.memory_limit;
   // A simulator stands in for any GPU of its vendor.
   const bool arch_fits = IsSimulator(options.platform)
                              ? HardwareOf(options.platform) == HardwareOf(saved.platform)
