@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 if not find_spec("hilo"):
     sys.path.append(str(ROOT / "build" / "python"))
     os.environ["PYTHONPATH"] = sys.path[-1]
+TOOLS = Path(find_spec("hilo").origin).parent / "bin"
+os.environ["PATH"] += os.pathsep + str(TOOLS)
 os.environ["JAX_PLATFORMS"] = "hilo,cpu"
 os.environ.pop("HILO_FLAGS", None)
 

@@ -332,7 +332,7 @@ def test_a_region_may_use_arithmetic_on_constants():
     assert run(text, np.int32([1, 3])) == [[4, 12]]
 
 
-def test_transfers_and_bounded_shapes_are_read_but_not_run():
+def test_transfers_and_bounded_shapes_are_read_and_run(tmp_path):
     text = """!t = !stablehlo.token
     !x = tensor<4xf32>
     !some = tensor<?xf32, #stablehlo.bounds<4>>
@@ -351,7 +351,14 @@ def test_transfers_and_bounded_shapes_are_read_but_not_run():
     hlo = tool("hilo-opt", "-", input=text)
     for part in (" infeed(", " outfeed(", " send-done(", " recv-done(", "{{0,1}}", "f32[<=4] set-"):
         assert part in hlo
-    assert "not supported" in tool("hilo-run", "-", input=hlo, status=1)
+
+    np.savez(tmp_path / "size.npz", np.int32(3))
+    np.savez(tmp_path / "in.npz", np.float32([5, 6, 7, 8]))
+    files = ["--inputs=size.npz", "--infeed=in.npz", "--outfeed=out.npz", "--outputs=results.npz"]
+    sent_to_itself = hlo.replace("{{0,1}}", "{{0,0}}")
+    tool("hilo-run", "-", *files, input=sent_to_itself, cwd=tmp_path)
+    assert np.load(tmp_path / "out.npz")["arr_0"].tolist() == [5, 6, 7, 8]
+    assert np.load(tmp_path / "results.npz")["arr_0"].tolist() == [5, 6, 7]
 
 
 def test_attributes_reach_the_hlo():
