@@ -56,7 +56,7 @@ class Rules {
       case kTranspose: return Keep(SelectSizes(In(0), x_.dimensions()));
       case kReverse: return Reverse();
       case kSlice: return Slice();
-      case kDynamicSlice: return Keep(SizesOfWholeDimensions(x_.shape().dimensions()));
+      case kDynamicSlice: return DynamicSlice();
       case kDynamicUpdateSlice: return DynamicUpdateSlice();
       case kPad: return Pad();
       case kConcatenate: return Concatenate();
@@ -209,10 +209,68 @@ class Rules {
     return Keep(sizes);
   }
 
+  // Whether a window of `length` in dimension `d` of the first operand can be moved into padding.
+  bool CanReachPadding(int64_t d, int64_t length) const {
+    return In(0)[d] && length < ShapeOf(0).dimension(d);
+  }
+
+  // `indices` in a type that holds every size too.
+  Instruction* Widened(Instruction* indices) {
+    const bool is_signed = IsSigned(indices->shape().type());
+    return b_.Convert(indices, is_signed ? ElementType::kS64 : ElementType::kU64);
+  }
+
+  // `indices`, with component `k` of each index vector taken from `changed`.
+  Instruction* WithComponent(Instruction* indices, int64_t vector_dimension, int64_t k,
+                             Instruction* changed) {
+    if (vector_dimension == indices->shape().rank()) return changed;
+    Instruction* components =
+        b_.Iota(indices->shape().WithType(ElementType::kS32), vector_dimension);
+    return b_.Select(b_.Compare(Direction::kEq, components, b_.Int(k)), changed, indices);
+  }
+
+  // An instruction clamps its starts to the bound. This clamps the widened `starts` to the size.
+  Instruction* ClampedStarts(Instruction* starts, int64_t d, int64_t length) {
+    Instruction* last = b_.Clamped(b_.Subtract(In(0)[d], b_.Int(length)), ShapeOf(0).dimension(d));
+    return b_.Binary(kMinimum, starts, b_.Convert(last, starts->shape().type()));
+  }
+
+  // Clamps the index vectors of `operand`, which start windows of `lengths` in `dimensions`.
+  void ClampIndexVectors(int64_t operand, int64_t vector_dimension, Int64Span dimensions,
+                         Int64Span lengths) {
+    for (int64_t k = 0; k < std::ssize(dimensions); ++k) {
+      const int64_t d = dimensions[k];
+      if (!CanReachPadding(d, lengths[d])) continue;
+      Instruction* indices = Widened(x_.operand(operand));
+      x_.SetOperand(operand, WithComponent(indices, vector_dimension, k,
+                                           ClampedStarts(indices, d, lengths[d])));
+    }
+  }
+
+  // Clamps the starts of a window of `lengths`, which are the operands from `first` on.
+  void ClampStartOperands(int64_t first, Int64Span lengths) {
+    const Int64s dimensions = Sequence(ShapeOf(0).rank());
+    const auto can_reach_padding = [&](int64_t d) { return CanReachPadding(d, lengths[d]); };
+    if (std::ranges::none_of(dimensions, can_reach_padding)) return;
+    if (!ShapeOf(first).is_scalar()) return ClampIndexVectors(first, 0, dimensions, lengths);
+    for (const int64_t d : dimensions) {
+      Instruction* start = Widened(x_.operand(first + d));  // All starts must have one type.
+      x_.SetOperand(first + d, can_reach_padding(d) ? ClampedStarts(start, d, lengths[d]) : start);
+    }
+  }
+
+  PaddedValue DynamicSlice() {
+    ClampStartOperands(1, x_.shape().dimensions());
+    return Keep(SizesOfWholeDimensions(x_.shape().dimensions()));
+  }
+
   // The padding of the update must leave the array as it is. A dynamic update can have the whole
   // bound of its dimension and still start anywhere, so it is moved into place first.
   absl::StatusOr<PaddedValue> DynamicUpdateSlice() {
-    if (!AnyDynamic(In(1))) return Keep(In(0));
+    if (!AnyDynamic(In(1))) {
+      ClampStartOperands(2, ShapeOf(1).dimensions());
+      return Keep(In(0));
+    }
     const int64_t rank = x_.shape().rank();
     if (x_.operand_count() != 2 + rank || (rank > 0 && !ShapeOf(2).is_scalar()))
       return Refusal("update and a vector of starts");
@@ -346,8 +404,25 @@ class Rules {
       sizes.push_back(Contains(offsets, std::ssize(sizes)) ? of_slices[slice++]
                                                            : of_batch[batch++]);
     }
+    ClampIndexVectors(1, x_.Get(attr::kIndexVectorDim), x_.Get(attr::kStartIndexMap),
+                      x_.Get(attr::kSliceSizes));
     x_.mutable_attributes().Erase(AttributeId::kIndicesAreSorted);
     return Keep(sizes);
+  }
+
+  // A scatter skips the whole of a window that crosses the end of dimension `d`, which has `size`.
+  void SkipWindowsPastSize(int64_t d, Instruction* size, int64_t length) {
+    const Int64s& indexed = x_.Get(attr::kScatterDimsToOperandDims);
+    const int64_t k = std::ranges::find(indexed, d) - indexed.begin();
+    if (k == std::ssize(indexed)) return;
+    const int64_t operand = x_.operand_count() / 2;
+    Instruction* indices = b_.Convert(x_.operand(operand), ElementType::kS64);
+    Instruction* last = b_.Convert(b_.Subtract(size, b_.Int(length)), ElementType::kS64);
+    Instruction* kept = b_.Select(b_.Compare(Direction::kLe, indices, last), indices,
+                                  b_.Integer(ElementType::kS64, -1));
+    x_.SetOperand(operand, WithComponent(indices, x_.Get(attr::kIndexVectorDim), k, kept));
+    x_.mutable_attributes().Erase(AttributeId::kIndicesAreSorted);
+    x_.mutable_attributes().Erase(AttributeId::kUniqueIndices);
   }
 
   // An index in the padding becomes -1, and a scatter skips what is out of range.
@@ -361,8 +436,14 @@ class Rules {
     const Int64s targets = Complement(ShapeOf(0).rank(), dropped);
     const Sizes sizes = MergedSizes(count);
     for (size_t i = 0; i < windows.size(); ++i) {
-      if (In(count + 1)[windows[i]] && !sizes[targets[i]])
-        return Refusal("window in a static array");
+      const int64_t d = targets[i];
+      const int64_t length = ShapeOf(count + 1).dimension(windows[i]);
+      if (In(count + 1)[windows[i]]) {
+        if (!sizes[d]) return Refusal("window in a static array");
+        if (length != ShapeOf(0).dimension(d)) return Refusal("window in a part of a dimension");
+      } else if (sizes[d] && length > 1 && length < ShapeOf(0).dimension(d)) {
+        SkipWindowsPastSize(d, sizes[d], length);
+      }
     }
     Sizes of_indices = In(count);
     for (size_t i = 0; i < batch.size(); ++i) {
