@@ -425,6 +425,22 @@ class Rules {
     x_.mutable_attributes().Erase(AttributeId::kUniqueIndices);
   }
 
+  // A scatter's dynamic window may be shorter than its array. Past its end, the array keeps its
+  // elements, and does not get the window's padding.
+  PaddedValue WithinWindows(const Sizes& window_sizes, const Sizes& sizes) {
+    if (!AnyDynamic(window_sizes)) return Keep(sizes);
+    const int64_t count = x_.operand_count() / 2;
+    Instruction* scatter =
+        b_.Make(kScatter, x_.operands(), x_.attributes(), {x_.called_computation()});
+    Instructions arrays;
+    for (int64_t i = 0; i < count; ++i) {
+      Instruction* scattered = count == 1 ? scatter : b_.GetTupleElement(scatter, i);
+      arrays.push_back(
+          b_.Masked(scattered, window_sizes, Sequence(std::ssize(sizes)), x_.operand(i)));
+    }
+    return {count == 1 ? arrays[0] : b_.Tuple(arrays), LeafSizes(count, sizes)};
+  }
+
   // An index in the padding becomes -1, and a scatter skips what is out of range.
   absl::StatusOr<PaddedValue> Scatter() {
     const int64_t count = x_.operand_count() / 2;
@@ -435,12 +451,16 @@ class Rules {
         Concatenated(x_.Get(attr::kInsertedWindowDims), x_.Get(attr::kInputBatchingDims));
     const Int64s targets = Complement(ShapeOf(0).rank(), dropped);
     const Sizes sizes = MergedSizes(count);
+    Sizes window_sizes(sizes.size());  // By the dimensions of the array.
     for (size_t i = 0; i < windows.size(); ++i) {
       const int64_t d = targets[i];
       const int64_t length = ShapeOf(count + 1).dimension(windows[i]);
       if (In(count + 1)[windows[i]]) {
         if (!sizes[d]) return Refusal("window in a static array");
         if (length != ShapeOf(0).dimension(d)) return Refusal("window in a part of a dimension");
+        if (Contains(x_.Get(attr::kScatterDimsToOperandDims), d))
+          return Refusal("window in an indexed dimension");
+        window_sizes[d] = In(count + 1)[windows[i]];
       } else if (sizes[d] && length > 1 && length < ShapeOf(0).dimension(d)) {
         SkipWindowsPastSize(d, sizes[d], length);
       }
@@ -449,7 +469,7 @@ class Rules {
     for (size_t i = 0; i < batch.size(); ++i) {
       if (!of_indices[batch[i]]) of_indices[batch[i]] = In(count + 1)[scattered[i]];
     }
-    if (!AnyDynamic(of_indices)) return Keep(sizes);
+    if (!AnyDynamic(of_indices)) return WithinWindows(window_sizes, sizes);
     if (x_.Get(attr::kScatterDimsToOperandDims).empty())
       return Refusal("number of updates and no index");
     Instruction* indices = x_.operand(count);
@@ -458,7 +478,7 @@ class Rules {
                   b_.Masked(indices, of_indices, batch, b_.Integer(indices->shape().type(), -1)));
     x_.mutable_attributes().Erase(AttributeId::kIndicesAreSorted);
     x_.mutable_attributes().Erase(AttributeId::kUniqueIndices);
-    return Keep(sizes);
+    return WithinWindows(window_sizes, sizes);
   }
 
   // Fills the padding of a reduction's inputs with what leaves its result as it is. That is the
