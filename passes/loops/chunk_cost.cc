@@ -36,6 +36,10 @@ constexpr int64_t kMostChunks = 1024;
 // The parts of the lane sums of all trips are kept until the end. They may take this much memory,
 // or as much as the lanes' own arrays do.
 constexpr double kMostSumBytes = 32 << 20;
+// Parts that outgrow the second cache move more slowly. This rate was measured on a Zen 5, on the
+// weight gradients of a recurrent cell, with 16 MB of parts in each chunk.
+constexpr double kCachedSumBytes = 2 << 20;
+constexpr double kUncachedBytesPerCycle = 4;
 
 // The machines that a choice must suit, and how much each counts.
 struct Machine {
@@ -177,15 +181,23 @@ class CostModel {
     return place == LanePlace::kFirst ? lanes_first_ : lanes_last_;
   }
 
+  // To write one chunk's parts of the lane sums, and to read them again.
+  double SumCycles() const {
+    const bool is_cached = sum_bytes_ <= kCachedSumBytes;
+    return 2 * sum_bytes_ / (is_cached ? kCopiedBytesPerCycle : kUncachedBytesPerCycle);
+  }
+
   double Gain(const ChunkLayout& layout) const {
     const ChunkCycles& work = CyclesWith(layout.place);
-    const double chunk =
-        work.For(layout.lanes) * CacheFactor(layout.lanes) + copies_.For(layout.lanes);
+    const double chunk = work.For(layout.lanes) * CacheFactor(layout.lanes) +
+                         copies_.For(layout.lanes) + SumCycles();
     const auto chunks = static_cast<double>(CeilDiv(lanes_, layout.lanes));
     double log_gain = 0;
     double weights = 0;
     for (const auto& [cores, weight] : kMachines) {
-      log_gain += weight * std::log(CyclesIfWhole(cores) / (std::ceil(chunks / cores) * chunk));
+      // After all chunks, the totals of their sums are stored and read once more.
+      const double split = std::ceil(chunks / cores) * chunk + SumCycles();
+      log_gain += weight * std::log(CyclesIfWhole(cores) / split);
       weights += weight;
     }
     return std::exp(log_gain / weights);
@@ -210,9 +222,7 @@ class CostModel {
       AddCopy(first.shape(), lanes.carries[carry], first.is(Opcode::kTranspose));
     }
     for (const Shape& stack : StackedSumShapes(loop, lanes)) {
-      const auto bytes = static_cast<double>(stack.byte_size());
-      sum_bytes_ += bytes;
-      copies_.fixed += 2 * bytes / kCopiedBytesPerCycle;  // Written, and read again.
+      sum_bytes_ += static_cast<double>(stack.byte_size());
     }
   }
 

@@ -288,6 +288,42 @@ TEST(SplitLanes, ChoosesChunksOnlyWhereThereIsEnoughWork) {
   EXPECT_EQ(CountInstructions(*module, Opcode::kSin, "f32[4096,2]"), 0);
 }
 
+// Each chunk would store its part of the weights' gradient on every trip.
+TEST(SplitLanes, LeavesFewLanesWithLargeSumsWhole) {
+  EXPECT_FALSE(RunPasses(*Simplified(R"(
+    more {
+      s = (s32[], f32[64,96], f32[96,96], f32[96,96]) parameter(0)
+      i = s32[] get-tuple-element(s), index=0
+      n = s32[] constant(100)
+      ROOT more = pred[] compare(i, n), direction=LT
+    }
+    step {
+      s = (s32[], f32[64,96], f32[96,96], f32[96,96]) parameter(0)
+      i = s32[] get-tuple-element(s), index=0
+      h = f32[64,96] get-tuple-element(s), index=1
+      w = f32[96,96] get-tuple-element(s), index=2
+      total = f32[96,96] get-tuple-element(s), index=3
+      one = s32[] constant(1)
+      j = s32[] add(i, one)
+      z = f32[64,96] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      y = f32[64,96] dot(z, w), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+      next = f32[64,96] tanh(y)
+      part = f32[96,96] dot(h, next), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+      sum = f32[96,96] add(total, part)
+      ROOT t = (s32[], f32[64,96], f32[96,96], f32[96,96]) tuple(j, next, w, sum)
+    }
+    ENTRY main {
+      zero = s32[] constant(0)
+      h = f32[64,96] parameter(0)
+      w = f32[96,96] parameter(1)
+      total = f32[96,96] parameter(2)
+      s = (s32[], f32[64,96], f32[96,96], f32[96,96]) tuple(zero, h, w, total)
+      loop = (s32[], f32[64,96], f32[96,96], f32[96,96]) while(s), condition=more, body=step
+      ROOT result = f32[96,96] get-tuple-element(loop), index=3
+    })"),
+                         "split-lanes"));
+}
+
 TEST(SplitLanes, KeepsTheResultsOfRandomModules) {
   int changed = 0;
   for (uint64_t seed = 0; seed < 60; ++seed) {
