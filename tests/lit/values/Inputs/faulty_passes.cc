@@ -68,11 +68,7 @@ absl::StatusOr<bool> DropZeroSilently(Module& module) {
   return false;
 }
 
-}  // namespace
-}  // namespace hilo
-
-HILO_PASS_PLUGIN(registry) {
-  using namespace hilo;
+absl::Status RegisterFaultyPasses(PassRegistry& registry) {
   for (const PassDefinition& pass : {
            PassDefinition{"drop-zero", "Loses the sign of a zero", Apply<DropZero>},
            PassDefinition{"drop-zero-silently", "Does so, and reports no change", DropZeroSilently},
@@ -87,3 +83,8 @@ HILO_PASS_PLUGIN(registry) {
   }
   return absl::OkStatus();
 }
+
+}  // namespace
+}  // namespace hilo
+
+HILO_PASS_PLUGIN(registry) { return hilo::RegisterFaultyPasses(registry); }
